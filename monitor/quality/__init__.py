@@ -1,0 +1,1 @@
+"""Ranking metrics, intervals and verdicts: pure functions with no I/O."""
