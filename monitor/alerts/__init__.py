@@ -1,0 +1,1 @@
+"""Alerts: stored changes of state, and the outbox that delivers them."""
