@@ -1,0 +1,54 @@
+"""95% intervals for means of values between 0 and 1.
+
+A normal interval collapses near 0 and 1, where recall lives. These follow Gaffke's bound, which
+asks what the mean could be had one more, worst possible, value been seen. For values that are all
+0 or 1 that is the Clopper-Pearson interval; for graded values it narrows with their spread.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+TAIL = 0.025
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    count: int
+
+
+def estimate_mean(values: Sequence[float] | NDArray[np.floating]) -> Estimate | None:
+    """The mean with its interval, or None where there are no values."""
+    array = np.asarray(values, dtype=np.float64)
+    return _estimate(len(array), float(array.sum()), float(np.square(array).sum()))
+
+
+def estimate_share(hits: int, total: int) -> Estimate | None:
+    """A share with its interval, or None out of nothing."""
+    return _estimate(total, hits, hits)
+
+
+def _estimate(count: int, total: float, squares: float) -> Estimate | None:
+    if count == 0:
+        return None
+    mean = total / count
+    low = _quantile_of_mean(count + 1, total, squares, TAIL)
+    high = _quantile_of_mean(count + 1, total + 1, squares + 1, 1 - TAIL)
+    return Estimate(mean, min(low, mean), max(high, mean), count)
+
+
+def _quantile_of_mean(count: int, total: float, squares: float, level: float) -> float:
+    """A quantile of the mean under uniformly random weights, by a beta of the same moments."""
+    from scipy.special import betaincinv
+
+    mean = total / count
+    variance = (squares / count - mean**2) / (count + 1)
+    if variance <= 1e-18:
+        return mean
+    weight = mean * (1 - mean) / variance - 1
+    return float(betaincinv(mean * weight, (1 - mean) * weight, level))
