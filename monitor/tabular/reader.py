@@ -18,10 +18,7 @@ MAX_JSON_KEYS = 500
 ROWS_SEARCHED_FOR_HEADER = 50
 SEPARATORS = ",;\t|"
 # What spreadsheets save in. Among all known encodings, a file with few accents is often misjudged.
-ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1251", "cp932", "gb18030"),
-]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
@@ -47,8 +44,9 @@ def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
 def decode(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    # What a file says of charsets is users' text, such as a passage about HTML.
-    match = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    # Passages may be odd text, or speak of charsets. Neither may count against valid UTF-8.
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if match is None:
         raise InputError(f"{name} is not text in an encoding that can be told. Save it as UTF-8.")
     return str(match)

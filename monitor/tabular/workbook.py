@@ -23,7 +23,9 @@ def read_sheets(data: bytes, name: str) -> dict[str, list[list[str]]]:
         return {
             title: [
                 [cell_text(value) for value in row]
-                for row in book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                for row in book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
             ]
             for title in book.sheet_names
         }

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import InputError
-from monitor.tabular.reader import read_table
+from monitor.tabular.reader import decode, read_table
 from monitor.tabular.rows import split_list
 from monitor.tabular.writer import write_csv
 
@@ -108,3 +108,9 @@ def test_any_text_written_to_csv_reads_back_unchanged(text):
 @pytest.mark.parametrize("text", ["a, 7", "a;7;", "a\n7", '["a", 7]', "['a', '7']"])
 def test_a_list_in_a_cell_can_be_typed_in_several_ways(text):
     assert split_list(text) == ["a", "7"]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.text(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_is_never_taken_for_another_encoding(text, encoding):
+    assert decode(f"id\n{text}".encode(encoding), "f") == f"id\n{text}"
