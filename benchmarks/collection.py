@@ -50,7 +50,7 @@ class Collection:
         """Each query's topic. Without topics.tsv, the queries are dealt into twelve."""
         path = self.folder / "topics.tsv"
         if path.exists():
-            return {query_id: topic for query_id, topic in _table(path)}
+            return dict(_table(path))
         return {query_id: str(place % 12) for place, query_id in enumerate(self.queries)}
 
     @property

@@ -1,0 +1,1 @@
+"""Finds retrieval faults in the logs alone, and explains them as incidents."""
