@@ -1,0 +1,171 @@
+"""A real Apache Kafka broker on loopback, with a listener for each security protocol."""
+
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.kafka_install import classpath, missing_tools
+
+USERNAME = "ragmon"
+PASSWORD = "broker-test-password"
+PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
+SCRAM = ["SCRAM-SHA-256", "SCRAM-SHA-512"]
+JAVA = [
+    "java",
+    "-Xmx384m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+]
+LOGIN_MODULES = {
+    "plain": f'plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";',
+    **{mechanism.lower(): "scram.ScramLoginModule required;" for mechanism in SCRAM},
+}
+
+
+class Broker:
+    """One KRaft node that keeps its data in `folder`. Use it as a context manager."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.certificate = folder / "certificate.pem"
+        self.key = folder / "key.pem"
+        self.addresses = _free_addresses([*PROTOCOLS, "CONTROLLER"])
+        self.servers = self.addresses["PLAINTEXT"]
+        self._properties = folder / "server.properties"
+        self._log = folder / "broker.log"
+
+    def __enter__(self):
+        self._make_certificate()
+        self._properties.write_text("".join(f"{k}={v}\n" for k, v in self._settings().items()))
+        users = [f"--add-scram={m}=[name={USERNAME},password={PASSWORD}]" for m in SCRAM]
+        cluster = "--cluster-id=cmFnbW9uLXRlc3QtYnJrcg"
+        tool = ["kafka.tools.StorageTool", "format", cluster, "-c", self._properties, *users]
+        subprocess.run([*JAVA, "-cp", classpath(), *tool], check=True, stdout=subprocess.DEVNULL)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def start(self):
+        command = [*JAVA, "-cp", classpath(), "kafka.Kafka", self._properties]
+        with self._log.open("a") as log:
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        try:
+            self._wait_until_listening()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+    def admin(self):
+        from kafka import KafkaAdminClient
+
+        return KafkaAdminClient(bootstrap_servers=self.servers, bootstrap_timeout_ms=120_000)
+
+    def producer(self, **options):
+        from kafka import KafkaProducer
+
+        defaults = {"linger_ms": 20, "batch_size": 512 * 1024, "enable_idempotence": False}
+        return KafkaProducer(bootstrap_servers=self.servers, **(defaults | options))
+
+    def create_topic(self, partitions=1, name=None):
+        name = name or f"logs-{uuid.uuid4().hex[:8]}"
+        with self.admin() as admin:
+            admin.create_topics({name: {"num_partitions": partitions}})
+            admin.wait_for_topics([name], timeout_ms=120_000)
+        return name
+
+    def send(self, topic, payloads, partition=None, timestamp_ms=None, **options):
+        """Returns once the broker has every payload."""
+        with self.producer(**options) as producer:
+            # The key lets a payload be None, which is a tombstone.
+            sent = [
+                producer.send(topic, payload, b"%d" % n, None, partition, timestamp_ms)
+                for n, payload in enumerate(payloads)
+            ]
+            producer.flush()
+            for receipt in sent:
+                receipt.get()
+
+    def _wait_until_listening(self):
+        host, port = self.servers.split(":")
+        deadline = time.monotonic() + 300
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex((host, int(port))) == 0:
+                    self.admin().close()
+                    return
+            time.sleep(0.2)
+        raise RuntimeError(f"The broker did not start:\n{self._log.read_text()[-3000:]}")
+
+    def _make_certificate(self):
+        """One self-signed certificate serves as the authority, the broker and the client."""
+        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test-broker"
+        extensions = [
+            "-addext=subjectAltName=IP:127.0.0.1",
+            "-addext=keyUsage=digitalSignature,keyEncipherment,keyCertSign",
+        ]
+        files = ["-keyout", self.key, "-out", self.certificate]
+        subprocess.run([*request.split(), *extensions, *files], check=True, capture_output=True)
+        both = self.key.read_text() + self.certificate.read_text()
+        (self.folder / "keystore.pem").write_text(both)
+
+    def _settings(self):
+        logins = {
+            f"listener.name.{listener}.{mechanism}.sasl.jaas.config": (
+                f"org.apache.kafka.common.security.{module}"
+            )
+            for listener in ["sasl_plaintext", "sasl_ssl"]
+            for mechanism, module in LOGIN_MODULES.items()
+        }
+        return logins | {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
+            "listener.security.protocol.map": ",".join(
+                ["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in PROTOCOLS)]
+            ),
+            "log.dirs": self.folder / "data",
+            "sasl.enabled.mechanisms": ",".join(["PLAIN", *SCRAM]),
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.folder / "keystore.pem",
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": self.certificate,
+            "ssl.client.auth": "required",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "log.cleaner.dedupe.buffer.size": 2**21,
+            "num.network.threads": 1,
+            "num.io.threads": 2,
+            # A busy test machine must not make the controller fence its only broker.
+            "broker.session.timeout.ms": 60_000,
+        }
+
+
+def _free_addresses(names):
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
+        return {n: f"127.0.0.1:{s.getsockname()[1]}" for n, s in zip(names, sockets, strict=True)}
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    if missing := missing_tools():
+        pytest.skip(f"a real Kafka broker needs {', '.join(missing)}")
+    with Broker(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
