@@ -20,7 +20,7 @@ SEPARATORS = ",;\t|"
 # What spreadsheets save in. Among all known encodings, a file with few accents is often misjudged.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 
 def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
@@ -36,7 +36,7 @@ def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
     text = decode(data, name)
     if not text or text.isspace():
         raise InputError(f"{name} is empty.")
-    if _JSON_START.match(text):
+    if JSON_START.match(text):
         return _read_json(text, name)
     return _read_separated(text, name, wanted)
 
@@ -135,7 +135,7 @@ def _from_grid(
 
 
 def _read_json(text: str, name: str) -> Table:
-    unit, items = _json_items(text, name)
+    unit, items = json_items(text, name)
     headers: list[str] = []
     columns: dict[str, int] = {}
     rows = []
@@ -154,7 +154,7 @@ def _read_json(text: str, name: str) -> Table:
     return Table(headers, columns, iter(rows))
 
 
-def _json_items(text: str, name: str) -> tuple[str, Iterable[tuple[int, object]]]:
+def json_items(text: str, name: str) -> tuple[str, Iterable[tuple[int, object]]]:
     if text.lstrip().startswith("["):
         return "item", enumerate(_parse_json(text, name, 1), 1)
     with suppress(ValueError, RecursionError):
