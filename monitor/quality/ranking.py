@@ -4,62 +4,54 @@ A repeated id keeps its slot and earns credit once. A query with no relevant pas
 (NaN) and is left out of every mean. Gain is linear, and a grade of 0 or less gains nothing.
 """
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.quality.metric_names import RANKING_METRIC
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Labels = Mapping[str, float] | Collection[str]
 
-METRIC_NAME = re.compile(r"mrr|(recall|precision|hit_rate|ndcg|mrr)@[1-9][0-9]{0,5}")
-
 
 @dataclass(frozen=True)
 class _Slots:
-    """The places in each query's list that hold a passage with a positive grade."""
+    """Where the passages with a positive grade stand in each query's list."""
 
     query: Ints
-    rank: Ints
+    rank: Floats
     grade: Floats
 
 
 class Rankings:
-    """Result lists set against their labels. Every array returned has one value a query."""
+    """Result lists set against their labels. Methods return one value a query."""
 
     def __init__(
-        self,
-        result_counts: Ints,
-        result_docs: Ints,
-        label_counts: Ints,
-        label_docs: Ints,
-        label_grades: Floats,
-        min_grade: float = 0,
+        self, label_counts: Ints, grades: Floats, label_ranks: Floats, min_grade: float = 0
     ) -> None:
-        """Takes flat columns, query after query and best result first, with ids as integer codes.
+        """Takes the labels as flat columns, query after query, with each one's `first_ranks`.
 
-        A result's code is -1 where no label names it. A query labels a passage at most once.
         Passages under `min_grade` still gain in nDCG but are not relevant, as with trec_eval -l.
         """
-        self._count = len(result_counts)
+        self.label_ranks = label_ranks
+        self._count = len(label_counts)
         self._min_grade = min_grade
-        positive = label_grades > 0
-        query = np.repeat(np.arange(self._count), label_counts)[positive]
-        docs, grades = label_docs[positive], label_grades[positive]
-        self._found = _find(result_counts, result_docs, query, docs, grades)
+        positive = grades > 0
+        query, grades = _queries(label_counts)[positive], grades[positive]
+        self._found = _Slots(query, label_ranks[positive], grades)
         best_first = np.lexsort((-grades, query))
         ideal_ranks = ranks_within(np.bincount(query, minlength=self._count))
-        self._ideal = _Slots(query, ideal_ranks, grades[best_first])
+        self._ideal = _Slots(query, ideal_ranks.astype(np.float64), grades[best_first])
         self.relevant_counts: Floats = self._hits(self._ideal, np.inf)
         self.answerable: Mask = self.relevant_counts > 0
 
     def values(self, metric: str) -> Floats:
         """Each query's recall@k, precision@k, hit_rate@k, ndcg@k, mrr or mrr@k."""
-        if not METRIC_NAME.fullmatch(metric):
+        if not RANKING_METRIC.fullmatch(metric):
             raise ValueError(f"unknown metric {metric!r}")
         name, _, cutoff = metric.partition("@")
         k = float(cutoff or np.inf)
@@ -85,7 +77,7 @@ class Rankings:
         """The rank, from 1, of each query's first relevant result: infinite where there is none."""
         relevant = self._found.grade >= self._min_grade
         first = np.full(self._count, np.inf)
-        np.minimum.at(first, self._found.query[relevant], self._found.rank[relevant].astype(float))
+        np.minimum.at(first, self._found.query[relevant], self._found.rank[relevant])
         return first
 
     def _hits(self, slots: _Slots, k: float) -> Floats:
@@ -110,14 +102,15 @@ def rank_lists(
     graded = [ids if isinstance(ids, Mapping) else dict.fromkeys(ids, 1.0) for ids in relevant]
     codes: dict[str | None, int] = {}
     label_docs = [codes.setdefault(doc, len(codes)) for labels in graded for doc in labels]
-    return Rankings(
+    label_counts = np.array([len(labels) for labels in graded], np.int64)
+    ranks = first_ranks(
         np.array([len(ids) for ids in retrieved], np.int64),
         np.array([codes.get(doc, -1) for ids in retrieved for doc in ids], np.int64),
-        np.array([len(labels) for labels in graded], np.int64),
+        label_counts,
         np.array(label_docs, np.int64),
-        np.array([grade for labels in graded for grade in labels.values()], np.float64),
-        min_grade,
     )
+    grades = np.array([grade for labels in graded for grade in labels.values()], np.float64)
+    return Rankings(label_counts, grades, ranks, min_grade)
 
 
 def ranks_within(counts: Ints) -> Ints:
@@ -125,19 +118,29 @@ def ranks_within(counts: Ints) -> Ints:
     return np.arange(1, counts.sum() + 1) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
-def _find(counts: Ints, docs: Ints, label_query: Ints, label_docs: Ints, grades: Floats) -> _Slots:
-    """Where each labelled passage first stands in its own query's results."""
+def first_ranks(counts: Ints, docs: Ints, label_counts: Ints, label_docs: Ints) -> Floats:
+    """Where each labelled passage first stands in its query's results: infinite if nowhere.
+
+    Results (best first) and labels are flat columns of integer codes, query after query. A
+    result's code may be -1 where no label names it. A query labels a passage at most once.
+    """
     width = int(max(docs.max(initial=0), label_docs.max(initial=0))) + 1
-    label_keys = label_query * width + label_docs
+    label_keys = _queries(label_counts) * width + label_docs
     order = np.argsort(label_keys)
     # The sentinel gives every search a place to land, also where there are no labels.
     sorted_keys = np.append(label_keys[order], np.iinfo(np.int64).max)
     places = np.flatnonzero(docs >= 0)
-    query = np.repeat(np.arange(len(counts)), counts)[places]
+    query = _queries(counts)[places]
     keys = query * width + docs[places]
     nearest = np.searchsorted(sorted_keys, keys)
     matched = np.flatnonzero(sorted_keys[nearest] == keys)
     labels, first = np.unique(nearest[matched], return_index=True)
     hits = matched[first]
     starts = np.cumsum(counts) - counts
-    return _Slots(query[hits], places[hits] - starts[query[hits]] + 1, grades[order[labels]])
+    ranks = np.full(len(label_docs), np.inf)
+    ranks[order[labels]] = places[hits] - starts[query[hits]] + 1
+    return ranks
+
+
+def _queries(counts: Ints) -> Ints:
+    return np.repeat(np.arange(len(counts)), counts)

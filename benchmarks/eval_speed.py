@@ -1,0 +1,107 @@
+"""Times `ragmon eval` beside other scorers on TREC files, each as a whole process.
+
+python -m benchmarks.eval_speed [--queries 100000] [--repeats 5]
+
+Exits 1 if a target is missed or the scorers disagree.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+RESULTS_A_QUERY = 20
+PASSAGES = 1_000_000
+# How many times as fast as each peer ragmon has to be.
+TARGETS = {"pytrec-eval-terrier": 1.0, "ir-measures": 2.0}
+
+PYTREC_EVAL = """
+import sys, pytrec_eval
+qrels = pytrec_eval.parse_qrel(open(sys.argv[1]))
+run = pytrec_eval.parse_run(open(sys.argv[2]))
+names = ["recall_5", "P_5", "success_5", "recip_rank", "ndcg_cut_10"]
+scores = pytrec_eval.RelevanceEvaluator(qrels, set(names)).evaluate(run).values()
+print([sum(query[name] for query in scores) / len(scores) for name in names])
+"""
+IR_MEASURES = """
+import sys, ir_measures
+from ir_measures import R, P, Success, RR, nDCG
+measures = [R@5, P@5, Success@5, RR, nDCG@10]
+qrels, run = ir_measures.read_trec_qrels(sys.argv[1]), ir_measures.read_trec_run(sys.argv[2])
+means = ir_measures.calc_aggregate(measures, qrels, run)
+print([means[measure] for measure in measures])
+"""
+METRICS = ["recall@5", "precision@5", "hit_rate@5", "mrr", "ndcg@10"]
+
+
+def write_files(qrels: Path, run: Path, queries: int) -> None:
+    """One to five graded passages a query, mostly near the top; four-digit scores, so some tie."""
+    random = np.random.default_rng(0)
+    nearer_the_top = 0.85 ** np.arange(30) / (0.85 ** np.arange(30)).sum()
+    with qrels.open("w") as labels, run.open("w") as results:
+        for query in range(queries):
+            docs = random.choice(PASSAGES, 30, replace=False).tolist()
+            scores = np.sort(random.random(RESULTS_A_QUERY))[::-1].tolist()
+            for rank, (doc, score) in enumerate(zip(docs, scores, strict=False), 1):
+                results.write(f"q{query} Q0 d{doc} {rank} {score:.4f} run\n")
+            for place in set(random.choice(30, random.integers(1, 6), p=nearer_the_top).tolist()):
+                labels.write(f"q{query} 0 d{docs[place]} {random.integers(1, 4)}\n")
+
+
+def timed(command: list[str], output: Path) -> tuple[float, float]:
+    """Wall and CPU seconds."""
+    with output.open("wb") as printed:
+        started, before = time.perf_counter(), os.times()
+        subprocess.run(command, stdout=printed, check=True)
+        wall, after = time.perf_counter() - started, os.times()
+    return wall, sum(after[2:4]) - sum(before[2:4])
+
+
+def measure(folder: Path, queries: int, repeats: int) -> bool:
+    qrels, run = folder / "qrels.txt", folder / "run.txt"
+    write_files(qrels, run, queries)
+    ragmon = [sys.executable, "-m", "monitor", "eval", "--golden", str(qrels), "--run", str(run)]
+    commands = {
+        "ragmon eval": ragmon,
+        "ragmon eval --json": [*ragmon, "--json"],
+        "pytrec-eval-terrier": [sys.executable, "-c", PYTREC_EVAL, str(qrels), str(run)],
+        "ir-measures": [sys.executable, "-c", IR_MEASURES, str(qrels), str(run)],
+    }
+    # In turns, so that a busy moment falls on all of them alike.
+    rounds = [{n: timed(c, folder / n) for n, c in commands.items()} for _ in range(repeats)]
+    wall = {name: statistics.median(one[name][0] for one in rounds) for name in commands}
+    for name in commands:
+        cpu = statistics.median(one[name][1] for one in rounds)
+        print(f"{name:22} {wall[name]:5.2f} s wall, {cpu:5.2f} s CPU")
+    ours = json.loads((folder / "ragmon eval --json").read_text())["metrics"]
+    met = True
+    for peer, target in TARGETS.items():
+        same = np.allclose(
+            [ours[name] for name in METRICS], json.loads((folder / peer).read_text())
+        )
+        for name in ("ragmon eval", "ragmon eval --json"):
+            ratio = wall[peer] / wall[name]
+            verdict = "FIGURES DIFFER" if not same else "met" if ratio >= target else "MISSED"
+            print(f"{name}: {ratio:.2f}x as fast as {peer}, target {target:g}x: {verdict}")
+            met &= verdict == "met"
+    return met
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--queries", type=int, default=100_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(0 if measure(Path(folder), options.queries, options.repeats) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""The golden commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,100 @@
+"""A retriever behind HTTP."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from string import Template
+from urllib.parse import quote
+
+from monitor.errors import InputError, RagmonError
+
+MAX_REPLY_BYTES = 32 * 2**20
+# A passing overload would otherwise count as a miss, and fail a gate.
+RETRY_STATUSES = (429, 502, 503, 504)
+RETRY_WAITS = (0.5, 2.0)
+LONGEST_RETRY_WAIT = 10
+
+
+class Endpoint:
+    """POSTs {"query", "k"} and the case's tenant, if any, as JSON, and reads results from JSON.
+
+    `body` replaces that object; in it, "$query", "$k" and "$tenant" stand for their values. A URL
+    that holds $query is fetched with GET instead.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: Mapping[str, object] | None = None,
+    ) -> None:
+        import httpx
+
+        # Messages leave out the URL and the headers, which may hold a key.
+        try:
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise InputError("The endpoint must be an http:// or https:// URL.")
+        if not all(
+            f"{n}{v}".isascii() and f"{n}{v}".isprintable() for n, v in (headers or {}).items()
+        ):
+            raise InputError("A header for the endpoint has a line break or is not ASCII.")
+        self._url = Template(url)
+        self._body = body
+        self._headers = dict(headers or {})
+        self._tls = httpx.create_ssl_context()
+
+    def __call__(self, question: str, k: int, tenant: str | None, timeout: float | None) -> object:
+        import httpx
+
+        values = {"query": question, "k": k, "tenant": tenant}
+        given = {name: value for name, value in values.items() if value is not None}
+        url = self._url.safe_substitute(
+            {n: quote(str(v or ""), safe="") for n, v in values.items()}
+        )
+        method = "GET" if "query" in self._url.get_identifiers() else "POST"
+        body = given if self._body is None else _filled(self._body, values)
+        waits = list(RETRY_WAITS)
+        try:
+            while True:
+                with httpx.stream(
+                    method,
+                    url,
+                    json=body if method == "POST" else None,
+                    headers=self._headers,
+                    timeout=timeout and timeout + 1,
+                    verify=self._tls,
+                ) as response:
+                    if response.is_success:
+                        return _parse(response.iter_bytes())
+                if response.status_code not in RETRY_STATUSES or not waits:
+                    raise RagmonError(f"the endpoint answered HTTP {response.status_code}")
+                wait, asked = waits.pop(0), response.headers.get("Retry-After", "")
+                time.sleep(min(int(asked), LONGEST_RETRY_WAIT) if asked.isdecimal() else wait)
+        except httpx.HTTPError as error:
+            raise RagmonError(f"the endpoint cannot be reached ({type(error).__name__})") from None
+
+
+def _filled(template: object, values: Mapping[str, object]) -> object:
+    if isinstance(template, Mapping):
+        return {key: _filled(value, values) for key, value in template.items()}
+    if isinstance(template, list):
+        return [_filled(value, values) for value in template]
+    if isinstance(template, str) and template.startswith("$"):
+        return values.get(template[1:], template)
+    return template
+
+
+def _parse(chunks: Iterable[bytes]) -> object:
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk
+        if len(data) > MAX_REPLY_BYTES:
+            raise RagmonError(f"the endpoint's reply is over {MAX_REPLY_BYTES >> 20} MiB")
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        raise RagmonError("the endpoint's reply is not JSON") from None

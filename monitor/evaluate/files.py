@@ -1,0 +1,101 @@
+"""The user's files: as bytes, and tables or JSON as records."""
+
+import gzip
+import shutil
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+
+from monitor.errors import InputError
+from monitor.evaluate.fields import CASE_ID, DOC_ID, QUESTION, Fields
+from monitor.tabular import reader
+
+MAX_FILE_BYTES = 2**30
+_LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            too_large = path.stat().st_size > MAX_FILE_BYTES
+            data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {path}: {reason}.") from None
+    if too_large or len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB.")
+    return data
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replaces a file in one step, so that a full disk cannot leave half a baseline."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{target.name}.partial")
+        partial.write_bytes(data)
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def ascii_start(data: bytes) -> str:
+    """Enough of a file to tell its format by, which its encoding does not change."""
+    return data[:65536].decode("ascii", errors="ignore").replace("\0", "")
+
+
+def for_each_record(
+    data: bytes, name: str, known: Collection[str], take: Callable[[Fields], None], under: str
+) -> None:
+    """Calls `take` for each record, and adds the record's place to any complaint about it.
+
+    A JSON file may also map each id to its record, or to one value, which is put `under` a name.
+    """
+    for where, record in _records(data, name, known, under):
+        try:
+            if not isinstance(record, Mapping):
+                raise InputError("expected a JSON object")
+            take(Fields(record))
+        except InputError as error:
+            raise InputError(f"{name}, {where}: {error}.") from None
+
+
+def _records(
+    data: bytes, name: str, known: Collection[str], under: str
+) -> Iterator[tuple[str, object]]:
+    if not reader.JSON_START.match(ascii_start(data)):
+        table = reader.read_table(data, name, known)
+        for row in table.rows:
+            if row.problem:
+                raise InputError(f"{name}, {row.where()}: {row.problem}")
+            yield row.where(), {column: row.get(column) for column in table.columns}
+        return
+    text = reader.decode(data, name)
+    unit, items = reader.json_items(text, name)
+    for number, item in items:
+        if unit == "item" and isinstance(item, dict) and text.lstrip().startswith("{"):
+            yield from _unwrap(item, known, under)
+        else:
+            yield f"{unit} {number}", item
+
+
+def _unwrap(
+    whole: dict[str, object], known: Collection[str], under: str
+) -> Iterator[tuple[str, object]]:
+    """A file of one JSON object: a list of records under a key, one record, or a map by id."""
+    fields = Fields(whole)
+    listed = fields.get(_LIST_KEYS)
+    if isinstance(listed, list) and not fields.name(("query_id", "qid", *QUESTION)):
+        for number, item in enumerate(listed, 1):
+            yield f"item {number}", item
+    elif fields.name((*CASE_ID, *QUESTION, *DOC_ID)):
+        yield "line 1", whole
+    else:
+        for key, value in whole.items():
+            is_record = isinstance(value, dict) and Fields(value).name(known)
+            yield f"key {key!r}", {"id": key, **(value if is_record else {under: value})}  # type: ignore[dict-item]

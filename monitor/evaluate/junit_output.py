@@ -1,0 +1,31 @@
+"""A JUnit report that is red exactly when the gate is."""
+
+from xml.etree import ElementTree
+
+from monitor.evaluate.gate import Check, Outcome
+from monitor.evaluate.result import HEADLINE, Result
+from monitor.evaluate.summary import summarise, with_interval
+from monitor.evaluate.text_output import to_text
+from monitor.text import printable
+
+
+def to_junit(result: Result, outcome: Outcome | None) -> bytes:
+    """A test for each of the gate's checks. Without a gate, a passing one for each main metric."""
+    figures = [Check(name, True, with_interval(result.metrics[name])) for name in HEADLINE]
+    checks = figures if outcome is None else outcome.checks
+    report = to_text(summarise(result, outcome))
+    totals = {"tests": str(len(checks)), "failures": str(sum(not one.passed for one in checks))}
+    suites = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(suites, "testsuite", totals, name="ragmon eval", errors="0")
+    properties = ElementTree.SubElement(suite, "properties")
+    for name, estimate in result.metrics.items():
+        if estimate:
+            ElementTree.SubElement(properties, "property", name=name, value=f"{estimate.value:.4f}")
+    for check in checks:
+        test = ElementTree.SubElement(suite, "testcase", classname="ragmon.gate", name=check.name)
+        if check.passed:
+            ElementTree.SubElement(test, "system-out").text = printable(check.detail)
+        else:
+            ElementTree.SubElement(test, "failure", message=printable(check.detail)).text = report
+    ElementTree.indent(suites)
+    return bytes(ElementTree.tostring(suites, encoding="utf-8", xml_declaration=True)) + b"\n"

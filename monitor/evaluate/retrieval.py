@@ -1,0 +1,165 @@
+"""What a retriever gave for one question, from whichever shape it came in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from monitor.errors import InputError
+from monitor.evaluate.fields import DOC_ID, TENANT, Fields, as_collection, as_score, as_text
+
+MAX_RESULTS = 10_000
+RESULTS = (
+    *("retrieved_doc_ids", "doc_ids", "retrieved_chunk_ids", "chunk_ids", "retrieved_ids"),
+    *("retrieved_context_ids", "passage_ids", "document_ids", "ids", "results", "retrieved"),
+    *("retrieved_docs", "retrieved_chunks", "retrieved_documents", "documents", "docs", "chunks"),
+    *("passages", "hits", "matches", "points", "source_nodes", "sources", "context", "contexts"),
+    *("ranking", "result", "data"),
+)
+RERANKED = ("reranked_doc_ids", "reranked_chunk_ids", "reranked_ids", "reranked")
+SCORES = ("retrieval_scores", "scores", "similarities", "distances")
+TEXTS = ("retrieved_texts", "texts", "retrieved_contexts", "contexts", "passages", "documents")
+TENANTS = ("retrieved_tenants", "tenants", "doc_tenants")
+ANSWER = ("answer", "response", "generated_answer", "actual_output", "output")
+SCORE = ("score", "similarity", "relevance_score", "distance")
+TEXT = ("text", "content", "page_content", "passage", "chunk", "contents")
+_DETAILS = ("metadata", "payload", "meta", "source")
+_FAISS_PADDING = "-1"
+
+
+@dataclass(frozen=True)
+class Passage:
+    id: str
+    score: float | None = None
+    text: str | None = None
+    tenant: str | None = None
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    """The fullest thing a retriever can return. A plain list of ids will do as well."""
+
+    passages: Sequence[Passage] = field(default_factory=list)
+    """Best first."""
+    reranked_doc_ids: Sequence[str] = field(default_factory=list)
+    """Where not empty, this is the list that is scored."""
+    answer: str | None = None
+    llm_model: str | None = None
+    error: str | None = None
+
+    @property
+    def final_ids(self) -> Sequence[str]:
+        return self.reranked_doc_ids or [passage.id for passage in self.passages]
+
+    @property
+    def final_passages(self) -> Sequence[Passage]:
+        if not self.reranked_doc_ids:
+            return self.passages
+        by_id = {passage.id: passage for passage in self.passages}
+        return [by_id.get(doc) or Passage(doc) for doc in self.reranked_doc_ids]
+
+
+def parse_reply(reply: object) -> Retrieval:
+    """From a list of ids, of (id, score) pairs or of objects, or a mapping that holds one."""
+    if isinstance(reply, Retrieval):
+        return reply
+    if isinstance(reply, Mapping):
+        fields = Fields(reply)
+        if fields.name((*RESULTS, *RERANKED, "error")):
+            return parse_record(fields)
+        if not all(isinstance(score, float) for score in reply.values()):
+            raise InputError(no_results_message(fields))
+    elif not hasattr(reply, "__iter__") or isinstance(reply, str | bytes):
+        raise InputError(f"expected a list of results, not {type(reply).__name__}")
+    return Retrieval(_passages(reply, Fields({})))
+
+
+def parse_record(fields: Fields) -> Retrieval:
+    if error := fields.get(["error"]):
+        return Retrieval(error=as_text(error)[:300])
+    results = fields.get(RESULTS)
+    if isinstance(results, Mapping) and (inner := Fields(results)).name(RESULTS):
+        # As Elasticsearch's hits.hits, or a reply wrapped in `data`.
+        outer = {name: value for name, value in fields.values.items() if value is not results}
+        return parse_record(Fields({**outer, **inner.values}))
+    reranked = _passages(fields.get(RERANKED), Fields({}))
+    answer = fields.name(ANSWER)
+    return Retrieval(
+        _passages(results, fields),
+        [passage.id for passage in reranked],
+        fields.text(ANSWER) if answer and fields.values[answer] is not None else None,
+        fields.text(["llm_model", "model"]) or None,
+    )
+
+
+def no_results_message(fields: Fields) -> str:
+    found = ", ".join(list(fields.values)[:12])
+    return f"no list of results among the fields {found}. Call it doc_ids"
+
+
+def _passages(results: object, beside: Fields) -> list[Passage]:
+    items = as_collection(results)
+    if len(items) > MAX_RESULTS:
+        raise InputError(f"more than {MAX_RESULTS:,} results for one query")
+    if isinstance(items, Mapping):
+        return by_score([Passage(as_text(doc), as_score(score)) for doc, score in items.items()])
+    if all(isinstance(item, str | int) for item in items):
+        scores, texts, tenants = (_beside(beside, n, results) for n in (SCORES, TEXTS, TENANTS))
+        passages = [
+            Passage(as_text(doc), as_score(score), _optional(text), _optional(tenant))
+            for doc, score, text, tenant in zip(
+                items,
+                *(_padded(values, items) for values in (scores, texts, tenants)),
+                strict=False,
+            )
+        ]
+    else:
+        passages = [parse_passage(item) for item in items]
+    return [passage for passage in passages if passage.id != _FAISS_PADDING]
+
+
+def by_score(passages: Sequence[Passage]) -> list[Passage]:
+    """trec_eval's order, for results that come with scores but in no order."""
+    if any(passage.score is None for passage in passages):
+        raise InputError("results without a rank or an order each need a score")
+    return sorted(passages, key=lambda passage: (passage.score, passage.id), reverse=True)
+
+
+def _beside(fields: Fields, names: Sequence[str], results: object) -> Sequence[object]:
+    value = fields.get(name for name in names if fields.values.get(name) is not results)
+    return list(as_collection(value))
+
+
+def _padded(values: Sequence[object], to: Sequence[object]) -> list[object]:
+    return [*values, *[None] * (len(to) - len(values))]
+
+
+def _optional(value: object) -> str | None:
+    return None if value is None else as_text(value) or None
+
+
+def parse_passage(item: Any) -> Passage:
+    if isinstance(item, Passage):
+        return item
+    if isinstance(item, list | tuple) and len(item) == 2:
+        passage = parse_passage(item[0])
+        return Passage(passage.id, as_score(item[1]), passage.text, passage.tenant)
+    if item is None or isinstance(item, str | int | float) or hasattr(item, "__index__"):
+        return Passage(as_text(item))
+    if not isinstance(item, Mapping):
+        # Such as LangChain's Document and LlamaIndex's NodeWithScore.
+        wanted = ("id", "id_", *DOC_ID, *SCORE, *TEXT, *TENANT, *_DETAILS)
+        item = {name: value for name in wanted if (value := getattr(item, name, None)) is not None}
+    fields = Fields(item)
+    details = fields.get(_DETAILS)
+    inner = Fields(details if isinstance(details, Mapping) else {})
+    # Beside `id`, `doc_id` names the document that the chunk was cut from.
+    names = ("chunk_id", "passage_id", "id", *DOC_ID)
+    doc = fields.text(names) or inner.text(names)
+    if not doc:
+        raise InputError("a result has no id")
+    return Passage(
+        doc,
+        as_score(fields.get(SCORE)),
+        fields.text(TEXT) or inner.text(TEXT) or None,
+        fields.text(TENANT) or inner.text(TENANT) or None,
+    )

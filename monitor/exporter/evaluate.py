@@ -1,0 +1,5 @@
+"""Metrics."""
+
+from monitor.exporter.metric import Collector
+
+COLLECTOR = Collector([], lambda ws, now: [])
