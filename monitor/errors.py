@@ -1,6 +1,10 @@
 """Failures that a user can act on. Anything else is a bug and keeps its traceback."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+    from pydantic_core import ErrorDetails
 
 
 class RagmonError(Exception):
@@ -11,16 +15,21 @@ class InputError(RagmonError):
     """A file, argument or setting cannot be used."""
 
 
+class TooLarge(InputError):
+    """The input is past a stated limit."""
+
+
 class StoreUnavailable(RagmonError):
     """The store cannot take writes just now. The same call may work later."""
 
 
-def describe_invalid(error: ValidationError, most: int = 3) -> str:
+def describe_invalid(error: "ValidationError", most: int = 3) -> str:
     """The fields at fault and why, without their values, which may be private."""
     problems = error.errors(include_url=False, include_input=False)
-    return "; ".join(
-        ": ".join(
-            filter(None, [".".join(map(str, p["loc"])), p["msg"].removeprefix("Value error, ")])
-        )
-        for p in problems[:most]
-    )
+    return "; ".join(map(describe_problem, problems[:most]))
+
+
+def describe_problem(problem: "ErrorDetails") -> str:
+    field = ".".join(map(str, problem["loc"]))
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{field}: {message}" if field else message

@@ -1,0 +1,127 @@
+"""What every command shares: settings, the way to the store, and output."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar
+
+import typer
+
+from monitor.errors import InputError
+from monitor.text import printable
+from monitor.weeks import Week
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from monitor.config.settings import Settings
+    from monitor.workspace import Workspace
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+PipelineOption = Annotated[
+    str | None, typer.Option("--pipeline", help="May be left out where there is only one.")
+]
+
+
+@dataclasses.dataclass
+class GlobalOptions:
+    config: Path | None = None
+    data_dir: Path | None = None
+
+
+global_options = GlobalOptions()
+
+
+def settings() -> "Settings":
+    from monitor.config.loading import load_settings
+
+    return load_settings(global_options.config, global_options.data_dir)
+
+
+def call(
+    operation: Callable[Concatenate["Workspace", P], R], *args: P.args, **kwargs: P.kwargs
+) -> R:
+    """Runs one operation. For several, a `Session` opens the store only once."""
+    from monitor.control import Session
+
+    with closing(Session(settings())) as session:
+        return session.call(operation, *args, **kwargs)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def say(text: str = "") -> None:
+    typer.echo("\n".join(map(printable, text.split("\n"))))
+
+
+def warn(text: str) -> None:
+    typer.echo("\n".join(map(printable, text.split("\n"))), err=True)
+
+
+def print_json(value: object) -> None:
+    """Strict JSON: a number that is not finite becomes null."""
+    typer.echo(json.dumps(plain(value), allow_nan=False, default=str))
+
+
+def plain(value: Any) -> Any:
+    """The value as lists, dicts and scalars."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Week):
+        return str(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return {str(plain(key)): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(map(plain, value if isinstance(value, list | tuple) else sorted(value)))
+    if dataclasses.is_dataclass(value):
+        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return plain(value.model_dump()) if hasattr(value, "model_dump") else value
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Cells are shown as text, never as markup. None is an empty cell."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [Column(Text(printable(header)), overflow="fold") for header in headers]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    # Folding lines to a width that a pipe does not have would split values.
+    Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+
+
+def progress_bar() -> "Progress":
+    """On standard error, and only where that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())

@@ -1,0 +1,87 @@
+"""The `ragmon` command."""
+
+import gc
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli import (
+    alerts,
+    demo,
+    drift,
+    evaluate,
+    golden,
+    ingest,
+    judge,
+    operate,
+    review,
+    run,
+    sql,
+    tokens,
+)
+from monitor.cli.common import global_options, say, warn
+from monitor.errors import RagmonError
+
+# Plain help: loading Rich to draw boxes around it would double the time to show it.
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for commands in (
+    demo,
+    run,
+    operate,
+    ingest,
+    sql,
+    review,
+    drift,
+    alerts,
+    evaluate,
+    golden,
+    judge,
+    tokens,
+):
+    app.add_typer(commands.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"ragmon {version('ragmon')}")
+        raise typer.Exit
+
+
+@app.callback()
+def ragmon(
+    config: Annotated[
+        Path | None, typer.Option(envvar="RAGMON_CONFIG", help="A TOML file of settings.")
+    ] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(envvar="RAGMON_DATA_DIR", help="The folder that holds the data.")
+    ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Tells you when your RAG system starts retrieving worse, and why."""
+    global_options.config, global_options.data_dir = config, data_dir
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Stored questions and answers are private, so every file is its owner's alone.
+    os.umask(0o077)
+    # Ingest makes millions of short-lived objects and no cycles; collecting often only costs time.
+    gc.set_threshold(50_000)
+    try:
+        app(arguments, prog_name="ragmon")
+    except RagmonError as error:
+        warn(f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,51 @@
+"""Settings of the daemon itself and of the store."""
+
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+
+from monitor.config.section import Section
+from monitor.quality.score_kinds import DeclaredKind
+
+
+class ScheduleSettings(Section):
+    """The calendar."""
+
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    """The IANA time zone of weeks and cron expressions, such as `Europe/Berlin`."""
+
+
+class StoreSettings(Section):
+    """The database."""
+
+    memory_limit_mb: int = Field(default=400, ge=128)
+    """Memory that the database may use for its cache and queries, in MiB."""
+    sql_timeout_seconds: float = Field(default=60, gt=0)
+    """How long a `ragmon sql` query may run."""
+
+
+class ScoreSettings(Section):
+    """What logged scores mean."""
+
+    kind: DeclaredKind = "auto"
+    """`similarity`, `distance`, `bm25` (or any unbounded score), `rrf`, `scaled` (the top one is
+    always 1), or `auto` to tell from the logged scores."""
+    pipelines: dict[str, DeclaredKind] = Field(default_factory=dict)
+    """The kind for single pipelines, such as `{ support = "distance" }`."""
+
+
+class MetricSettings(Section):
+    """The Prometheus export."""
+
+    window_seconds: int = Field(default=900, ge=1)
+    """How far back the gauges of recent traffic look."""
+
+
+class LogSettings(Section):
+    """The daemon's own log, on standard error."""
+
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe level that is written."""
+    format: Literal["auto", "json", "text"] = "auto"
+    """`auto` is text on a terminal and JSON Lines elsewhere."""

@@ -1,0 +1,160 @@
+"""Runs operations wherever the store is open: in the daemon if there is one, else right here.
+
+Calls reach the daemon pickled, over a socket in the data folder that only its owner can open. The
+caller's settings go along, so that a command gives the same result either way.
+"""
+
+import logging
+import os
+import pickle
+import socket
+import socketserver
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from monitor.config.settings import Settings
+from monitor.errors import InputError, RagmonError, StoreUnavailable
+from monitor.workspace import FolderInUse, Workspace, open_workspace
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Used from inside the folder, since a socket's whole path may have only about 100 bytes.
+_SOCKET = "control.sock"
+_PATIENCE_SECONDS = 600
+
+
+class Session:
+    """Holds the store, or a line to the daemon that does, until it is closed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._held = ExitStack()
+        self._target = reach(settings, self._held)
+
+    def call(
+        self, operation: Callable[Concatenate[Workspace, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        if isinstance(self._target, Workspace):
+            return operation(self._target, *args, **kwargs)
+        try:
+            _send(self._target, (self._settings, operation, args, kwargs))
+            outcome = _receive(self._target)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise StoreUnavailable("The daemon stopped. Run the command again.") from None
+        if isinstance(outcome, Exception):
+            raise outcome
+        result: R = outcome[0]
+        return result
+
+    def close(self) -> None:
+        self._held.close()
+
+
+def reach(settings: Settings, held: ExitStack) -> Workspace | socket.socket:
+    """The store or the daemon that has it. Waits while another command is using the folder."""
+    for attempt in range(_PATIENCE_SECONDS * 10):
+        if line := _dial(settings.data_dir):
+            return held.enter_context(line)
+        try:
+            return held.enter_context(open_workspace(settings))
+        except FolderInUse as busy:
+            if attempt == 20:
+                log.warning("%s Waiting for it.", busy)
+            time.sleep(0.1)
+    raise FolderInUse(f"Another ragmon command is still using {settings.data_dir}.")
+
+
+def daemon_is_running(settings: Settings) -> bool:
+    line = _dial(settings.data_dir)
+    if line:
+        line.close()
+    return line is not None
+
+
+@contextmanager
+def serving_operations(ws: Workspace) -> Iterator[None]:
+    """Answers other processes' calls. On exit, those under way are finished first."""
+    lines: set[socket.socket] = set()
+
+    def converse(line: socket.socket, *_: object) -> Any:
+        lines.add(line)
+        try:
+            _send(line, version("ragmon"))
+            while True:
+                _send(line, _perform(ws, *_receive(line)))
+        except (OSError, EOFError, pickle.UnpicklingError):
+            pass  # The caller has gone.
+        finally:
+            lines.discard(line)
+
+    path = ws.settings.data_dir / _SOCKET
+    path.unlink(missing_ok=True)
+    server = socketserver.ThreadingUnixStreamServer(_SOCKET, converse, bind_and_activate=False)
+    with server:
+        with chdir(path.parent):
+            server.server_bind()
+        path.chmod(0o600)
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, args=(0.1,), name="control").start()
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            server.shutdown()
+            for line in list(lines):
+                with suppress(OSError):
+                    line.shutdown(socket.SHUT_RD)
+
+
+def _perform(
+    ws: Workspace, settings: Settings, operation: Callable[..., Any], args: Any, kwargs: Any
+) -> tuple[Any] | Exception:
+    # Links must lead to where this daemon listens, whatever the caller's settings say.
+    effective = settings.model_copy(update={"http": ws.settings.http})
+    try:
+        return (operation(Workspace(effective, ws.db), *args, **kwargs),)
+    except RagmonError as error:
+        return error
+    except Exception:
+        log.exception("%s failed", operation.__name__)
+        return RuntimeError(f"The daemon failed:\n{traceback.format_exc()}")
+
+
+def _dial(folder: Path) -> socket.socket | None:
+    with ExitStack() as on_failure:
+        line = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            # Unpickling runs code, so only a daemon of this user, or of the folder's, is trusted.
+            if (folder / _SOCKET).stat().st_uid not in (os.getuid(), folder.stat().st_uid):
+                return None
+            with chdir(folder):
+                line.connect(_SOCKET)
+            running = _receive(line)
+        except (OSError, EOFError):
+            return None
+        if running != version("ragmon"):
+            raise InputError(
+                f"The daemon is ragmon {running} and this is {version('ragmon')}. Restart it."
+            )
+        on_failure.pop_all()
+        return line
+
+
+def _send(line: socket.socket, message: object) -> None:
+    with line.makefile("wb") as stream:
+        pickle.dump(message, stream, protocol=5)
+
+
+def _receive(line: socket.socket) -> Any:
+    # Each side waits for the other's turn, so the buffer never reads into a later message.
+    with line.makefile("rb") as stream:
+        return pickle.load(stream)

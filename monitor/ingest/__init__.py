@@ -1,0 +1,1 @@
+"""Sources of log records, all feeding one validate-and-append path."""

@@ -1,0 +1,75 @@
+"""Loads a long run of records: the next batch is validated while the last one is written."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from monitor.ingest.batching import build_batch
+from monitor.ingest.parsing import RecordParser
+from monitor.ingest.payloads import Payloads
+from monitor.limits import MIB
+from monitor.store.append import Counts, append
+from monitor.store.batch import Batch
+from monitor.workspace import Workspace
+
+# DuckDB writes a whole row group straight to its file, and anything less to its log as well.
+_ROW_GROUP = 122_880
+_MOST_BYTES = 160 * MIB
+_REJECTS_SHOWN = 5
+
+
+@dataclass
+class Loaded:
+    """What is on disk so far. It stays true if the load ends in an error."""
+
+    counts: Counts = field(default_factory=Counts)
+    first_rejects: list[str] = field(default_factory=list)
+
+
+def store_batch(ws: Workspace, batch: Batch) -> Counts:
+    return append(ws.db, batch).counts
+
+
+def load(
+    blocks: Iterable[Payloads],
+    parser: RecordParser,
+    store: Callable[[Batch], Counts],
+    loaded: Loaded,
+) -> None:
+    def write(batch: Batch) -> None:
+        loaded.counts += store(batch)
+        shown = batch.rejects.slice(0, _REJECTS_SHOWN - len(loaded.first_rejects))
+        loaded.first_rejects += [f"{row['origin']}: {row['reason']}" for row in shown.to_pylist()]
+
+    writing: Future[None] | None = None
+    with ThreadPoolExecutor(1, "write") as writer:
+        try:
+            for batch in _gathered(build_batch(b, parser, datetime.now(UTC)) for b in blocks):
+                if writing:
+                    writing.result()
+                writing = writer.submit(write, batch)
+                del batch
+        finally:
+            if writing:
+                writing.result()
+
+
+def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Joins batches up to a row group. Those read before an error are still given out."""
+    held: list[Batch] = []
+    rows = size = 0
+    failure = None
+    try:
+        for batch in batches:
+            held.append(batch)
+            rows, size = rows + len(batch.requests), size + batch.nbytes
+            if rows >= _ROW_GROUP or size >= _MOST_BYTES:
+                yield Batch.join(held)
+                held, rows, size = [], 0, 0
+    except Exception as error:
+        failure = error
+    if held:
+        yield Batch.join(held)
+    if failure:
+        raise failure

@@ -1,0 +1,1 @@
+"""Running ragmon: checks, status, backups and retention."""

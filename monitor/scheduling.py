@@ -1,0 +1,120 @@
+"""Runs the daemon's jobs. A cron job that was missed or failed runs as soon as it can."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from monitor.config.cron import next_run
+from monitor.errors import RagmonError, StoreUnavailable
+from monitor.store import jobs as job_store
+from monitor.store.jobs import JobRun
+from monitor.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_RETRY_AFTER = timedelta(minutes=1)
+_RECORD_EVERY = timedelta(seconds=30)
+_CLOCK_JUMP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work that is safe to repeat. With `cron`, `every_seconds` is how often it checks if due."""
+
+    name: str
+    run: Callable[[Workspace, datetime], object]
+    cron: str | None = None
+    every_seconds: float = 1
+    needs_all_traffic: bool = False
+    """Whether a cron job waits until the sources have delivered what was sent before its time."""
+
+
+class JobRunner:
+    """Decides whether a job is due at a given time, runs it, and records how it went."""
+
+    def __init__(self, ws: Workspace, caught_up: Callable[[datetime], bool] | None = None) -> None:
+        self._ws = ws
+        self._caught_up = caught_up
+        self._runs = job_store.last_runs(ws.db)
+        self._recorded = dict(self._runs)
+        self._started: datetime | None = None
+
+    def run_if_due(self, job: Job, now: datetime) -> None:
+        self._started = min(self._started or now, now)
+        last = self._runs.get(job.name)
+        if job.cron and not self._is_due(job, job.cron, last, now):
+            return
+        error = _attempt(job, self._ws, now, last.error if last else None)
+        run = JobRun(job.name, now, (last and last.last_success) if error else now, error)
+        self._runs[job.name] = run
+        stored = self._recorded.get(job.name)
+        # Jobs that run every second would otherwise keep the disk busy.
+        stale = not stored or abs(now - stored.last_attempt) >= _RECORD_EVERY
+        if job.cron or stale or (stored and stored.error != error):
+            with suppress(StoreUnavailable):
+                job_store.record(self._ws.db, run)
+                self._recorded[job.name] = run
+
+    def _is_due(self, job: Job, cron: str, last: JobRun | None, now: datetime) -> bool:
+        if last and last.error and abs(now - last.last_attempt) < _RETRY_AFTER:
+            return False
+        due = self._started or now
+        # A success in the future means that the clock was set back; the job must not wait for it.
+        if last and last.last_success and last.last_success <= now + timedelta(days=1):
+            due = max(due, next_run(cron, self._ws.settings.schedule.timezone, last.last_success))
+        if due > now:
+            return False
+        return not (job.needs_all_traffic and self._caught_up) or self._caught_up(due)
+
+
+def _attempt(job: Job, ws: Workspace, now: datetime, last_error: str | None) -> str | None:
+    try:
+        job.run(ws, now)
+    except Exception as error:
+        expected = isinstance(error, RagmonError)
+        reason = str(error) if expected else f"{type(error).__name__} (see the log)"
+        if reason != last_error:
+            log.error("Job failed: %s", reason, extra={"job": job.name}, exc_info=not expected)
+        return reason
+    return None
+
+
+class Scheduler:
+    def __init__(self, runner: JobRunner, jobs: Sequence[Job]) -> None:
+        from apscheduler.executors.pool import ThreadPoolExecutor
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        self._scheduler: Any = BackgroundScheduler(
+            timezone=UTC,
+            # A thread for each, so that a slow job never holds up alert delivery.
+            executors={"default": ThreadPoolExecutor(len(jobs) or 1)},
+            job_defaults={"coalesce": True, "misfire_grace_time": None},
+        )
+        for job in jobs:
+            self._scheduler.add_job(
+                lambda job=job: runner.run_if_due(job, datetime.now(UTC)),
+                "interval",
+                seconds=job.every_seconds,
+                next_run_time=datetime.now(UTC),
+            )
+        self._clock_offset = time.time() - time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._scheduler.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scheduler.shutdown()
+
+    def follow_clock(self) -> None:
+        """APScheduler waits on the wall clock, so setting it back would stall every job."""
+        offset = time.time() - time.monotonic()
+        if abs(offset - self._clock_offset) > _CLOCK_JUMP_SECONDS:
+            log.warning("The clock moved by %.0f s", offset - self._clock_offset)
+            for scheduled in self._scheduler.get_jobs():
+                scheduled.reschedule("interval", seconds=scheduled.trigger.interval_length)
+        self._clock_offset = offset

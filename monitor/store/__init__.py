@@ -1,0 +1,1 @@
+"""The database: all SQL, the migrations and the single writer."""

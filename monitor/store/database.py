@@ -1,0 +1,189 @@
+"""The open database file: statements, transactions, and recovery from a failed write."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from monitor.errors import StoreUnavailable
+from monitor.limits import MIB
+from monitor.store.connection import connect
+
+log = logging.getLogger(__name__)
+
+Row = dict[str, Any]
+Params = Mapping[str, Any] | Sequence[Any] | None
+_Cursor = duckdb.DuckDBPyConnection
+
+# After one of these the file's state is unknown: a commit that raised may still be durable.
+_FAILED_WRITE = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
+_CALM_LOG_BYTES = 16 * MIB
+
+
+class Database:
+    """Safe to share between threads. Statements inside `transaction()` commit together.
+
+    Keyword arguments of the statement methods are Arrow tables that the SQL can name.
+    """
+
+    def __init__(self, path: Path, memory_limit_mb: int) -> None:
+        self.path = path
+        self.commits = 0
+        """Rises with each write, so that a cache can tell when it is stale."""
+        self.problem: str | None = None
+        """Why the last write failed, until one succeeds."""
+        self._log_path = path.with_name(f"{path.name}.wal")
+        self._tended_log_bytes = 0
+        self._memory_limit_mb = memory_limit_mb
+        self._connection = connect(path, memory_limit_mb)
+        self._must_reopen = False
+        self._open_cursors = 0
+        self._gate = threading.Condition()
+        self._write_lock = threading.RLock()
+        self._thread = threading.local()
+
+    def rows(self, sql: str, params: Params = None, **tables: pa.Table) -> list[Row]:
+        with self._statement(tables) as cursor:
+            found = cursor.execute(sql, params).fetchall()
+            names = [column[0] for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in found]
+
+    def row(self, sql: str, params: Params = None, **tables: pa.Table) -> Row | None:
+        return next(iter(self.rows(sql, params, **tables)), None)
+
+    def column(self, sql: str, params: Params = None, **tables: pa.Table) -> list[Any]:
+        with self._statement(tables) as cursor:
+            return [row[0] for row in cursor.execute(sql, params).fetchall()]
+
+    def value(self, sql: str, params: Params = None, **tables: pa.Table) -> Any:
+        """The first value of the first row, or None where there is no row."""
+        return next(iter(self.column(sql, params, **tables)), None)
+
+    def arrow(self, sql: str, params: Params = None, **tables: pa.Table) -> pa.Table:
+        with self._statement(tables) as cursor:
+            return cursor.sql(sql, params=params).to_arrow_table()
+
+    def execute(self, sql: str, params: Params = None, **tables: pa.Table) -> None:
+        """Runs a write, in the caller's transaction or one of its own."""
+        with self.transaction(), self._statement(tables) as cursor:
+            cursor.execute(sql, params).fetchall()
+
+    def insert(self, table: str, rows: pa.Table | Sequence[Mapping[str, Any]]) -> None:
+        """Appends rows by column name. Columns that they leave out get their defaults."""
+        if not len(rows):
+            return
+        if not isinstance(rows, pa.Table):
+            types = self.arrow(f"FROM {table} LIMIT 0").schema
+            rows = pa.Table.from_pylist(rows, pa.schema(map(types.field, rows[0])))
+        self.execute(f"INSERT INTO {table} BY NAME FROM new_rows", new_rows=rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """One writer at a time. A nested call joins the transaction that is under way."""
+        if self._transaction:
+            yield
+            return
+        with self._write_lock, self.session() as cursor:
+            self._thread.transaction = cursor
+            try:
+                cursor.begin()
+                yield
+                # commit() returns normally after a failed statement, having rolled back.
+                cursor.execute("SELECT 1").fetchall()
+                cursor.commit()
+            finally:
+                self._thread.transaction = None
+            self.commits += 1
+            self.problem = None
+
+    def tend(self) -> None:
+        """Tries writing again after a failure, and frees the log's memory once ingest is calm."""
+        if self.problem:
+            self.execute("UPDATE schema_version SET version = version")
+        previous, self._tended_log_bytes = self._tended_log_bytes, _size(self._log_path)
+        if self._tended_log_bytes > _CALM_LOG_BYTES and self._tended_log_bytes - previous < MIB:
+            with self._write_lock, self.session() as cursor:
+                cursor.execute("CHECKPOINT")
+
+    def size_bytes(self) -> int:
+        return _size(self.path) + _size(self._log_path)
+
+    @contextmanager
+    def session(self) -> Iterator[_Cursor]:
+        """A cursor of its own, outside any transaction. Closing it rolls back what is open."""
+        nested = getattr(self._thread, "sessions", 0)
+        with self._gate:
+            if self._must_reopen and not nested:
+                self._reopen()
+            cursor = self._connection.cursor()
+            self._open_cursors += 1
+        self._thread.sessions = nested + 1
+        try:
+            yield cursor
+        except _FAILED_WRITE as error:
+            self._must_reopen = True
+            raise self._unavailable(error) from error
+        finally:
+            cursor.close()
+            self._thread.sessions = nested
+            with self._gate:
+                self._open_cursors -= 1
+                self._gate.notify_all()
+
+    def close(self) -> None:
+        with self._write_lock, suppress(*_FAILED_WRITE):
+            self._connection.close()
+
+    @property
+    def _transaction(self) -> _Cursor | None:
+        return getattr(self._thread, "transaction", None)
+
+    @contextmanager
+    def _statement(self, tables: Mapping[str, pa.Table]) -> Iterator[_Cursor]:
+        if cursor := self._transaction:
+            with _registered(cursor, tables):
+                yield cursor
+        else:
+            with self.session() as cursor, _registered(cursor, tables):
+                yield cursor
+
+    def _reopen(self) -> None:
+        if not self._gate.wait_for(lambda: not (self._must_reopen and self._open_cursors), 5):
+            raise StoreUnavailable("The store is recovering from a failed write.")
+        if self._must_reopen:
+            with suppress(duckdb.Error):
+                self._connection.close()
+            try:
+                self._connection = connect(self.path, self._memory_limit_mb)
+            except StoreUnavailable as error:
+                self.problem = str(error)
+                raise
+            self._must_reopen = False
+
+    def _unavailable(self, error: duckdb.Error) -> StoreUnavailable:
+        problem = f"Cannot write to the store: {str(error).splitlines()[0]}"
+        if not self.problem:
+            log.error(problem)
+        self.problem = problem
+        return StoreUnavailable(problem)
+
+
+@contextmanager
+def _registered(cursor: _Cursor, tables: Mapping[str, pa.Table]) -> Iterator[None]:
+    for name, table in tables.items():
+        cursor.register(name, table)
+    yield
+    for name in tables:
+        cursor.unregister(name)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

@@ -1,0 +1,82 @@
+"""Finds resent requests.
+
+Within a pipeline, a request is resent if it has the id and timestamp of an earlier one. Without a
+timestamp of its own, it is resent if its id came within an hour, or its place was read before.
+"""
+
+from collections import defaultdict
+from datetime import timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from monitor.store.database import Database
+
+_SAME_ID_WITHIN = timedelta(hours=1)
+_KEYS = ["id_hash", "pipeline", "timestamp", "timed", "place"]
+
+
+def find_resent(db: Database, requests: pa.Table) -> NDArray[np.bool_]:
+    keys = requests.select(_KEYS).append_column("row", pa.array(np.arange(len(requests))))
+    resent = np.zeros(len(keys), dtype=np.bool_)
+    resent[_stored_near(db, keys.filter(keys["timed"]), timedelta(0))] = True
+    untimed = keys.filter(pc.invert(keys["timed"]))
+    resent[_stored_near(db, untimed, _SAME_ID_WITHIN)] = True
+    resent[_stored_places(db, untimed.filter(pc.is_valid(untimed["place"])))] = True
+    resent[_repeated_within(keys.filter(~resent))] = True
+    return resent
+
+
+def _stored_near(db: Database, keys: pa.Table, slack: timedelta) -> list[int]:
+    if not len(keys):
+        return []
+    span = pc.min_max(keys["timestamp"]).as_py()
+    near = (
+        "abs(epoch_us(s.timestamp) - epoch_us(k.timestamp)) <= " + str(_micros(slack))
+        if slack
+        else "s.timestamp = k.timestamp"
+    )
+    # The bounds let DuckDB skip every row group outside the batch's own stretch of time.
+    return db.column(
+        f"""
+        SELECT k.row FROM keys k SEMI JOIN (
+            SELECT id_hash, pipeline, timestamp FROM request_log WHERE timestamp BETWEEN ? AND ?
+        ) s ON s.id_hash = k.id_hash AND s.pipeline = k.pipeline AND {near}
+        """,
+        [span["min"] - slack, span["max"] + slack],
+        keys=keys,
+    )
+
+
+def _stored_places(db: Database, keys: pa.Table) -> list[int]:
+    if not len(keys):
+        return []
+    return db.column("SELECT row FROM keys SEMI JOIN request_log USING (place)", keys=keys)
+
+
+def _repeated_within(keys: pa.Table) -> list[int]:
+    hashes = np.sort(keys["id_hash"].to_numpy())
+    shared = hashes[1:][hashes[1:] == hashes[:-1]]
+    if not len(shared):
+        return []
+    suspects = keys.filter(pc.is_in(keys["id_hash"], pa.array(shared)))
+    columns = [suspects[name].to_pylist() for name in ("row", "id_hash", "pipeline", "timed")]
+    instants = suspects["timestamp"].cast(pa.int64()).to_pylist()
+    kept: defaultdict[tuple[int, str], dict[int, None]] = defaultdict(dict)
+    repeats = []
+    for row, id_hash, pipeline, timed, instant in zip(*columns, instants, strict=True):
+        earlier = kept[id_hash, pipeline]
+        if instant in earlier or (
+            not timed
+            and any(abs(instant - t) <= _micros(_SAME_ID_WITHIN) for t in reversed(earlier))
+        ):
+            repeats.append(row)
+        else:
+            earlier[instant] = None
+    return repeats
+
+
+def _micros(span: timedelta) -> int:
+    return span // timedelta(microseconds=1)

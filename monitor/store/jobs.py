@@ -1,0 +1,26 @@
+"""When each scheduled job last ran, and how it went."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from monitor.store.database import Database
+
+
+@dataclass(frozen=True)
+class JobRun:
+    job: str
+    last_attempt: datetime
+    last_success: datetime | None
+    error: str | None
+    """Why the last attempt failed; None where it worked."""
+
+
+def record(db: Database, run: JobRun) -> None:
+    db.execute(
+        "INSERT OR REPLACE INTO job_runs VALUES ($job, $last_attempt, $last_success, $error)",
+        vars(run),
+    )
+
+
+def last_runs(db: Database) -> dict[str, JobRun]:
+    return {row["job"]: JobRun(**row) for row in db.rows("FROM job_runs ORDER BY job")}

@@ -1,0 +1,107 @@
+"""Passage texts. Each distinct text is stored once, under its hash."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
+
+from monitor.store.batch import INSTANT
+from monitor.store.database import Database
+
+SEEN = pa.schema(
+    {
+        "doc_id": pa.string(),
+        "text_hash": pa.uint64(),
+        "text": pa.large_string(),
+        "title": pa.string(),
+        "seen_at": INSTANT,
+    }
+)
+_PASSAGES = "SELECT doc_id, text, title, text_hash FROM {} JOIN passage_texts USING (text_hash)"
+
+
+@dataclass(frozen=True)
+class Passage:
+    doc_id: str
+    text: str
+    title: str | None = None
+    text_hash: int | None = None
+
+
+def hash_text(text: str) -> int:
+    return xxh3_64_intdigest(text.encode())
+
+
+def remember(db: Database, seen: pa.Table) -> None:
+    """Stores new texts, and makes each passage's most recently seen text its current one."""
+    if not len(seen):
+        return
+    with db.transaction():
+        db.execute(
+            """
+            INSERT INTO passage_texts
+            SELECT DISTINCT ON (text_hash) text_hash, text
+            FROM seen ANTI JOIN passage_texts USING (text_hash)
+            """,
+            seen=seen,
+        )
+        # An unchanged passage is touched once a day: updates cost far more than reads.
+        db.execute(
+            """
+            MERGE INTO passages p USING (
+                SELECT doc_id, arg_max(text_hash, seen_at) AS text_hash,
+                    arg_max(title, seen_at) AS title, max(seen_at) AS seen_at
+                FROM seen WHERE doc_id IS NOT NULL GROUP BY doc_id
+            ) s ON p.doc_id = s.doc_id
+            WHEN MATCHED AND s.seen_at >= p.seen_at AND (
+                s.text_hash <> p.text_hash OR s.title IS NOT NULL
+                OR s.seen_at > p.seen_at + INTERVAL 24 HOURS
+            ) THEN UPDATE SET
+                text_hash = s.text_hash, title = coalesce(s.title, p.title), seen_at = s.seen_at
+            WHEN NOT MATCHED THEN INSERT BY NAME
+            """,
+            seen=seen.drop_columns("text"),
+        )
+
+
+def put(db: Database, passages: Sequence[Passage], now: datetime) -> None:
+    rows = [vars(p) | {"text_hash": hash_text(p.text), "seen_at": now} for p in passages]
+    remember(db, pa.Table.from_pylist(rows, SEEN))
+
+
+def current(db: Database, doc_ids: Iterable[str | None]) -> dict[str, Passage]:
+    """The newest known text of each passage that has one."""
+    wanted = pa.table({"doc_id": pa.array(list(doc_ids), pa.string())})
+    rows = db.rows(_PASSAGES.format("(FROM passages SEMI JOIN w USING (doc_id))"), w=wanted)
+    return {row["doc_id"]: Passage(**row) for row in rows}
+
+
+def texts_by_hash(db: Database, hashes: Iterable[int | None]) -> dict[int, str]:
+    wanted = pa.table({"text_hash": pa.array(list(hashes), pa.uint64())})
+    rows = db.rows("FROM passage_texts SEMI JOIN wanted USING (text_hash)", wanted=wanted)
+    return {row["text_hash"]: row["text"] for row in rows}
+
+
+def search(db: Database, text: str, limit: int = 20) -> list[Passage]:
+    """Passages whose id, title or text holds the most of the words; an exact id comes first."""
+    words = text.lower().split()[:12]
+    if not words:
+        return []
+    matches = " + ".join(f"contains(haystack, ${n})::INTEGER" for n in range(3, 3 + len(words)))
+    rows = db.rows(
+        f"""
+        SELECT * EXCLUDE (haystack) FROM (
+            SELECT *, lower(concat_ws(' ', doc_id, title, text)) AS haystack
+            FROM ({_PASSAGES.format("passages")})
+        )
+        WHERE {matches} > 0 ORDER BY doc_id = $1 DESC, {matches} DESC, doc_id LIMIT $2
+        """,
+        [text.strip(), limit, *words],
+    )
+    return [Passage(**row) for row in rows]
+
+
+def count(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM passages"))

@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = [
+    f"tests.support.{path.stem}"
+    for path in sorted(Path(__file__).with_name("support").glob("[a-z]*.py"))
+]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    """No test may touch the data or settings of whoever runs it."""
+    for name in list(os.environ):
+        if name.startswith("RAGMON_") and not name.startswith("RAGMON_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("RAGMON_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("RAGMON_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("RAGMON_TEST_DATA does not name the folder of public collections")
+    return Path(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skips_in_ci((yield))
+
+
+def _no_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped, which is a failure in CI: {report.longrepr}"
+    return report

@@ -1,0 +1,50 @@
+"""A real store on disk, and ways to fill it."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from monitor.config.settings import Settings
+from monitor.ingest.batching import build_batch
+from monitor.ingest.parsing import RecordParser
+from monitor.ingest.payloads import Payloads
+from monitor.store.append import append
+from monitor.workspace import Workspace, open_workspace
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def ws(tmp_path):
+    """In a folder of its own: while it is open, no command or daemon could use that folder."""
+    with open_workspace(Settings(data_dir=tmp_path / "workspace")) as opened:
+        yield opened
+
+
+def configured(ws, **sections):
+    """The same store under other settings, such as `review={"sample_size": 5}`."""
+    return Workspace(Settings(data_dir=ws.settings.data_dir, **sections), ws.db)
+
+
+def record(**fields):
+    return {"query": "reset my password", "retrieved_doc_ids": ["a", "b"]} | fields
+
+
+def encoded(item):
+    return item if isinstance(item, bytes) else json.dumps(item, default=str).encode()
+
+
+def store(ws, records, now=None):
+    """Sends dicts, or raw bytes, through the product's ingest path."""
+    payloads = Payloads("http", [encoded(item) for item in records], lambda n: f"record {n + 1}")
+    batch = build_batch(payloads, RecordParser(ws.settings), now or datetime.now(UTC))
+    return append(ws.db, batch).counts
+
+
+def write_records(path, records):
+    path.write_bytes(b"".join(encoded(item) + b"\n" for item in records))
+    return path
