@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import quote
 
 # An alert needs someone now; a notice is worth knowing.
 Severity = Literal["alert", "notice"]
@@ -18,3 +19,10 @@ class Message:
     title: str
     lines: Sequence[str] = ()
     links: Sequence[tuple[str, str]] = ()
+
+    def absolute_links(self, base_url: str) -> list[tuple[str, str]]:
+        # Quoted again, leaving escapes alone, so that no character can end a link early.
+        return [
+            (label, base_url.rstrip("/") + quote(path, safe="/?&=#%+:,"))
+            for label, path in self.links
+        ]

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.kafka_install import classpath, missing_tools
+from tests.support.broker_jars import classpath, missing_tools
 
 USERNAME = "ragmon"
 PASSWORD = "broker-test-password"

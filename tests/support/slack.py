@@ -64,7 +64,7 @@ class SlackStandIn(ThreadingHTTPServer):
         if not body:
             return "invalid_payload"
         message = json.loads(body)
-        if not _within_limits(message):
+        if not within_limits(message):
             return "invalid_blocks"
         self.messages.append(message)
         self.replying.wait()
@@ -79,7 +79,7 @@ def _texts(message):
     ]
 
 
-def _within_limits(message):
+def within_limits(message):
     texts = _texts(message)
     headers = [block["text"]["text"] for block in message["blocks"] if block["type"] == "header"]
     return (

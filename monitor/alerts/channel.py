@@ -1,0 +1,56 @@
+"""What the outbox needs of a channel, and the ways in which a delivery fails."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Protocol
+
+from monitor.alerts.events import Event
+from monitor.errors import RagmonError
+
+TIMEOUT_SECONDS = 10
+_LONGEST_RETRY_AFTER = timedelta(hours=1)
+# These find fault with one message. Any other status would meet the next message too.
+_REFUSALS = {400, 413, 422}
+
+
+class DeliveryFailed(RagmonError):
+    """The channel takes nothing just now. The text never holds a URL's path or a token."""
+
+    def __init__(self, reason: str, retry_after: timedelta = timedelta(0)) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class MessageRefused(DeliveryFailed):
+    """The channel works but will not take this message, so others may go ahead of it."""
+
+
+class Channel(Protocol):
+    name: str
+
+    def send(self, event: Event, now: datetime) -> None:
+        """Returns once the other side has the event. Raises DeliveryFailed otherwise."""
+
+    def check(self) -> str:
+        """Says what could be verified without posting. Raises DeliveryFailed otherwise."""
+
+
+def failure(reason: str, status: int, headers: Mapping[str, str]) -> DeliveryFailed:
+    """The error for an HTTP reply that is not a success."""
+    if status in _REFUSALS:
+        return MessageRefused(reason)
+    asked = {name.lower(): value for name, value in headers.items()}.get("retry-after", "")
+    return DeliveryFailed(reason, _retry_after(asked))
+
+
+def _retry_after(header: str) -> timedelta:
+    """Retry-After is a number of seconds or a date."""
+    try:
+        if header.isdigit():
+            wait = timedelta(seconds=int(header))
+        else:
+            wait = parsedate_to_datetime(header) - datetime.now(UTC)
+    except (ValueError, TypeError, OverflowError):
+        return timedelta(0)
+    return min(wait, _LONGEST_RETRY_AFTER)

@@ -1,0 +1,93 @@
+"""Deliver events at least once, in order for each alert: send first, then record."""
+
+import logging
+import threading
+from datetime import datetime, timedelta
+
+from monitor.alerts.channel import Channel, DeliveryFailed, MessageRefused
+from monitor.alerts.channels import configured
+from monitor.alerts.events import Event, firing
+from monitor.alerts.message import Message
+from monitor.store import outbox
+from monitor.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+# A channel that was only just set up gets nothing older than this.
+_STILL_NEWS = timedelta(days=7)
+_LONGEST_BACKOFF = timedelta(minutes=5)
+_RETRY_REFUSED = timedelta(hours=1)
+# Keeps one turn short, so that other channels and a shutdown do not wait on a long backlog.
+_MOST_SENDS_A_TURN = 20
+# A repeat that overlapped a resolve would open the alert again in Alertmanager.
+_sending = threading.Lock()
+
+
+def deliver(ws: Workspace, now: datetime) -> None:
+    """Log the new events, and send whatever is due."""
+    channels = configured(ws.settings)
+    with _sending:
+        _queue_new_events(ws, {channel.name for channel in channels}, now)
+        for channel in channels:
+            _send_due(ws, channel, now)
+
+
+def repeat_to_alertmanager(ws: Workspace, now: datetime) -> None:
+    from monitor.alerts.alertmanager import Alertmanager
+
+    for channel in configured(ws.settings):
+        if isinstance(channel, Alertmanager):
+            with _sending:
+                if alerts := firing(ws):
+                    channel.repeat(alerts, now)
+
+
+def send_test(channel: Channel, now: datetime) -> None:
+    """Post a test alert and resolve it, without storing either."""
+    message = Message("Test alert from ragmon", ["Nothing is wrong."], [("Open ragmon", "/")])
+    for kind in ("firing", "resolved"):
+        channel.send(Event("test", None, "notice", now, message, 0, kind, now), now)
+
+
+def _queue_new_events(ws: Workspace, channels: set[str], now: datetime) -> None:
+    """Done here and not where an alert is raised, as a command may lack the daemon's secrets."""
+    events = [Event.from_row(row) for row in outbox.unqueued(ws.db)]
+    if not events and channels == outbox.channels(ws.db):
+        return
+    for event in events:
+        is_alarm = event.kind == "firing" and event.severity == "alert"
+        text = " | ".join([event.headline, *event.message.lines])
+        log.log(logging.WARNING if is_alarm else logging.INFO, "%s", text)
+    outbox.queue(ws.db, [event.id for event in events], channels, news_since=now - _STILL_NEWS)
+
+
+def _send_due(ws: Workspace, channel: Channel, now: datetime) -> None:
+    held_keys: set[str] = set()
+    sends = 0
+    for delivery in outbox.waiting(ws.db, channel.name):
+        if delivery.key in held_keys:
+            continue
+        if not delivery.is_due(now):
+            if not delivery.refused:
+                return
+            held_keys.add(delivery.key)
+            continue
+        sends += 1
+        if not _send(ws, channel, delivery, now) or sends == _MOST_SENDS_A_TURN:
+            return
+
+
+def _send(ws: Workspace, channel: Channel, delivery: outbox.Delivery, now: datetime) -> bool:
+    try:
+        channel.send(Event.from_row(outbox.event_of(ws.db, delivery)), now)
+    except DeliveryFailed as error:
+        refused = isinstance(error, MessageRefused)
+        backoff = min(timedelta(seconds=2 ** min(delivery.attempts, 10)), _LONGEST_BACKOFF)
+        wait = _RETRY_REFUSED if refused else max(backoff, error.retry_after)
+        log.warning(
+            "Cannot deliver to %s: %s. Next try in %d s", channel.name, error, wait.total_seconds()
+        )
+        outbox.record_failure(ws.db, delivery, str(error), refused, now, retry_at=now + wait)
+        return False
+    outbox.record_delivery(ws.db, delivery)
+    return True

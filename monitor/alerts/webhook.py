@@ -1,0 +1,27 @@
+"""The plain webhook channel: each event as one JSON object."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import SecretStr
+
+from monitor.alerts import http
+from monitor.alerts.events import Event
+
+
+@dataclass
+class Webhook:
+    url: SecretStr
+    token: SecretStr | None
+    base_url: str
+    name: str = "webhook"
+
+    def send(self, event: Event, now: datetime) -> None:
+        body = event.as_json(self.base_url)
+        reply = http.request("POST", self.url.get_secret_value(), "webhook.url", body, self.token)
+        http.require_success(reply, "webhook.url and webhook.token")
+
+    def check(self) -> str:
+        # A receiver need only know POST, so any status shows that it is there.
+        reply = http.request("OPTIONS", self.url.get_secret_value(), "webhook.url")
+        return f"{reply.url.host} answers; only a test message can prove the path and token"

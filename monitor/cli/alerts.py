@@ -1,0 +1,75 @@
+"""`ragmon alerts`."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.common import JsonOption, call, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from monitor.alerts.overview import Overview
+
+app = typer.Typer()
+
+
+@app.command()
+def alerts(
+    pipeline: Annotated[str | None, typer.Option(help="Show this pipeline only.")] = None,
+    limit: Annotated[
+        int, typer.Option(min=1, max=100_000, help="How many of the latest events to list.")
+    ] = 20,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what is firing, the latest events, and what is not delivered yet."""
+    from monitor.alerts.overview import overview
+
+    found = call(overview, pipeline, limit)
+    if as_json:
+        print_json(
+            {
+                "firing": [alert.as_json(found.base_url) for alert in found.firing],
+                "events": [event.as_json(found.base_url) for event in found.events],
+                "channels": found.channels,
+            }
+        )
+        return
+    _show_firing(found)
+    _show_events(found)
+    _show_channels(found)
+
+
+def _show_firing(found: "Overview") -> None:
+    if not found.firing:
+        say("Nothing is firing.\n")
+    for alert in found.firing:
+        say(f"{alert.severity.upper()} since {_time(alert.since)}: {alert.message.title}")
+        links = [f"{label}: {url}" for label, url in alert.message.absolute_links(found.base_url)]
+        for line in [*alert.message.lines, *links]:
+            say(f"  {line}")
+        say()
+
+
+def _show_events(found: "Overview") -> None:
+    if found.events:
+        rows = [
+            (_time(e.at), e.severity if e.kind == "firing" else e.kind, e.message.title)
+            for e in found.events
+        ]
+        print_table(["When", "Event", "Title"], rows)
+        say()
+
+
+def _show_channels(found: "Overview") -> None:
+    if not found.channels:
+        say("No daemon has a channel to send to. Set slack.webhook_url and start `ragmon run`.")
+    for backlog in found.channels:
+        if backlog.oldest:
+            waiting = f"{backlog.waiting} waiting, the oldest since {_time(backlog.oldest)}"
+            say(f"{backlog.channel}: {waiting}. {backlog.last_error or ''}".rstrip())
+        else:
+            say(f"{backlog.channel}: everything is delivered.")
+
+
+def _time(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,46 @@
+"""The Kafka source: whether it can read, how far behind it is, and what it missed."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from monitor.exporter.metric import Collector, Metric, Sample
+from monitor.ingest.kafka.status import status
+from monitor.store.kafka import GapTotals, gap_totals
+from monitor.workspace import Workspace
+
+UP = Metric(
+    "ragmon_kafka_up", "gauge", "1 while every partition can be read. Absent without Kafka."
+)
+LAG = Metric(
+    "ragmon_kafka_lag_records",
+    "gauge",
+    "Committed offsets that are not stored yet. Absent when the broker cannot be asked.",
+    ("topic",),
+)
+GAPS = Metric(
+    "ragmon_kafka_gaps_total",
+    "counter",
+    "Times that a partition could not be read on from the stored offset.",
+    ("topic",),
+)
+LOST = Metric(
+    "ragmon_kafka_lost_records_total",
+    "counter",
+    "Records that Kafka deleted before they were read.",
+    ("topic",),
+)
+
+
+def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
+    if not ws.settings.kafka.bootstrap_servers:
+        return
+    latest, totals = status(ws), gap_totals(ws.db)
+    yield UP(latest is not None and latest.problem is None)
+    for topic in ws.settings.kafka.topics:
+        missed = totals.get(topic, GapTotals())
+        yield LAG(latest.lag.get(topic) if latest else None, topic=topic)
+        yield GAPS(missed.gaps, topic=topic)
+        yield LOST(missed.lost, topic=topic)
+
+
+COLLECTOR = Collector([UP, LAG, GAPS, LOST], _collect, every_seconds=0.8)

@@ -1,0 +1,26 @@
+"""Try Kafka with the settings, for `ragmon check`."""
+
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
+
+from monitor.config.settings import Settings
+from monitor.ingest.kafka import topics
+from monitor.ingest.kafka.clients import KafkaUnavailable, explain, open_client
+
+
+def check(settings: Settings) -> str:
+    """Says what the topics hold. Raises RagmonError with the cause and the fix otherwise."""
+    kafka = settings.kafka
+    try:
+        with open_client(KafkaAdminClient, kafka) as admin:
+            layout = topics.describe(admin, kafka.topics)
+            if layout.problems:
+                raise KafkaUnavailable(". ".join(layout.problems))
+            first, end = topics.first_offsets(admin, layout), topics.end_offsets(admin, layout)
+    except KafkaError as error:
+        raise KafkaUnavailable(explain(error, kafka)) from None
+    summaries = []
+    for topic in kafka.topics:
+        sizes = [end[p] - first[p] for p in layout.readable if p.topic == topic]
+        summaries.append(f"{topic} (partitions: {len(sizes)}, records: about {sum(sizes):,})")
+    return "found " + " and ".join(summaries)

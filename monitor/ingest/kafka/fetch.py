@@ -1,0 +1,51 @@
+"""Gather records from a consumer into batches that are large, bounded and soon ready."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+from kafka import TopicPartition
+
+Fetched = dict[TopicPartition, list[Any]]
+
+_MOST_RECORDS = 20_000
+_MOST_BYTES = 24 * 2**20
+# A lone record waits this long at the broker, and as long again here, for others to join it.
+_LINGER_MS = 200
+# Each poll is a step whose size in bytes is known only afterwards.
+_BYTES_A_POLL = 4 * 2**20
+_RECORDS_IN_FIRST_POLL = 16
+_MOST_RECORDS_A_POLL = 2000
+
+CONSUMER_OPTIONS = {
+    "enable_auto_commit": False,
+    # A position that the broker no longer has must raise, so that the gap is reported.
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "fetch_min_bytes": 2**20,
+    "fetch_max_wait_ms": _LINGER_MS,
+    "fetch_max_bytes": 16 * 2**20,
+    "max_partition_fetch_bytes": 8 * 2**20,
+    "metrics_enabled": False,
+}
+
+
+def fetch(consumer: Any) -> Fetched:
+    """The next batch, which is empty if nothing comes for a moment."""
+    fetched: Fetched = defaultdict(list)
+    count = size = 0
+    step = _RECORDS_IN_FIRST_POLL
+    deadline = time.monotonic() + _LINGER_MS / 1000
+    while count < _MOST_RECORDS and size < _MOST_BYTES:
+        # Past the deadline, a poll still returns what has already arrived.
+        polled = consumer.poll(max(0, (deadline - time.monotonic()) * 1000), step)
+        if not polled:
+            break
+        polled_count = polled_size = 0
+        for partition, records in polled.items():
+            fetched[partition] += records
+            polled_count += len(records)
+            polled_size += sum(record.serialized_value_size + 1 for record in records)
+        count, size = count + polled_count, size + polled_size
+        step = min(1 + _BYTES_A_POLL * polled_count // (polled_size + 1), _MOST_RECORDS_A_POLL)
+    return fetched

@@ -1,0 +1,56 @@
+"""Turn fetched Kafka records into something that the store can append."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from monitor.ingest.batching import build_batch
+from monitor.ingest.kafka.fetch import Fetched
+from monitor.ingest.parsing import RecordParser
+from monitor.ingest.payloads import Payloads
+from monitor.store.append import append
+from monitor.workspace import Workspace
+
+Write = Callable[[], object]
+
+
+def parse(
+    ws: Workspace, parser: RecordParser, fetched: Fetched, topic_ids: dict[str, str | None]
+) -> list[Write]:
+    """Does the slow part now. The writes are for the transaction that also moves the offsets."""
+    now, writes = datetime.now(UTC), []
+    for topic, topic_id in topic_ids.items():
+        records = list(chain.from_iterable(fetched[p] for p in fetched if p.topic == topic))
+        if records:
+            batch = build_batch(_payloads(records, topic_id or topic), parser, now)
+            writes.append(partial(append, ws.db, batch))
+    return writes
+
+
+def _payloads(records: list[Any], topic_id: str) -> Payloads:
+    def origin(index: int) -> str:
+        record = records[index]
+        return f"{record.topic} partition {record.partition} offset {record.offset}"
+
+    def place(index: int) -> int:
+        # The time is part of it because a log that lost its end gives its offsets out again.
+        record = records[index]
+        where = f"{topic_id} {record.partition} {record.offset} {record.timestamp}"
+        return xxh3_64_intdigest(where.encode())
+
+    return Payloads(
+        "kafka",
+        [record.value or b"" for record in records],
+        origin,
+        place,
+        times_ms=[record.timestamp if record.timestamp > 0 else None for record in records],
+        refused={
+            index: "a tombstone: the Kafka record has no value"
+            for index, record in enumerate(records)
+            if record.value is None
+        },
+    )

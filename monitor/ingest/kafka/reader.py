@@ -1,0 +1,168 @@
+"""Read the topics for as long as their layout stays the same."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka.errors import LogTruncationError, OffsetOutOfRangeError
+
+from monitor.ingest.kafka import resume, topics
+from monitor.ingest.kafka.clients import open_client
+from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, Fetched, fetch
+from monitor.ingest.kafka.group import GroupOffsets
+from monitor.ingest.kafka.parse import Write, parse
+from monitor.ingest.kafka.status import KafkaStatus
+from monitor.ingest.parsing import RecordParser
+from monitor.store import kafka
+from monitor.store.kafka import Gap, Position
+from monitor.workspace import Workspace
+
+_SURVEY_SECONDS = 2
+
+
+@contextmanager
+def open_reader(ws: Workspace) -> Iterator["Reader"]:
+    settings = ws.settings.kafka
+    with ExitStack() as stack:
+        admin = stack.enter_context(open_client(KafkaAdminClient, settings))
+        consumer = stack.enter_context(open_client(KafkaConsumer, settings, **CONSUMER_OPTIONS))
+        member = stack.enter_context(
+            open_client(
+                KafkaConsumer, settings, group_id=settings.group_id, enable_auto_commit=False
+            )
+        )
+        # Left first, so that the last write has ended before anyone reads the positions again.
+        writer = stack.enter_context(ThreadPoolExecutor(1, "kafka-write"))
+        yield Reader(ws, admin, consumer, GroupOffsets(member), writer)
+
+
+class Reader:
+    """Fetches and parses one batch while the one before it is written.
+
+    It never retries. After any failure, a new reader starts from the stored positions.
+    """
+
+    def __init__(
+        self,
+        ws: Workspace,
+        admin: Any,
+        consumer: Any,
+        group: GroupOffsets,
+        writer: ThreadPoolExecutor,
+    ) -> None:
+        self._ws, self._admin, self._consumer = ws, admin, consumer
+        self._group, self._writer = group, writer
+        self._writing: Future[None] | None = None
+        self._layout = topics.describe(admin, ws.settings.kafka.topics)
+        self._parser = RecordParser(ws.settings)
+        self._stored: dict[TopicPartition, Position] = {}
+        self._stored_through: datetime | None = None
+        self._goal: tuple[datetime, dict[TopicPartition, int]] | None = None
+
+    def run(self, stopping: Callable[[], bool], report: Callable[[KafkaStatus], None]) -> None:
+        """Returns when stopped, or when a new reader has to work out where to go on."""
+        if not self._seek():
+            return
+        next_survey = 0.0
+        while not stopping():
+            try:
+                fetched = fetch(self._consumer)
+                survey_due = time.monotonic() >= next_survey
+                # Asked after the fetch: records count only if the topic is still the same one.
+                if (fetched or survey_due) and self._layout_changed():
+                    break
+                if fetched:
+                    self._write_behind(fetched)
+                if survey_due:
+                    report(self._survey())
+                    next_survey = time.monotonic() + _SURVEY_SECONDS
+            except OffsetOutOfRangeError:
+                break
+            except LogTruncationError as error:
+                self._rewind(error.divergent_offsets)
+                break
+        self._finish_writing()
+        self._group.publish_last(self._stored.values())
+
+    def _seek(self) -> bool:
+        first = topics.first_offsets(self._admin, self._layout)
+        end = topics.end_offsets(self._admin, self._layout)
+        if self._layout_changed():
+            return False
+        held = [(self._position(partition, first[partition]), end[partition]) for partition in end]
+        self._consumer.assign(list(end))
+        for start in resume.resume(self._ws, held, datetime.now(UTC)):
+            partition = TopicPartition(start.topic, start.partition)
+            self._stored[partition] = start
+            self._consumer.seek(partition, start.next_offset)
+        return True
+
+    def _layout_changed(self) -> bool:
+        return topics.describe(self._admin, self._ws.settings.kafka.topics) != self._layout
+
+    def _position(self, partition: TopicPartition, offset: int) -> Position:
+        topic_id = self._layout.topic_ids[partition.topic]
+        return Position(partition.topic, partition.partition, topic_id, offset)
+
+    def _write_behind(self, fetched: Fetched) -> None:
+        writes = parse(self._ws, self._parser, fetched, self._layout.topic_ids)
+        moved = {p: self._position(p, records[-1].offset + 1) for p, records in fetched.items()}
+        self._finish_writing()
+        self._writing = self._writer.submit(self._write, moved, writes)
+
+    def _write(self, moved: dict[TopicPartition, Position], writes: list[Write]) -> None:
+        with self._ws.db.transaction():
+            for write in writes:
+                write()
+            kafka.save_positions(self._ws.db, list(moved.values()))
+        self._stored |= moved
+
+    def _finish_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _survey(self) -> KafkaStatus:
+        asked_at, end = datetime.now(UTC), topics.end_offsets(self._admin, self._layout)
+        self._finish_writing()
+        # Markers and aborted records move the consumer on without giving it anything to store.
+        passed = {
+            partition: self._position(partition, offset)
+            for partition, stored in self._stored.items()
+            if (offset := self._consumer.position(partition, timeout_ms=0) or 0)
+            > stored.next_offset
+        }
+        if passed:
+            self._write(passed, [])
+        self._group.publish(self._stored.values())
+        lag = dict.fromkeys(self._layout.whole_topics, 0)
+        for partition, stored in self._stored.items():
+            if partition.topic in lag:
+                lag[partition.topic] += max(0, end[partition] - stored.next_offset)
+        self._track_progress(asked_at, end)
+        return KafkaStatus(". ".join(self._layout.problems) or None, lag, self._stored_through)
+
+    def _track_progress(self, asked_at: datetime, end: dict[TopicPartition, int]) -> None:
+        """Lag is never 0 under steady traffic, so progress is measured against an earlier end."""
+        for at, goal in filter(None, [self._goal, (asked_at, end)]):
+            self._goal = (at, goal)
+            if any(self._stored[p].next_offset < offset for p, offset in goal.items()):
+                return
+            self._stored_through = at
+
+    def _rewind(self, divergent: dict[TopicPartition, Any]) -> None:
+        """A new leader lacks records that were read, and gives their offsets to other records."""
+        self._finish_writing()
+        if self._layout_changed():
+            return
+        now, first = datetime.now(UTC), topics.first_offsets(self._admin, self._layout)
+        starts, gaps = [], []
+        for partition, fork in divergent.items():
+            expected = self._stored[partition].next_offset
+            offset = min(expected, fork.offset if fork else first[partition])
+            starts.append(self._position(partition, offset))
+            gaps.append(Gap(now, *partition, "rewound", expected, offset, None))
+        resume.move(self._ws, starts, gaps, now)

@@ -1,0 +1,78 @@
+"""Decide where to read each partition from, and report what can no longer be read."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from monitor.alerts.message import Message
+from monitor.alerts.transitions import announce
+from monitor.store import kafka
+from monitor.store.kafka import Gap, Position
+from monitor.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def resume(ws: Workspace, held: Sequence[tuple[Position, int]], now: datetime) -> list[Position]:
+    """`held` has the first position and the end offset of each partition on the broker."""
+    stored = {(p.topic, p.partition): p for p in kafka.positions(ws.db)}
+    starts, gaps = [], []
+    for first, end in held:
+        position = stored.get((first.topic, first.partition))
+        gap = find_gap(position, first, end, now) if position else None
+        if gap:
+            gaps.append(gap)
+        offset = position.next_offset if position and not gap else first.next_offset
+        starts.append(Position(first.topic, first.partition, first.topic_id, offset))
+    move(ws, starts, gaps, now)
+    return starts
+
+
+def find_gap(stored: Position, first: Position, end: int, now: datetime) -> Gap | None:
+    expected, resumed = stored.next_offset, first.next_offset
+    if stored.topic_id and first.topic_id and stored.topic_id != first.topic_id:
+        return Gap(now, first.topic, first.partition, "recreated", expected, resumed, None)
+    if expected < resumed:
+        lost = resumed - expected
+        return Gap(now, first.topic, first.partition, "truncated", expected, resumed, lost)
+    if expected > end:
+        # Where the log was cut is not known. Records that are read again are stored once.
+        return Gap(now, first.topic, first.partition, "rewound", expected, resumed, None)
+    return None
+
+
+def move(ws: Workspace, starts: Sequence[Position], gaps: Sequence[Gap], now: datetime) -> None:
+    """Store the new positions together with the gaps that explain them."""
+    alike = defaultdict(list)
+    for gap in gaps:
+        alike[gap.topic, gap.reason].append(gap)
+    with ws.db.transaction():
+        kafka.save_positions(ws.db, starts)
+        for (topic, reason), found in alike.items():
+            kafka.add_gaps(ws.db, found)
+            message = _message(found)
+            log.warning("Gap: %s", message.title)
+            # A reader that retention keeps overtaking would otherwise say so every few seconds.
+            announce(ws, f"kafka/{topic}/{reason}/{now:%FT%H}", message, pipeline=None, now=now)
+
+
+def _message(gaps: Sequence[Gap]) -> Message:
+    topic = gaps[0].topic
+    match gaps[0].reason:
+        case "truncated":
+            lost = sum(gap.lost or 0 for gap in gaps)
+            title = f"Kafka deleted {lost:,} records of {topic} before they were read"
+            advice = "Keep the topic's retention longer than the daemon can be down or behind."
+        case "recreated":
+            title = f"The Kafka topic {topic} was recreated"
+            advice = "The new topic is read from its start. Unread records of the old one are lost."
+        case "rewound":
+            title = f"Kafka has lost the end of {topic}"
+            advice = "Stored records are kept. Look for a restored broker or an unclean election."
+    places = [
+        f"Partition {gap.partition}: expected offset {gap.expected_offset:,}, "
+        f"went on from {gap.resumed_offset:,}."
+        for gap in gaps
+    ]
+    return Message(title, [advice, *places])
