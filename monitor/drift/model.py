@@ -1,7 +1,8 @@
 """What the detector tells its users: incidents, and the findings that make them up."""
 
+import json
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -46,6 +47,8 @@ class Finding(BaseModel):
     family: Family
     severity: Severity
     watched: str | None = None
+    # The share of all requests that it touches, beyond the usual.
+    strength: float = 0
     began_at: datetime
     detected_at: datetime
     ended_at: datetime | None = None
@@ -75,6 +78,10 @@ class Incident(BaseModel):
     silenced_until: datetime | None = None
     accepted_at: datetime | None = None
     accepted_by: str | None = None
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> "Incident":
+        return cls.model_validate(row | json.loads(row["details"]))
 
     def status(self, now: datetime) -> Status:
         if self.accepted_at:

@@ -1,0 +1,185 @@
+"""`ragmon drift`, and what can be done about an incident."""
+
+import getpass
+import re
+import textwrap
+from collections.abc import Callable
+from contextlib import closing
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from monitor.cli.common import (
+    JsonOption,
+    call,
+    now,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+    settings,
+)
+from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.drift.model import Incident
+
+app = typer.Typer()
+commands = typer.Typer(invoke_without_command=True)
+app.add_typer(commands, name="drift")
+
+IdArgument = Annotated[int, typer.Argument(metavar="ID", help="As `ragmon drift` lists it.")]
+ByOption = Annotated[
+    str | None, typer.Option("--by", help="Who did it. Your login name by default.")
+]
+_MINUTES = {"m": 1, "h": 60, "d": 24 * 60, "w": 7 * 24 * 60}
+
+
+@commands.callback()
+def drift(
+    context: typer.Context,
+    pipeline: Annotated[str | None, typer.Option(help="Only this pipeline's incidents.")] = None,
+    open_only: Annotated[bool, typer.Option("--open", help="Only those not yet ended.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """List the incidents found in all stored traffic, without labels. Sends nothing."""
+    if context.invoked_subcommand:
+        return
+    from monitor.control import Session
+    from monitor.drift import operations
+    from monitor.pipelines import choose_pipeline
+
+    with closing(Session(settings())) as session, progress_bar() as bar:
+        bar.add_task("Analysing new requests", total=None)
+        if pipeline:
+            session.call(choose_pipeline, pipeline)
+        session.call(operations.catch_up, now())
+        incidents = session.call(operations.list_incidents, pipeline, open_only=open_only)
+        learning = session.call(operations.still_learning, pipeline)
+    if as_json:
+        print_json([_as_json(incident, exclude={"findings"}) for incident in incidents])
+    else:
+        _list(incidents, learning)
+
+
+@commands.command()
+def show(incident_id: IdArgument, as_json: JsonOption = False) -> None:
+    """Show an incident with its evidence."""
+    from monitor.drift.operations import get_incident
+
+    incident = call(get_incident, incident_id)
+    if as_json:
+        print_json(_as_json(incident))
+        return
+    _describe(incident)
+    say()
+    when = _clock()
+    rows = [
+        (when(f.detected_at), when(f.ended_at), f.signal, f.evidence.sentence)
+        for f in incident.findings
+    ]
+    print_table(["Detected", "Ended", "Signal", "Evidence"], rows)
+
+
+@commands.command()
+def acknowledge(incident_id: IdArgument, by: ByOption = None, as_json: JsonOption = False) -> None:
+    """Record that someone is on an incident. It stays open until it recovers."""
+    from monitor.drift import operations
+
+    incident = call(operations.acknowledge, incident_id, by=by or getpass.getuser(), now=now())
+    _confirm(incident, f"acknowledged by {incident.acknowledged_by}", as_json)
+
+
+@commands.command()
+def silence(
+    incident_id: IdArgument,
+    duration: Annotated[
+        str, typer.Option("--for", help="Such as 30m, 12h, 3d or 1w. 0h lifts a silence.")
+    ] = "1d",
+    by: ByOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Send no alert for this fault for a while, even if it ends and comes back."""
+    from monitor.drift import operations
+
+    parts = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) *([mhdw])", duration.strip().lower())
+    if not parts:
+        raise InputError(f"--for takes a duration such as 30m, 12h, 3d or 1w, not {duration!r}.")
+    at = now()
+    until = at + timedelta(minutes=float(parts[1]) * _MINUTES[parts[2]])
+    incident = call(
+        operations.silence, incident_id, by=by or getpass.getuser(), until=until, now=at
+    )
+    _confirm(
+        incident, f"silenced until {_clock()(until)}" if until > at else "not silenced", as_json
+    )
+
+
+@commands.command()
+def accept(incident_id: IdArgument, by: ByOption = None, as_json: JsonOption = False) -> None:
+    """End an incident by taking things as they now are for the new normal."""
+    from monitor.drift import operations
+
+    incident = call(operations.accept, incident_id, by=by or getpass.getuser(), now=now())
+    _confirm(incident, "accepted. The next requests make the new baseline", as_json)
+
+
+def _list(incidents: list["Incident"], learning: dict[str, int]) -> None:
+    if incidents:
+        at, when = now(), _clock()
+        rows = [
+            (
+                i.id,
+                i.severity,
+                i.status(at),
+                i.pipeline,
+                when(i.detected_at),
+                when(i.ended_at),
+                i.title,
+            )
+            for i in incidents
+        ]
+        print_table(["ID", "Severity", "Status", "Pipeline", "Detected", "Ended", "What"], rows)
+        for incident in incidents:
+            if incident.severity == "alert" and not incident.ended_at:
+                say()
+                _describe(incident)
+        say("\nFor an incident's evidence: ragmon drift show ID")
+    else:
+        say("No incidents.")
+    for pipeline, requests in learning.items():
+        say(f"Pipeline {pipeline} has only {requests:,} requests, too few to judge it by.")
+
+
+def _describe(incident: "Incident") -> None:
+    where = f" in pipeline {incident.pipeline}" if incident.pipeline else ""
+    status: str = incident.status(now())
+    by = {"accepted": incident.accepted_by, "acknowledged": incident.acknowledged_by}.get(status)
+    say(f"Incident {incident.id}{where}: {incident.severity}, {status}{f' by {by}' if by else ''}")
+    paragraphs = [incident.summary, f"Inspect first: {incident.inspect}"]
+    if incident.examples:
+        ids = ", ".join(example.request_id for example in incident.examples)
+        paragraphs.append(f"Example requests: {ids}")
+    for paragraph in paragraphs:
+        lines = textwrap.wrap(paragraph, 96, break_on_hyphens=False, break_long_words=False)
+        say("\n".join(f"  {line}" for line in lines))
+
+
+def _confirm(incident: "Incident", outcome: str, as_json: bool) -> None:
+    if as_json:
+        print_json(_as_json(incident))
+    else:
+        say(f"Incident {incident.id} is {outcome}.")
+
+
+def _as_json(incident: "Incident", exclude: set[str] | None = None) -> dict[str, Any]:
+    return incident.model_dump(exclude=exclude) | {"status": incident.status(now())}
+
+
+def _clock() -> Callable[[datetime | None], str | None]:
+    """Shows times in the configured zone."""
+    from monitor.drift.explain import moment
+
+    zone = settings().schedule.timezone
+    return lambda at: moment(at, zone) if at else None

@@ -1,0 +1,146 @@
+"""Brings the findings up to date with the store, doing only the work that new records call for."""
+
+import threading
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from monitor.drift import checkpoint, ledger, reading, rejects, volume
+from monitor.drift.detector import Detector
+from monitor.drift.fold import START, Fold, checkpoint_format
+from monitor.drift.reading import Counts
+from monitor.drift.sample import DAY, to_datetime, to_time
+from monitor.store import drift_requests, drift_state, rollups
+from monitor.store.drift_requests import QUARTER
+from monitor.store.drift_state import Position, Progress
+from monitor.workspace import Workspace
+
+# Held while findings are derived, since the daemon's job and a command may both ask at once.
+LOCK = threading.RLock()
+
+_PIPELINES_AT_ONCE = 50
+_PROMPT = timedelta(minutes=15)
+# The daemon goes back over more requests than this no more than once an hour.
+_CHEAP_REWIND, _REWIND_EVERY = 200_000, timedelta(hours=1)
+_VOLUME = "volume"
+
+
+def analyse(ws: Workspace, now: datetime, *, thrifty: bool = False) -> None:
+    with LOCK:
+        _note_arrivals(ws, now)
+        stale = [one for one in drift_state.progress(ws.db).values() if one.stale_from]
+        for start in range(0, len(stale), _PIPELINES_AT_ONCE):
+            _refresh(ws, stale[start : start + _PIPELINES_AT_ONCE], now, thrifty)
+        rejects.review(ws, now)
+
+
+def note_silence(ws: Workspace, now: datetime) -> None:
+    """Counts the time up to `now` against the live pipelines that have sent nothing lately."""
+    settled = to_time(now - timedelta(minutes=2)) // QUARTER * QUARTER
+    with LOCK:
+        quiet = [
+            one
+            for one in drift_state.progress(ws.db).values()
+            if one.live and max(_time(one.analysed_through), _time(one.silent_through)) < settled
+        ]
+        for one in quiet:
+            last = _time(one.analysed_through)
+            one.silent_through, one.live = to_datetime(settled), settled - last < volume.HISTORY
+            traffic = reading.counts(ws.db, [one.pipeline], last - 2 * volume.HISTORY, to_time(now))
+            with ws.db.transaction():
+                _record_stops(ws, one, traffic[one.pipeline], last - volume.HISTORY)
+                drift_state.save_progress(ws.db, [one])
+
+
+def _note_arrivals(ws: Workspace, now: datetime) -> None:
+    """Marks each pipeline as stale from its earliest request that is new or newly rated."""
+    marks = drift_state.marks(ws.db)
+    last, last_feedback = rollups.progress(ws.db)[1], drift_requests.last_feedback(ws.db)
+    if (last, last_feedback) == (marks["requests"], marks["feedback"]):
+        return
+    progress = drift_state.progress(ws.db)
+    changes = []
+    for row in drift_requests.arrivals(ws.db, marks["requests"], last, now + timedelta(days=1)):
+        one = progress.setdefault(row["pipeline"], Progress(row["pipeline"]))
+        if row["newest"] and _time(row["newest"]) >= _time(one.analysed_through):
+            one.live = row["received_at"] - row["newest"] < _PROMPT
+        changes.append((one, row["earliest"]))
+    if last_feedback > marks["feedback"]:
+        rated = drift_requests.rated_late(ws.db, marks["feedback"])
+        changes += [(progress[name], time) for name, time in rated.items() if name in progress]
+    for one, time in changes:
+        one.stale_from = min(time, one.stale_from or time)
+        one.unread = True
+    with ws.db.transaction():
+        drift_state.save_progress(ws.db, list(progress.values()))
+        drift_state.set_marks(ws.db, last, last_feedback)
+
+
+def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, thrifty: bool) -> None:
+    form = checkpoint_format(ws)
+    starts, folds = {}, {}
+    for one in stale:
+        saved = drift_state.checkpoints(ws.db, one.pipeline, form)
+        start = _choose_start(ws, one, saved, now, thrifty)
+        if one.stale_from and not one.unread:
+            continue
+        state = drift_state.load_checkpoint(ws.db, one.pipeline, start) if start in saved else None
+        detector = checkpoint.decode(state) if state else Detector()
+        starts[one.pipeline], folds[one.pipeline] = start, Fold(ws, one.pipeline, start, detector)
+    if not folds:
+        return
+    since = min(start.time for start in starts.values()) - volume.HISTORY - DAY
+    traffic = reading.counts(ws.db, list(folds), since, to_time(now))
+    for pipeline, requests in reading.read(ws.db, traffic, starts):
+        folds[pipeline].feed(requests)
+    for fold in folds.values():
+        fold.finish()
+    named = set().union(*(fold.named() for fold in folds.values()))
+    request_ids, names = drift_requests.names(ws.db, named) if named else ({}, {})
+    for one in stale:
+        if one.pipeline in folds:
+            counts = traffic[one.pipeline]
+            one.analysed_through, one.unread = to_datetime(counts.last_at[-1]), False
+            with ws.db.transaction():
+                folds.pop(one.pipeline).save(form, request_ids, names)
+                _record_stops(ws, one, counts, starts[one.pipeline].time)
+                drift_state.save_progress(ws.db, [one])
+
+
+def _choose_start(
+    ws: Workspace, progress: Progress, saved: list[Position], now: datetime, thrifty: bool
+) -> Position:
+    """The newest checkpoint before all that changed. If that is put off, `stale_from` stays."""
+    stale_from, progress.stale_from = progress.stale_from, None
+    if saved and saved[0].time < _time(stale_from):
+        return saved[0]
+    if progress.analysed_through is None:
+        return START
+    wanted = next((at for at in saved if at.time < _time(stale_from)), START)
+    for start in [wanted, *(at for at in saved[::-1] if at > wanted)]:
+        whole = to_datetime((start.time // QUARTER + 1) * QUARTER)
+        count = rollups.request_count(ws.db, progress.pipeline, whole, to_datetime(2**57))
+        recently = progress.rewound_at and now < progress.rewound_at + _REWIND_EVERY
+        if saved and thrifty and recently and count > _CHEAP_REWIND and start not in saved[:2]:
+            progress.stale_from = stale_from
+        # Where retention has removed requests, what was found in them could not be found again.
+        elif drift_requests.stored_since(ws.db, progress.pipeline, whole) >= count:
+            if count > _CHEAP_REWIND and start not in saved[:2]:
+                progress.rewound_at = now
+            return start
+    return saved[0] if saved else Position(_time(progress.analysed_through), 2**62)
+
+
+def _record_stops(ws: Workspace, progress: Progress, traffic: Counts, since: int) -> None:
+    """Replaces the stops detected after `since`, and ends earlier ones that are over."""
+    zone, cutoff = ws.settings.schedule.timezone, to_datetime(since)
+    derived = volume.stops(traffic, _time(progress.silent_through), zone)
+    found = {key: stop for key, stop in derived.items() if stop.detected_at > cutoff}
+    for key, stop in ledger.findings(ws, progress.pipeline, _VOLUME).items():
+        if stop.detected_at <= cutoff:
+            resumed = derived[key].ended_at if key in derived else cutoff
+            found[key] = stop.model_copy(update={"ended_at": stop.ended_at or resumed})
+    ledger.record(ws, progress.pipeline, _VOLUME, found)
+
+
+def _time(moment: datetime | None) -> int:
+    return to_time(moment) if moment else 0

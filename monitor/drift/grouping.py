@@ -1,0 +1,103 @@
+"""One fault makes one incident: decides which findings belong together, and which one leads."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from monitor.drift.model import Finding
+
+# Signals of different families share a cause when they began this close together.
+_SAME_ONSET = timedelta(minutes=15)
+# The most telling signal leads, among those that moved at least this far beside the strongest.
+_STRONG = 0.6
+_PRIORITY = [
+    "empty_results",
+    "crowding",
+    "near_duplicates",
+    "low_scores",
+    "short_results",
+    "silent_passages",
+    "top_score",
+    "ranking",
+    "reranking",
+    "repeated_queries",
+    "score_spread",
+    "latency",
+    "thumbs_down",
+]
+
+
+class Group:
+    """An alert's notices are shown with it, and do not move its times."""
+
+    def __init__(self, first: Finding) -> None:
+        self.first = first
+        self.core = [first]
+        self.extra: list[Finding] = []
+
+    @property
+    def ended_at(self) -> datetime | None:
+        ends = [finding.ended_at for finding in self.core if finding.ended_at]
+        return max(ends) if len(ends) == len(self.core) else None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The leading one first."""
+        bar = _STRONG * max(finding.strength for finding in self.core)
+        ranked = sorted(
+            self.core,
+            key=lambda f: (f.strength < bar, _priority(f), f.watched is not None, -f.strength),
+        )
+        return ranked + self.extra
+
+    def is_open_at(self, moment: datetime) -> bool:
+        return self.ended_at is None or moment <= self.ended_at
+
+    def shares_cause_with(self, finding: Finding) -> bool:
+        if not self.is_open_at(finding.detected_at):
+            return False
+        if finding.began_at <= self.first.detected_at + _SAME_ONSET:
+            return True
+        related = any(member.family == finding.family for member in self.core)
+        return related and not _siblings(self.findings[0].evidence.segment, finding.watched)
+
+
+def group(findings: Sequence[Finding]) -> list[Group]:
+    """`findings` are in the order of their detection."""
+    groups = _gather(finding for finding in findings if finding.severity == "alert")
+    groups += [Group(finding) for finding in findings if finding.family == "model"]
+    alone = []
+    for notice in findings:
+        if notice.severity == "notice" and notice.family != "model":
+            causes = (
+                one
+                for one in groups
+                if one.first.family in ("retrieval", "model")
+                and one.first.began_at <= notice.detected_at
+                and one.is_open_at(notice.began_at)
+            )
+            if cause := next(causes, None):
+                cause.extra.append(notice)
+            else:
+                alone.append(notice)
+    return sorted(groups + _gather(alone), key=lambda one: one.first.detected_at)
+
+
+def _gather(findings: Iterable[Finding]) -> list[Group]:
+    groups: list[Group] = []
+    for finding in findings:
+        if cause := next((one for one in groups if one.shares_cause_with(finding)), None):
+            cause.core.append(finding)
+        else:
+            groups.append(Group(finding))
+    return groups
+
+
+def _siblings(one: str | None, other: str | None) -> bool:
+    """Two values of one tag, such as two tenants."""
+    if not one or not other or one == other:
+        return False
+    return one.partition("=")[0] == other.partition("=")[0]
+
+
+def _priority(finding: Finding) -> int:
+    return _PRIORITY.index(finding.signal) if finding.signal in _PRIORITY else len(_PRIORITY)

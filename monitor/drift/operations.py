@@ -1,0 +1,94 @@
+"""What the commands, the pages and the daemon can ask of drift detection."""
+
+from datetime import datetime
+
+from monitor.drift import analysis, ledger, notify
+from monitor.drift.detector import WARM_UP
+from monitor.drift.model import Incident
+from monitor.errors import InputError
+from monitor.store import drift_state, rollups
+from monitor.store import incidents as store
+from monitor.workspace import Workspace
+
+
+def catch_up(ws: Workspace, now: datetime) -> None:
+    """Analyses what is new in the store. Sends nothing."""
+    analysis.analyse(ws, now)
+
+
+def watch(ws: Workspace, now: datetime, *, listening: bool = True) -> None:
+    """One round of the daemon: analyses, notices silence if it has been `listening`, and alerts."""
+    analysis.analyse(ws, now, thrifty=True)
+    if listening:
+        analysis.note_silence(ws, now)
+    notify.send(ws, now, listening=listening)
+
+
+def list_incidents(
+    ws: Workspace,
+    pipeline: str | None = None,
+    *,
+    since: datetime | None = None,
+    open_only: bool = False,
+) -> list[Incident]:
+    """Oldest first. `since` leaves out those that had ended by then."""
+    return [Incident.from_row(row) for row in store.search(ws.db, pipeline, since, open_only)]
+
+
+def still_learning(ws: Workspace, pipeline: str | None = None) -> dict[str, int]:
+    """The pipelines with too few requests to be judged, and how many each has."""
+    return {
+        one.name: one.requests
+        for one in rollups.pipelines(ws.db)
+        if one.requests < WARM_UP and pipeline in (None, one.name)
+    }
+
+
+def get_incident(ws: Workspace, incident_id: int) -> Incident:
+    row = store.by_id(ws.db, incident_id) if 0 < incident_id < 2**63 else None
+    if row is None:
+        raise InputError(f"There is no incident {incident_id}. `ragmon drift` lists them.")
+    return Incident.from_row(row)
+
+
+def acknowledge(ws: Workspace, incident_id: int, *, by: str, now: datetime) -> Incident:
+    """Records that someone is on it. It stays open until it recovers."""
+    with ws.db.transaction():
+        if not get_incident(ws, incident_id).acknowledged_at:
+            store.mark(ws.db, incident_id, {"acknowledged_at": now, "acknowledged_by": by})
+    return get_incident(ws, incident_id)
+
+
+def silence(
+    ws: Workspace, incident_id: int, *, by: str, until: datetime, now: datetime
+) -> Incident:
+    """Sends no alert until then for this signal in this segment, even if it ends and returns."""
+    with ws.db.transaction():
+        incident = get_incident(ws, incident_id)
+        store.lift_silences(ws.db, incident.pipeline, incident.signal, incident.segment)
+        if until > now:
+            store.mark(ws.db, incident_id, {"silenced_until": until, "silenced_by": by})
+    return get_incident(ws, incident_id)
+
+
+def accept(ws: Workspace, incident_id: int, *, by: str, now: datetime) -> Incident:
+    """Ends the incident, and has the detector learn what follows as normal."""
+    with analysis.LOCK:
+        catch_up(ws, now)
+        with ws.db.transaction():
+            incident = get_incident(ws, incident_id)
+            if incident.severity == "notice":
+                raise InputError(f"Incident {incident_id} is a notice, which is learnt by itself.")
+            if incident.ended_at:
+                raise InputError(
+                    f"Incident {incident_id} has ended, so there is nothing to accept."
+                )
+            progress = drift_state.progress(ws.db).get(incident.pipeline or "")
+            since = max(finding.detected_at for finding in incident.findings)
+            since = max(since, (progress and progress.analysed_through) or now)
+            for family in {f.family for f in incident.findings if f.severity == "alert"}:
+                drift_state.add_acceptance(ws.db, incident.pipeline, family, since)
+            store.mark(ws.db, incident_id, {"accepted_at": now, "accepted_by": by})
+            ledger.regroup(ws, incident.pipeline)
+            notify.resolve(ws, incident_id, now)
+    return get_incident(ws, incident_id)

@@ -1,0 +1,135 @@
+"""Reads the traffic of several pipelines in one pass, thinned where there is a lot of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.drift import wording
+from monitor.drift.sample import DAY, DEPTH, TOP, Array, Sample, to_datetime
+from monitor.store import drift_requests
+from monitor.store.database import Database
+from monitor.store.drift_requests import QUARTER
+from monitor.store.drift_state import Position
+
+QUARTERS_A_DAY = DAY // QUARTER
+# Of n requests a day, one in sqrt(n / this) is read: all up to 16,000, and 1 in 15 of a million.
+_SAMPLING_UNIT = 4_000
+_MOST_A_QUARTER = 100_000
+_ROWS_AT_ONCE = 100_000
+_LONGEST_GAP = 2 * QUARTERS_A_DAY
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A pipeline's quarters of an hour that had traffic."""
+
+    quarter: Array
+    requests: Array
+    first_at: Array
+    last_at: Array
+
+    def up_to(self, now: int) -> "Counts":
+        """Without strays dated in the future, which would make all real traffic look late."""
+        past = max(int(np.searchsorted(self.first_at, now + DAY)), 1)
+        leaps = np.flatnonzero(np.diff(self.quarter[past - 1 :]) > _LONGEST_GAP)
+        end = past + int(leaps[0]) if len(leaps) else len(self.quarter)
+        return Counts(*(column[:end] for column in vars(self).values()))
+
+    def strides(self) -> Array:
+        """For each quarter, from the day before it, so that it is known when the quarter starts."""
+        running = np.append(0, self.requests.cumsum())
+        day_before = (
+            running[:-1] - running[self.quarter.searchsorted(self.quarter - QUARTERS_A_DAY)]
+        )
+        by_volume = np.sqrt(day_before // _SAMPLING_UNIT).astype(np.int64)
+        strides: Array = np.maximum(by_volume, 1 + self.requests // _MOST_A_QUARTER)
+        return strides
+
+
+def counts(db: Database, pipelines: Sequence[str], since: int, now: int) -> dict[str, Counts]:
+    return {
+        row.pop("pipeline"): Counts(*map(np.array, row.values())).up_to(now)
+        for row in drift_requests.quarters(db, pipelines, to_datetime(since))
+    }
+
+
+def read(
+    db: Database, traffic: dict[str, Counts], after: dict[str, Position]
+) -> Iterator[tuple[str, Sample]]:
+    """Each pipeline's requests past its position, in order, a bounded number at a time."""
+    pipelines = list(traffic)
+    plan = pa.concat_tables(
+        _plan(place, name, traffic[name], after[name]) for place, name in enumerate(pipelines)
+    ).sort_by("quarter")
+    quarters = plan["quarter"].to_numpy()
+    rows = (plan["requests"].to_numpy() / plan["stride"].to_numpy()).cumsum()
+    start = 0
+    while start < len(plan):
+        last = quarters[min(rows.searchsorted(rows[start] + _ROWS_AT_ONCE), len(plan) - 1)]
+        end = int(quarters.searchsorted(last, side="right"))
+        span = to_datetime(quarters[start] * QUARTER), to_datetime((last + 1) * QUARTER)
+        table = drift_requests.sample(db, plan[start:end], *span, DEPTH, TOP)
+        start = end
+        if not len(table):
+            continue
+        places, requests = table["place"].to_numpy(), _columns(table)
+        order = np.lexsort((requests.seq, requests.time, places))
+        for rows_of_one in np.split(order, np.flatnonzero(np.diff(places[order])) + 1):
+            name = pipelines[places[rows_of_one[0]]]
+            time, seq, done = requests.time[rows_of_one], requests.seq[rows_of_one], after[name]
+            new = (time > done.time) | ((time == done.time) & (seq > done.seq))
+            yield name, requests[rows_of_one[new]]
+
+
+def _plan(place: int, pipeline: str, traffic: Counts, after: Position) -> pa.Table:
+    wanted = traffic.quarter >= after.time // QUARTER
+    return pa.table(
+        {
+            "place": np.full(wanted.sum(), place, np.int16),
+            "pipeline": pa.repeat(pipeline, wanted.sum()),
+            "quarter": traffic.quarter[wanted],
+            "requests": traffic.requests[wanted],
+            "stride": traffic.strides()[wanted].astype(np.uint32),
+        }
+    )
+
+
+def _columns(table: pa.Table) -> Sample:
+    def column(name: str, kind: type) -> Array:
+        values: Array = table[name].to_numpy().astype(kind, copy=False)
+        return values
+
+    docs = _matrix(table["docs"], np.uint32(0), DEPTH)
+    copy_rank = column("copy_rank", np.intp)
+    texts = table["query"].cast(pa.large_string()).combine_chunks()
+    _, offsets, letters = texts.buffers()
+    stages = ("retrieval_latency_ms", "generation_latency_ms", "total_latency_ms")
+    segments = _matrix(table["segments"], np.uint32(0))
+    return Sample(
+        seq=column("seq", np.int64),
+        time=column("time", np.int64),
+        stride=column("stride", np.int32),
+        query=column("query_hash", np.uint32),
+        wording=wording.sketches(
+            np.frombuffer(letters, np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
+        ),
+        docs=docs,
+        found=column("found", np.int16),
+        scores=_matrix(table["scores"], np.float32("nan"), TOP),
+        copies=docs[np.arange(len(docs)), copy_rank - 1] * (copy_rank > 0),
+        winner=column("winner", np.uint32),
+        latency=np.stack([column(stage, np.float32) for stage in stages], axis=1),
+        feedback=column("feedback", np.int8),
+        model=column("model", np.uint32),
+        segments=segments[:, segments.any(axis=0)],
+    )
+
+
+def _matrix(lists: pa.ChunkedArray, padding: np.generic, width: int = 0) -> Array:
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    matrix = np.full((len(lengths), width or lengths.max()), padding)
+    matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = pc.list_flatten(lists).to_numpy()
+    return matrix

@@ -1,0 +1,91 @@
+"""What counts as a low score, a narrow spread or a slow request in one pipeline.
+
+Each is a quantile of the pipeline's own healthy traffic, so any kind of score will do.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monitor.drift.sample import DAY, Array, Sample
+
+# The columns of a model's scale. Scores are turned so that higher is better.
+SIGN, LOWEST, LOW, HIGH, STEP, NARROW, WIDE, TIE, HIGH_TAIL = range(9)
+_ENOUGH = 100
+_MOST_MODELS = 20
+_FORGETTING = 14 * DAY
+# Slow is this far past the 90th percentile, so that a steady service's jitter is not slow.
+_SLOW_MARGIN = 1.2
+
+
+@dataclass
+class Scales:
+    by_model: dict[int, Array] = field(default_factory=dict)
+    slow: Array = field(default_factory=lambda: np.full(3, np.nan))
+    short: float = 0.0
+    score_lessons: int = 0
+    latency_lessons: int = 0
+
+    def of(self, requests: Sample) -> Array:
+        """A row for each column above, with an entry for each request; NaN for a new model."""
+        table = np.full((HIGH_TAIL + 1, len(self.by_model) + 1), np.nan, np.float32)
+        places = np.zeros(len(requests), np.intp)
+        for place, (model, scale) in enumerate(self.by_model.items(), start=1):
+            table[:, place] = scale
+            places[requests.model == model] = place
+        return table.take(places, axis=1)
+
+    def learn_scores(self, healthy: Sample, lower_is_better: bool | None) -> None:
+        self.score_lessons += 1
+        weight = _weight(healthy, self.score_lessons)
+        self.short = float(_quantiles(healthy.found[healthy.found > 0], 0.02)[0])
+        scored = np.isfinite(healthy.top)
+        models, counts = np.unique(healthy.model[scored], return_counts=True)
+        for model in models[counts >= _ENOUGH].tolist():
+            scale = _measure(healthy[scored & (healthy.model == model)], lower_is_better)
+            old = self.by_model.pop(model, scale)
+            self.by_model[model] = _blend(old, scale, weight) if old[SIGN] == scale[SIGN] else scale
+        self.by_model = dict(list(self.by_model.items())[-_MOST_MODELS:])
+
+    def learn_latency(self, healthy: Sample) -> None:
+        slow = np.array([_quantiles(stage, 0.9)[0] for stage in healthy.latency.T]) * _SLOW_MARGIN
+        self.latency_lessons += 1
+        self.slow = _blend(self.slow, slow, _weight(healthy, self.latency_lessons))
+
+
+def _weight(healthy: Sample, lessons: int) -> float:
+    """Makes a plain mean of the lessons at first, and later one that forgets over two weeks."""
+    span = float(healthy.time[-1] - healthy.time[0])
+    return min(1.0, max(1 / lessons, span / _FORGETTING))
+
+
+def closest_three(requests: Sample) -> Array:
+    """The smallest range that three neighbouring scores at the top lie in."""
+    scores = np.ascontiguousarray(requests.scores.T)
+    closest: Array = np.fmin.reduce(np.abs(scores[:-2] - scores[2:]), axis=0)
+    return closest
+
+
+def _measure(requests: Sample, lower_is_better: bool | None) -> Array:
+    if lower_is_better is None:
+        falls = requests.top - requests.last_of_top
+        lower_is_better = bool((falls < 0).sum() > (falls > 0).sum())
+    sign = -1 if lower_is_better else 1
+    lowest, low, high = _quantiles(sign * requests.top, 0.05, 0.2, 0.8)
+    narrow, wide = _quantiles(requests.spread, 0.2, 0.8)
+    (tie,) = _quantiles(closest_three(requests), 0.05)
+    (high_tail,) = _quantiles(sign * requests.last_of_top, 0.8)
+    # The least difference between two scores that matters: about 0.15 standard deviations.
+    step = 0.09 * np.fmax(high - low, wide - narrow) + 1e-4 * abs(high)
+    return np.array([sign, lowest, low, high, step, narrow, wide, tie, high_tail])
+
+
+def _quantiles(values: Array, *shares: float) -> Array:
+    known = np.sort(values[np.isfinite(values)])
+    if len(known) < _ENOUGH:
+        return np.full(len(shares), np.nan)
+    return known[(np.array(shares) * len(known)).astype(int)].astype(float)
+
+
+def _blend(old: Array, new: Array, weight: float) -> Array:
+    return np.where(np.isnan(old), new, np.where(np.isnan(new), old, old + weight * (new - old)))

@@ -1,0 +1,1 @@
+"""What is measured on each request. One file a kind of fault."""

@@ -1,0 +1,19 @@
+"""Every per-request signal."""
+
+import numpy as np
+
+from monitor.drift.signals import changes, crowding, duplicates, outcomes, repeats, scores, silent
+
+SIGNALS = [
+    *crowding.SIGNALS,
+    *duplicates.SIGNALS,
+    *silent.SIGNALS,
+    *repeats.SIGNALS,
+    *scores.SIGNALS,
+    *outcomes.SIGNALS,
+    *changes.SIGNALS,
+]
+
+FAMILY = np.array([signal.family for signal in SIGNALS])
+DIFFERS = np.array([signal.differs_by_segment for signal in SIGNALS])
+SCORED = np.array([signal in scores.SIGNALS for signal in SIGNALS])

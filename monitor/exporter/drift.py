@@ -1,0 +1,51 @@
+"""Incidents, and how far drift detection has got."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from monitor.drift.model import Incident
+from monitor.exporter.metric import Collector, Metric, Sample
+from monitor.store import drift_state, incidents
+from monitor.workspace import Workspace
+
+OPEN = Metric(
+    "ragmon_incidents_open",
+    "gauge",
+    "Incidents that have not ended. The pipeline is empty for a surge of rejected records.",
+    ("pipeline", "severity"),
+)
+ACTIVE = Metric(
+    "ragmon_incident_active",
+    "gauge",
+    "1 while an incident is open, by its leading signal. Status is open, acknowledged or silenced.",
+    ("pipeline", "signal", "severity", "status"),
+)
+ANALYSED = Metric(
+    "ragmon_drift_analysed_timestamp_seconds",
+    "gauge",
+    "The time of the newest request that drift detection has analysed.",
+    ("pipeline",),
+)
+
+
+def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
+    still_open = [Incident.from_row(row) for row in incidents.search(ws.db, None, None, True)]
+    counts = Counter((incident.pipeline, incident.severity) for incident in still_open)
+    for pipeline, progress in drift_state.progress(ws.db).items():
+        if progress.analysed_through:
+            yield ANALYSED(progress.analysed_through.timestamp(), pipeline=pipeline)
+            counts.update({(pipeline, "alert"): 0, (pipeline, "notice"): 0})
+    for (name, severity), count in counts.items():
+        yield OPEN(count, pipeline=name, severity=severity)
+    for one in still_open:
+        yield ACTIVE(
+            1,
+            pipeline=one.pipeline,
+            signal=one.signal,
+            severity=one.severity,
+            status=one.status(now),
+        )
+
+
+COLLECTOR = Collector([OPEN, ACTIVE, ANALYSED], _collect)

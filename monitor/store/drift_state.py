@@ -1,0 +1,109 @@
+"""What drift detection keeps between runs. It stays when retention removes the requests."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+from monitor.store.database import Database, Row
+
+_DAY = 86_400 * 10**6
+_RECENT_CHECKPOINTS, _DAILY_CHECKPOINTS = 2, 3
+
+
+@dataclass
+class Progress:
+    pipeline: str
+    analysed_through: datetime | None = None
+    live: bool = False
+    silent_through: datetime | None = None
+    unread: bool = False
+    stale_from: datetime | None = None
+    rewound_at: datetime | None = None
+
+
+@dataclass(frozen=True, order=True)
+class Position:
+    """A place in a pipeline's requests, which are ordered by time and then by arrival."""
+
+    time: int
+    seq: int
+
+
+def marks(db: Database) -> Row:
+    return db.rows("FROM drift_marks")[0]
+
+
+def set_marks(db: Database, requests: int, feedback: int) -> None:
+    db.execute("UPDATE drift_marks SET requests = ?, feedback = ?", [requests, feedback])
+
+
+def set_rejects_state(db: Database, state: str) -> None:
+    db.execute("UPDATE drift_marks SET rejects = ?", [state])
+
+
+def progress(db: Database) -> dict[str, Progress]:
+    return {row["pipeline"]: Progress(**row) for row in db.rows("FROM drift_progress")}
+
+
+def save_progress(db: Database, changed: Sequence[Progress]) -> None:
+    with db.transaction():
+        names = [one.pipeline for one in changed]
+        db.execute("DELETE FROM drift_progress WHERE list_contains(?, pipeline)", [names])
+        db.insert("drift_progress", [asdict(one) for one in changed])
+
+
+def checkpoints(db: Database, pipeline: str, form: str) -> list[Position]:
+    """Those in this format, the newest first."""
+    rows = db.rows(
+        """
+        SELECT through_time, through_seq FROM drift_checkpoints
+        WHERE pipeline = ? AND format = ? ORDER BY ALL DESC
+        """,
+        [pipeline, form],
+    )
+    return [Position(row["through_time"], row["through_seq"]) for row in rows]
+
+
+def load_checkpoint(db: Database, pipeline: str, at: Position) -> bytes:
+    sql = "SELECT state FROM drift_checkpoints WHERE pipeline = ? AND through_seq = ?"
+    return bytes(db.value(sql, [pipeline, at.seq]))
+
+
+def drop_checkpoints_after(db: Database, pipeline: str, at: Position) -> None:
+    db.execute(
+        "DELETE FROM drift_checkpoints WHERE pipeline = ? AND (through_time, through_seq) > (?, ?)",
+        [pipeline, at.time, at.seq],
+    )
+
+
+def save_checkpoint(db: Database, pipeline: str, at: Position, form: str, state: bytes) -> None:
+    """Keeps the newest few and the first of each recent day, for late records to go back to."""
+    with db.transaction():
+        db.execute(
+            "INSERT INTO drift_checkpoints VALUES (?, ?, ?, ?, ?)",
+            [pipeline, at.time, at.seq, form, state],
+        )
+        stored = checkpoints(db, pipeline, form)
+        first_of_day = {position.time // _DAY: position for position in stored}
+        kept = stored[:_RECENT_CHECKPOINTS] + list(first_of_day.values())[:_DAILY_CHECKPOINTS]
+        db.execute(
+            """
+            DELETE FROM drift_checkpoints
+            WHERE pipeline = ? AND (format != ? OR NOT list_contains(?, through_seq))
+            """,
+            [pipeline, form, [position.seq for position in kept]],
+        )
+
+
+def acceptances(db: Database, pipeline: str | None) -> list[Row]:
+    return db.rows(
+        """
+        SELECT since, list(family ORDER BY family) AS families FROM drift_acceptances
+        WHERE pipeline IS NOT DISTINCT FROM ? GROUP BY since ORDER BY since
+        """,
+        [pipeline],
+    )
+
+
+def add_acceptance(db: Database, pipeline: str | None, family: str, since: datetime) -> None:
+    db.execute("INSERT INTO drift_acceptances VALUES (?, ?, ?)", [pipeline, family, since])

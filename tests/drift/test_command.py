@@ -1,0 +1,63 @@
+import pytest
+
+from benchmarks.traffic import write_json_lines
+from tests.drift.scenes import changed, traffic
+
+
+@pytest.fixture
+def loaded(ragmon, tmp_path):
+    def hostile(record, _):
+        return {"tags": {"tenant": record["tags"]["tenant"].replace("tenant-1", "[red]\x1b[2J")}}
+
+    stream = traffic(tenants=3)
+    records = changed([*stream.records(3), *stream.records(0.5, "lost20", only_tenant=1)], hostile)
+    assert ragmon("ingest", write_json_lines(tmp_path / "logs.jsonl", records)).status == 0
+
+
+def test_an_empty_store_has_no_incidents(ragmon):
+    assert ragmon("drift", "--json").json == []
+    assert "No incidents" in ragmon("drift").out
+
+
+def test_a_pipeline_with_little_traffic_is_not_passed_off_as_healthy(ragmon, tmp_path):
+    ragmon("ingest", write_json_lines(tmp_path / "logs.jsonl", traffic().records(0.1)))
+
+    assert "only 100 requests" in ragmon("drift").out
+
+
+def test_the_list_and_the_detail_explain_an_incident_as_plain_text(ragmon, loaded):
+    (incident,) = ragmon("drift", "--json").json
+    assert (incident["signal"], incident["severity"]) == ("silent_passages", "alert")
+    assert (incident["detected_at"][:10], incident["ended_at"]) == ("2026-01-08", None)
+
+    for shown in (ragmon("drift").out, ragmon("drift", "show", incident["id"]).out):
+        assert "tenant=[red]" in shown
+        assert "\x1b" not in shown
+        assert incident["passages"][0] in shown
+        assert incident["examples"][0]["request_id"] in shown
+    assert ragmon("drift", "show", incident["id"], "--json").json["findings"][0]["evidence"][
+        "series"
+    ]
+
+
+def test_each_action_changes_the_status(ragmon, loaded):
+    number = ragmon("drift", "--json").json[0]["id"]
+
+    assert ragmon("drift", "acknowledge", number, "--json").json["status"] == "acknowledged"
+    assert ragmon("drift", "silence", number, "--for", "2h", "--json").json["status"] == "silenced"
+    assert "not silenced" in ragmon("drift", "silence", number, "--for", "0h").out
+    assert ragmon("drift", "--json").json[0]["status"] == "acknowledged"
+    assert ragmon("drift", "accept", number, "--json").json["status"] == "accepted"
+    assert ragmon("drift", "--open", "--json").json == []
+
+
+def test_mistakes_are_named(ragmon, loaded):
+    for arguments, message in [
+        (["show", 99], "no incident 99"),
+        (["accept", 10**30], "no incident"),
+        (["silence", 1, "--for", "soon"], "such as 30m"),
+        (["--pipeline", "serach"], "no pipeline 'serach'"),
+    ]:
+        outcome = ragmon("drift", *arguments)
+        assert outcome.status == 2
+        assert message in outcome.err
