@@ -1,0 +1,68 @@
+"""The model that grades answers."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from monitor.config.alerts import SecretUrl, Token
+from monitor.config.section import AbsolutePath, Section
+
+
+class JudgeSettings(Section):
+    """Answer grading. It sends questions, passages and answers away, so it is off until set."""
+
+    base_url: SecretUrl = None
+    """An OpenAI-compatible endpoint, such as `http://127.0.0.1:11434/v1`. Turns grading on."""
+    model: str = ""
+    """The model that judges, as the endpoint names it."""
+    api_key: Token = None
+    """Sent as a bearer token. `OPENAI_API_KEY` is never used."""
+    passages: int = Field(default=10, ge=1, le=1000)
+    """How many passages of the final list an answer is checked against. Set it to as many as
+    your application puts in its prompt."""
+    concurrency: int = Field(default=4, ge=1, le=256)
+    """How many calls are under way at once."""
+    timeout_seconds: float = Field(default=120, gt=0, le=3600)
+    """How long to wait for each reply."""
+    retries: int = Field(default=3, ge=0, le=10)
+    """Further tries after a timeout, a 429 or a server error."""
+    max_output_tokens: int = Field(default=4000, ge=16)
+    """The longest reply. One that is cut off is a failed verdict."""
+    budget_tokens: int = Field(default=2_000_000, ge=0)
+    """The most tokens to spend: in each `eval` or `judge audit`, and in each calendar week on the
+    weekly samples of all pipelines."""
+    budget_cost: float | None = Field(default=None, ge=0)
+    """The most money to spend, over the same periods. It needs the two prices."""
+    input_price: float | None = Field(default=None, ge=0)
+    """The price of a million input tokens, in any currency. Without prices, cost is not known."""
+    output_price: float | None = Field(default=None, ge=0)
+    """The price of a million output tokens."""
+    cache_dir: AbsolutePath | None = None
+    """Where `eval` and `judge audit` keep verdicts. By default, `~/.cache/ragmon/judge`."""
+    min_scored: float = Field(default=0.9, gt=0, le=1)
+    """The share of answers that need a verdict for a gate to pass or a week to count."""
+    audit_share: float = Field(default=0.2, ge=0, le=1)
+    """The share of sampled answers that the review page asks the reviewer to grade."""
+    min_kappa: float = Field(default=0.4, gt=0, lt=1)
+    """The agreement with reviewers, as Cohen's kappa, under which the judge is not trusted."""
+
+    @property
+    def enabled(self) -> bool:
+        return self.base_url is not None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.base_url:
+            url = urlsplit(self.base_url.get_secret_value())
+            if not self.model.strip():
+                raise ValueError("base_url needs a model")
+            if url.username or url.password:
+                raise ValueError("base_url cannot hold a password: use api_key")
+            if url.path.rstrip("/").endswith("/chat/completions"):
+                raise ValueError("base_url must end before /chat/completions")
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("set input_price and output_price together")
+        if self.budget_cost is not None and self.input_price is None:
+            raise ValueError("budget_cost needs input_price and output_price")
+        return self

@@ -1,0 +1,62 @@
+"""What ids and texts say about which chunks belong together."""
+
+import re
+from itertools import pairwise
+
+NEIGHBOUR_DISTANCE = 2
+_OVERLAP_WORDS = 8
+_NUMBERED = re.compile(
+    r"(?P<document>.*[^\W_])"
+    r"(?:[\W_]{1,2}(?:chunk|part|passage|para|paragraph|segment|section|page|[cp])[\W_]?|#|::)"
+    r"(?P<number>\d{1,6})",
+    re.IGNORECASE,
+)
+_ENDS_IN_NUMBER = re.compile(r"(?P<document>.*[^\W_])[-_:/|@]{1,2}(?P<number>\d{1,4})")
+# In "doc-17" the number names the document, and "doc-18" has nothing to do with it.
+_KIND_OF_DOCUMENT = re.compile(
+    r"(?:.*[\W_])?(?:[a-z]|(?:id|kb|doc|document|chunk|passage|article|faq|item|node|page|post"
+    r"|record|row|ticket|issue|file|text|wiki)s?)",
+    re.IGNORECASE,
+)
+
+
+def place_of(doc_id: str) -> tuple[str, int | None]:
+    """The document and chunk number in an id such as `guide#3` or `guide_chunk_3`."""
+    match = _NUMBERED.fullmatch(doc_id)
+    if not match:
+        match = _ENDS_IN_NUMBER.fullmatch(doc_id)
+        if not match or _KIND_OF_DOCUMENT.fullmatch(match["document"]):
+            return doc_id, None
+    return match["document"], int(match["number"])
+
+
+def document_of(doc_id: str) -> str:
+    return place_of(doc_id)[0]
+
+
+def numbered_as_neighbours(one: str, other: str) -> bool:
+    (document, number), (other_document, other_number) = place_of(one), place_of(other)
+    if document != other_document or number is None or other_number is None:
+        return False
+    return abs(number - other_number) <= NEIGHBOUR_DISTANCE
+
+
+def words_of(text: str | None) -> list[str]:
+    return re.findall(r"\w+", (text or "").casefold())
+
+
+def holds(words: list[str], phrase: list[str]) -> bool:
+    return bool(phrase) and f" {' '.join(phrase)} " in f" {' '.join(words)} "
+
+
+def overlap_at_edge(one: list[str], other: list[str]) -> bool:
+    """Whether one text ends as the other begins, which chunks cut with an overlap do."""
+    return min(len(one), len(other)) > _OVERLAP_WORDS and any(
+        holds(second, first[-_OVERLAP_WORDS:]) and holds(first, second[:_OVERLAP_WORDS])
+        for first, second in ((one, other), (other, one))
+    )
+
+
+def nearly_the_same(one: list[str], other: list[str]) -> bool:
+    phrases, other_phrases = set(pairwise(["", *one])), set(pairwise(["", *other]))
+    return bool(one) and len(phrases & other_phrases) >= 0.7 * len(phrases | other_phrases)

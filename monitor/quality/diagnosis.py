@@ -1,0 +1,225 @@
+"""Puts a failing case under the stage that most likely caused it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from monitor.quality import chunks
+from monitor.quality.grades import Grade
+
+TOP = 5
+
+
+@dataclass(frozen=True)
+class Stage:
+    title: str
+    part: str
+    """Retrieval or generation."""
+    inspect: str
+    """The first thing to look at."""
+
+
+STAGES = {
+    "answers_unanswerable": Stage(
+        "Answers the unanswerable",
+        "generation",
+        "Check that the prompt allows a refusal, and that weak passages are held back by a "
+        "score threshold.",
+    ),
+    "wrong_source": Stage(
+        "Right answer from the wrong document or tenant",
+        "retrieval",
+        "Check the tenant and metadata filters, then look for copies and old versions in the index.",
+    ),
+    "never_retrieved": Stage(
+        "Never retrieved",
+        "retrieval",
+        "Check that the passage is in the index, then the filters and the embedding of the query.",
+    ),
+    "lost_in_ranking": Stage(
+        "Retrieved, but lost by the reranker or the cut-off",
+        "retrieval",
+        "Compare its rank before and after reranking, and check how many passages are kept.",
+    ),
+    "neighbouring_chunk": Stage(
+        "A neighbouring chunk was retrieved instead",
+        "retrieval",
+        "Look at where the document was cut: the chunk size and overlap, or adding neighbours.",
+    ),
+    "contradicts_passage": Stage(
+        "Contradicts its passage",
+        "generation",
+        "Read the claim beside the passage, then check the prompt and the model that answers.",
+    ),
+    "unsupported_detail": Stage(
+        "Adds unsupported detail",
+        "generation",
+        "Check that the prompt holds the model to the passages, and that all of them reach it.",
+    ),
+    "refuses_answerable": Stage(
+        "Refuses an answerable question",
+        "generation",
+        "Check the prompt's rule for refusing, and that the passage is not cut from the context.",
+    ),
+    "misses_the_question": Stage(
+        "Does not answer what was asked",
+        "generation",
+        "Check how the question is rewritten and placed in the prompt, then the reference answer.",
+    ),
+}
+"""The most severe first, then in the order of the pipeline."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    stage: str
+    """A key of STAGES."""
+    detail: str
+    """What points to it in this case. It can hold ids and words of the answer."""
+
+    @property
+    def title(self) -> str:
+        return STAGES[self.stage].title
+
+    @property
+    def inspect(self) -> str:
+        return STAGES[self.stage].inspect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What is known about one case. Each optional fact makes the diagnosis sharper."""
+
+    relevant: Collection[str] | None
+    """Empty for a miss whose right passage nobody named. None where nobody has labelled it."""
+    retrieved: Sequence[str | None]
+    reranked: Sequence[str | None] | None = None
+    unanswerable: bool = False
+    texts: Mapping[str, str] = field(default_factory=dict)
+    foreign: Collection[str] = ()
+    """Passages that belong to another tenant."""
+    reference: str | None = None
+    grade: Grade | None = None
+
+    @cached_property
+    def top(self) -> list[str]:
+        return [doc for doc in (self.reranked or self.retrieved)[:TOP] if doc]
+
+    @cached_property
+    def missed(self) -> list[str]:
+        return sorted(set(self.relevant or ()) - set(self.top))
+
+    @cached_property
+    def strays(self) -> list[str]:
+        return [doc for doc in self.top if doc not in (self.relevant or ())]
+
+    @property
+    def found_any(self) -> bool:
+        return len(self.strays) < len(self.top)
+
+    @cached_property
+    def words(self) -> dict[str, list[str]]:
+        return {doc: chunks.words_of(self.texts.get(doc)) for doc in (*self.missed, *self.strays)}
+
+
+def diagnose(facts: Facts) -> Diagnosis | None:
+    """None for a case that passes. Retrieval is blamed first, since the answer depends on it."""
+    if facts.unanswerable:
+        if facts.grade and facts.grade.outcome == "answered":
+            return Diagnosis("answers_unanswerable", "It answered where it should have declined.")
+        return None
+    generation = _generation(facts)
+    if facts.relevant is None or (facts.found_any and not facts.missed):
+        return generation
+    # With a right passage in hand, the missing ones do not explain a contradiction.
+    if facts.found_any and generation and generation.stage == "contradicts_passage":
+        return generation
+    return _wrong_source(facts) or _lost(facts) or _neighbour(facts) or _never_retrieved(facts)
+
+
+def _wrong_source(facts: Facts) -> Diagnosis | None:
+    if foreign := [doc for doc in facts.strays if doc in facts.foreign]:
+        return Diagnosis("wrong_source", f"{foreign[0]} belongs to another tenant.")
+    elsewhere = [
+        stray
+        for stray in facts.strays
+        if not any(_same_document(facts, stray, doc) for doc in facts.missed)
+    ]
+    for stray in elsewhere:
+        for doc in facts.missed:
+            if chunks.nearly_the_same(facts.words[stray], facts.words[doc]):
+                return Diagnosis("wrong_source", f"{stray} is nearly the same text as {doc}.")
+    # Where the right passage or its document was in reach, the answer may have come from there.
+    if facts.found_any or elsewhere != facts.strays or _lost(facts):
+        return None
+    if facts.grade and facts.grade.agreement == "agrees" and facts.grade.faithful:
+        return Diagnosis("wrong_source", "The answer is right, but rests on other passages.")
+    reference = chunks.words_of(facts.reference)
+    for stray in elsewhere:
+        # A word or two, such as "yes" or a year, turns up anywhere.
+        if len(reference) > 2 and chunks.holds(facts.words[stray], reference):
+            return Diagnosis("wrong_source", f"{stray} holds the reference answer.")
+    return None
+
+
+def _lost(facts: Facts) -> Diagnosis | None:
+    reranked = facts.reranked or ()
+    for doc in facts.missed:
+        before, after = _rank(doc, facts.retrieved), _rank(doc, reranked)
+        if before and reranked:
+            fate = f"put it at {after}" if after else "dropped it"
+            detail = f"{doc} was retrieved at rank {before}, and the reranker {fate}."
+            return Diagnosis("lost_in_ranking", detail)
+        if rank := before or after:
+            return Diagnosis("lost_in_ranking", f"{doc} is at rank {rank}, past the top {TOP}.")
+    return None
+
+
+def _neighbour(facts: Facts) -> Diagnosis | None:
+    for stray in facts.strays:
+        for doc in facts.missed:
+            if chunks.numbered_as_neighbours(stray, doc) or _overlap(facts, stray, doc):
+                return Diagnosis("neighbouring_chunk", f"{stray} was retrieved in place of {doc}.")
+    return None
+
+
+def _never_retrieved(facts: Facts) -> Diagnosis:
+    if not facts.retrieved and not facts.reranked:
+        detail = "The retriever found nothing."
+    elif facts.missed:
+        detail = f"{facts.missed[0]} is not among the results."
+    else:
+        detail = "No result is relevant, and nobody named the right passage."
+    return Diagnosis("never_retrieved", detail)
+
+
+def _generation(facts: Facts) -> Diagnosis | None:
+    grade = facts.grade
+    if grade is None:
+        return None
+    if claims := grade.claims_that_are("contradicted"):
+        return Diagnosis("contradicts_passage", f"The passages say otherwise: {claims[0]}")
+    if claims := grade.claims_that_are("unsupported"):
+        return Diagnosis("unsupported_detail", f"No passage says this: {claims[0]}")
+    if grade.outcome == "refused" and facts.found_any:
+        return Diagnosis(
+            "refuses_answerable", f"It declined with a right passage in the top {TOP}."
+        )
+    if grade.relevance == "off_topic":
+        return Diagnosis("misses_the_question", "The answer is off-topic.")
+    if grade.agreement == "disagrees":
+        return Diagnosis("misses_the_question", "The answer disagrees with the reference.")
+    return None
+
+
+def _same_document(facts: Facts, one: str, other: str) -> bool:
+    return chunks.document_of(one) == chunks.document_of(other) or _overlap(facts, one, other)
+
+
+def _overlap(facts: Facts, one: str, other: str) -> bool:
+    pair = facts.words[one], facts.words[other]
+    return chunks.overlap_at_edge(*pair) and not chunks.nearly_the_same(*pair)
+
+
+def _rank(doc: str, docs: Sequence[str | None]) -> int | None:
+    return docs.index(doc) + 1 if doc in docs else None
