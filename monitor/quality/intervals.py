@@ -25,15 +25,16 @@ class Estimate:
 def estimate_mean(values: Sequence[float] | NDArray[np.floating]) -> Estimate | None:
     """The mean with its interval, or None where there are no values."""
     array = np.asarray(values, dtype=np.float64)
-    return _estimate(len(array), float(array.sum()), float(np.square(array).sum()))
+    return estimate_sums(len(array), float(array.sum()), float(np.square(array).sum()))
 
 
 def estimate_share(hits: int, total: int) -> Estimate | None:
     """A share with its interval, or None out of nothing."""
-    return _estimate(total, hits, hits)
+    return estimate_sums(total, hits, hits)
 
 
-def _estimate(count: int, total: float, squares: float) -> Estimate | None:
+def estimate_sums(count: int, total: float, squares: float) -> Estimate | None:
+    """The same from the number of values, their sum and the sum of their squares."""
     if count == 0:
         return None
     mean = total / count

@@ -61,13 +61,14 @@ def cell_text(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return value
+        # JSON can spell half a surrogate pair, which cannot be stored.
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, float) and value.is_integer():
         return str(int(value)) if abs(value) < LARGEST_EXACT_NUMBER else f"{value:.14E}"
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False)
+        return cell_text(json.dumps(value, ensure_ascii=False))
     return str(value)
 
 

@@ -1,0 +1,207 @@
+"""`ragmon sample`, `review`, `docs` and `report`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli import baseline
+from monitor.cli.baseline import own_name
+from monitor.cli.common import (
+    JsonOption,
+    PipelineOption,
+    call,
+    now,
+    print_json,
+    read_bytes,
+    say,
+    settings,
+    warn,
+    write_bytes,
+)
+from monitor.errors import InputError
+from monitor.weeks import Week
+
+if TYPE_CHECKING:
+    from monitor.review.export import Form
+
+app = typer.Typer()
+review = typer.Typer(no_args_is_help=True, help="Hand out a review sheet, and read it back.")
+docs = typer.Typer(no_args_is_help=True, help="Passage texts for reviewers.")
+app.add_typer(review, name="review")
+app.add_typer(baseline.app, name="baseline")
+app.add_typer(docs, name="docs")
+
+WeekOption = Annotated[
+    str | None, typer.Option("--week", help="Such as 2026-W50. By default, the newest sampled.")
+]
+_FORMS: dict[str, "Form"] = {".xlsx": "xlsx", ".csv": "csv", ".jsonl": "jsonl"}
+
+
+@app.command()
+def sample(
+    week: Annotated[
+        str | None, typer.Option(help="Such as 2026-W50. By default, last week.")
+    ] = None,
+    pipeline: PipelineOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Draw a week's review queue. A second call changes nothing."""
+    from monitor.control import Session
+    from monitor.pipelines import choose_pipeline
+    from monitor.review.sampling import draw_sample, last_week
+
+    asked = _parse(week)
+    with closing(Session(settings())) as session:
+        last = session.call(last_week, now())
+        name = session.call(choose_pipeline, pipeline)
+        drawn = session.call(draw_sample, name, asked or last, now())
+    if drawn.new and drawn.week > last:
+        warn(f"{drawn.week} is not over, so its sample leaves out the requests still to come.")
+    if as_json:
+        print_json(drawn)
+    elif not drawn.sampled:
+        say(f"{name} has no requests in {drawn.week}, so there is nothing to review.")
+    else:
+        done = "Drew" if drawn.new else "Already drawn:"
+        say(f"{done} {drawn.sampled} of the {drawn.requests:,} requests of {name} in {drawn.week}.")
+        say(f"Review them on the daemon's pages, or: ragmon review export --week {drawn.week}")
+
+
+@review.command("export")
+def export(
+    week: WeekOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="An .xlsx, .csv or .jsonl file. By default, a new workbook here."
+        ),
+    ] = None,
+    remaining: Annotated[
+        bool, typer.Option("--remaining", help="Only the requests that nobody has reviewed.")
+    ] = False,
+    pipeline: PipelineOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a week's queue as a sheet to fill in."""
+    from monitor.control import Session
+    from monitor.review.export import export_queue
+    from monitor.review.queues import choose_queue
+
+    form = _FORMS.get(output.suffix.lower() if output else ".xlsx")
+    if form is None:
+        raise InputError(f"{output} must end in .xlsx, .csv or .jsonl.")
+    with closing(Session(settings())) as session:
+        name, chosen = session.call(choose_queue, pipeline, _parse(week), now())
+        sheet = session.call(export_queue, name, chosen, form, remaining=remaining)
+    path = output or Path(sheet.name)
+    if output is None and path.exists():
+        raise InputError(f"{path} is there already and may have marks in it. Name a file with -o.")
+    write_bytes(path, sheet.data)
+    if sheet.without_text:
+        warn(
+            f"{sheet.without_text} passages have no text. Log retrieved_texts, load them with "
+            "ragmon docs import, or set review.passage_url."
+        )
+    if as_json:
+        print_json({"week": chosen, "pipeline": name, "requests": sheet.requests, "file": path})
+    else:
+        say(f"Wrote {sheet.requests} requests of {name}, {chosen} to {path}.")
+
+
+@review.command("import")
+def import_sheet(
+    file: Annotated[Path, typer.Argument(help="A filled-in workbook, CSV or JSON Lines file.")],
+    reviewer: Annotated[
+        str | None,
+        typer.Option(help="Who labelled. By default, the sheet's reviewer column, or your login."),
+    ] = None,
+    week: Annotated[
+        str | None, typer.Option(help="Needed only where the ids fit several queues.")
+    ] = None,
+    pipeline: Annotated[
+        str | None, typer.Option(help="Needed only where the ids fit several queues.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Read labels back. A file with any problem changes nothing, and a repeat does no harm."""
+    from monitor.cli.report_view import result_json, say_result
+    from monitor.review.importing import import_labels
+
+    imported = call(
+        import_labels,
+        read_bytes(file),
+        file.name,
+        now(),
+        reviewer=reviewer,
+        default_reviewer=own_name(),
+        pipeline=pipeline,
+        week=_parse(week),
+    )
+    for warning in imported.warnings:
+        warn(warning)
+    if as_json:
+        print_json(vars(imported) | {"weeks": list(map(result_json, imported.weeks))})
+        return
+    by = f" by {', '.join(imported.reviewers)}" if imported.reviewers else ""
+    say(f"Read labels for {imported.requests} requests{by}; {imported.changed} new or changed.")
+    for result in imported.weeks:
+        say()
+        say_result(result)
+        if result.top_up and not result.top_up.counted:
+            say(
+                f"Get it with: ragmon review export --week {result.week} --remaining -o top-up.xlsx"
+            )
+
+
+@docs.command("import")
+def import_docs(
+    file: Annotated[
+        Path, typer.Argument(help="JSON Lines, JSON, CSV or a workbook, with ids and texts.")
+    ],
+    as_json: JsonOption = False,
+) -> None:
+    """Load passage texts by id, for logs that do not carry them."""
+    from monitor.review.documents import import_documents
+
+    loaded = call(import_documents, read_bytes(file), file.name, now())
+    if loaded.without_text:
+        warn(f"Left out {loaded.without_text:,} rows that have no text.")
+    if as_json:
+        print_json(loaded)
+    else:
+        say(f"Loaded {loaded.imported:,} passages, with the ids in {loaded.id_column}.")
+
+
+@app.command()
+def report(
+    week: WeekOption = None,
+    html: Annotated[
+        Path | None, typer.Option(help="Also save it as one self-contained page.")
+    ] = None,
+    pipeline: PipelineOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a week's recall, its verdict, and where retrieval failed."""
+    from monitor.cli.report_view import report_json, say_report
+    from monitor.control import Session
+    from monitor.review.queues import choose_queue
+    from monitor.review.report import weekly_report
+
+    with closing(Session(settings())) as session:
+        name, chosen = session.call(choose_queue, pipeline, _parse(week), now())
+        found = session.call(weekly_report, name, chosen)
+        if html:
+            from monitor.web.reports import report_html
+
+            write_bytes(html, session.call(report_html, name, chosen).encode())
+            warn(f"Saved {html}.")
+    if as_json:
+        print_json(report_json(found))
+    else:
+        say_report(found)
+
+
+def _parse(week: str | None) -> Week | None:
+    return None if week is None else Week.parse(week)

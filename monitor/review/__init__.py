@@ -1,0 +1,1 @@
+"""The weekly loop: sample requests, take labels, and judge recall against its baseline."""

@@ -1,0 +1,76 @@
+"""Moving the baseline and setting a target, with a record of who did and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from monitor.errors import InputError
+from monitor.review.history import History, history_of
+from monitor.review.posting import post_verdict
+from monitor.store import review_state
+from monitor.store.review_state import BaselineChange
+from monitor.weeks import Week
+from monitor.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str
+    reason: str = ""
+
+
+def current_target(ws: Workspace, pipeline: str) -> float | None:
+    return history_of(ws, pipeline).target
+
+
+def set_baseline(
+    ws: Workspace,
+    pipeline: str,
+    author: Author,
+    now: datetime,
+    value: float | None = None,
+    weeks: Sequence[Week] = (),
+    *,
+    relearn: bool = False,
+    from_week: Week | None = None,
+) -> History:
+    """Sets a value, takes the recall of some weeks, or learns again from the next good weeks.
+
+    It applies from the newest reviewed week, so that earlier verdicts stand.
+    """
+    if (value is not None) + bool(weeks) + relearn != 1:
+        raise InputError("Give one of: a value such as 0.8, --week, or --relearn.")
+    check_recall(value, "baseline")
+    history = history_of(ws, pipeline)
+    judged = {result.week for result in history.weeks if result.judged}
+    if unjudged := sorted(set(weeks) - judged):
+        raise InputError(f"{unjudged[0]} has no recall, so it cannot be the baseline.")
+    change = BaselineChange(
+        pipeline,
+        "relearn" if relearn else "weeks" if weeks else "value",
+        value,
+        tuple(sorted(set(weeks))),
+        from_week or min(weeks, default=None) or max(judged, default=None),
+        author.name,
+        author.reason,
+        now,
+    )
+    with ws.db.transaction():
+        review_state.add_baseline_change(ws.db, change)
+        review_state.set_pending(ws.db, pipeline, now)
+    return post_verdict(ws, pipeline, now)
+
+
+def set_target(
+    ws: Workspace, pipeline: str, author: Author, now: datetime, value: float | None
+) -> History:
+    """None takes the target away. A target is shown beside the baseline, and raises no alert."""
+    check_recall(value, "target")
+    change = BaselineChange(pipeline, "target", value, (), None, author.name, author.reason, now)
+    review_state.add_baseline_change(ws.db, change)
+    return history_of(ws, pipeline)
+
+
+def check_recall(value: float | None, name: str) -> None:
+    if value is not None and not 0 < value <= 1:
+        raise InputError(f"A {name} is a recall above 0 and up to 1, such as 0.85, not {value:g}.")

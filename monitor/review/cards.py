@@ -1,0 +1,136 @@
+"""A queued request as a reviewer sees it: shuffled passages, no scores, and earlier labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from monitor.errors import InputError
+from monitor.quality.labels import Label, settle
+from monitor.review.queues import queued_requests
+from monitor.store import review_labels, review_queue
+from monitor.store.review_queue import TOP_UP, SampledRequest
+from monitor.store.review_texts import Text, shown_texts
+from monitor.weeks import Week
+from monitor.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Entry:
+    seq: int
+    query: str
+    top_up: bool
+    reviewers: tuple[str, ...]
+
+    @property
+    def reviewed(self) -> bool:
+        return bool(self.reviewers)
+
+
+@dataclass(frozen=True)
+class Passage:
+    doc_id: str
+    text: str | None
+    link: str | None
+    mark: bool | None
+    earlier: bool | None
+    title: str | None = None
+
+
+@dataclass(frozen=True)
+class Card:
+    request: SampledRequest
+    passages: list[Passage]
+    missing: list[Passage]
+    label: Label
+    """This reviewer's own. Other reviewers' are not shown, so that agreement means something."""
+    offered: Label | None
+    """What was said before about the same question, for the passages that are unchanged."""
+
+
+def queue_entries(ws: Workspace, pipeline: str, week: Week) -> list[Entry]:
+    labels = review_labels.current_labels(ws.db, pipeline, week)
+    return [
+        Entry(
+            request.seq,
+            request.query,
+            request.batch == TOP_UP,
+            tuple(label.reviewer for label in labels.get(request.seq, []) if label.reviewed),
+        )
+        for request in queued_requests(ws, pipeline, week)
+    ]
+
+
+def review_card(ws: Workspace, seq: int, reviewer: str) -> Card:
+    request = review_queue.sampled_request(ws.db, seq)
+    if request is None:
+        raise InputError(f"Request {seq} is not in a review queue.")
+    return review_cards(ws, [request], reviewer)[0]
+
+
+def review_cards(ws: Workspace, requests: Sequence[SampledRequest], reviewer: str) -> list[Card]:
+    seqs = [request.seq for request in requests]
+    same = review_queue.same_questions(ws.db, seqs)
+    labels = review_labels.labels_of(ws.db, list({*seqs}.union(*same.values())))
+    named = {
+        seq: {
+            doc
+            for related in [seq, *same.get(seq, [])]
+            for label in labels.get(related, [])
+            for doc in label.relevant | label.missing
+        }
+        for seq in seqs
+    }
+    texts = shown_texts(ws.db, requests, named)
+    cards = []
+    for request in requests:
+        known = texts[request.seq]
+        own = [label for label in labels.get(request.seq, []) if label.reviewer == reviewer]
+        earlier = [labels[other] for other in same.get(request.seq, []) if other in labels]
+        label, offered = (*own, Label(reviewer))[0], _offer(request, known, earlier, reviewer)
+        shown, missing = (
+            [_passage(ws, doc, known.get(doc), label, offered) for doc in docs]
+            for docs in (request.shown_doc_ids, sorted(label.missing))
+        )
+        cards.append(Card(request, shown, missing, label, offered))
+    return cards
+
+
+def _passage(
+    ws: Workspace, doc: str, text: Text | None, label: Label, offered: Label | None
+) -> Passage:
+    template = ws.settings.review.passage_url
+    return Passage(
+        doc,
+        text.text if text else None,
+        template.replace("{doc_id}", quote(doc, safe="")) if template else None,
+        label.mark(doc),
+        offered.mark(doc) if offered else None,
+        text.title if text else None,
+    )
+
+
+def _offer(
+    request: SampledRequest,
+    texts: Mapping[str, Text],
+    earlier: Sequence[Sequence[Label]],
+    reviewer: str,
+) -> Label | None:
+    marks: dict[str, bool] = {}
+    unanswerable = False
+    for labels in earlier:
+        if settled := settle(labels):
+            unanswerable = settled.unanswerable
+            marks |= {
+                doc: doc in settled.relevant
+                for label in labels
+                for doc, text_hash in label.text_hashes.items()
+                if label.reviewed and text_hash == (texts[doc].hash if doc in texts else None)
+            }
+    shown = frozenset(request.shown_doc_ids)
+    relevant = frozenset(doc for doc, mark in marks.items() if mark)
+    if unanswerable and shown <= marks.keys() and not relevant:
+        return Label(reviewer, unanswerable=True)
+    offered = Label(
+        reviewer, relevant & shown, (shown - relevant) & frozenset(marks), relevant - shown
+    )
+    return offered if offered.reviewed else None

@@ -1,0 +1,57 @@
+"""Passage texts by id, for logs that do not carry them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from monitor.errors import InputError
+from monitor.store import passages
+from monitor.store.passages import Passage
+from monitor.tabular.reader import read_table
+from monitor.tabular.rows import Table
+from monitor.workspace import Workspace
+
+# The first that a file has is used: the logs name chunks, where a file has both.
+ID_COLUMNS = ("chunk_id", "passage_id", "doc_id", "id", "docid", "document_id")
+TEXT_COLUMNS = ("text", "passage", "content", "contents", "page_content", "body")
+_STORED_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True)
+class Documents:
+    imported: int
+    without_text: int
+    id_column: str
+
+
+def import_documents(ws: Workspace, data: bytes, name: str, now: datetime) -> Documents:
+    """The whole file is checked before any of it is stored."""
+    table = read_table(data, name, [*ID_COLUMNS, *TEXT_COLUMNS, "title"])
+    id_column, text_column = _column(table, name, ID_COLUMNS), _column(table, name, TEXT_COLUMNS)
+    found: dict[str, Passage] = {}
+    without_text = 0
+    for row in table.rows:
+        doc_id = row.get(id_column)
+        if not row.get(text_column):
+            without_text += 1
+            continue
+        if not doc_id:
+            raise InputError(f"{name}, {row.where(id_column)}: the passage has no id.")
+        # Not stripped, so that it is the same text as when a request logs it.
+        text = row.values[table.columns[text_column]]
+        if found.setdefault(doc_id, Passage(doc_id, text, row.get("title") or None)).text != text:
+            raise InputError(
+                f"{name}, {row.where(id_column)}: {doc_id[:80]!r} came before with another text. "
+                "Each passage needs an id of its own."
+            )
+    every = list(found.values())
+    for start in range(0, len(every), _STORED_AT_ONCE):
+        passages.put(ws.db, every[start : start + _STORED_AT_ONCE], now)
+    return Documents(len(every), without_text, table.headers[table.columns[id_column]])
+
+
+def _column(table: Table, name: str, choices: Sequence[str]) -> str:
+    for column in choices:
+        if column in table.columns:
+            return column
+    raise InputError(f"{name} needs a column called one of: {', '.join(choices)}.")

@@ -1,0 +1,105 @@
+"""A week's queue as a sheet with a row for each passage."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from xxhash import xxh32_hexdigest
+
+from monitor.review.cards import Card, Passage, queue_entries, review_cards
+from monitor.review.queues import queued_requests
+from monitor.tabular.writer import write_csv
+from monitor.weeks import Week
+from monitor.workspace import Workspace
+
+Form = Literal["xlsx", "csv", "jsonl"]
+SheetRow = dict[str, str]
+
+COLUMNS = [
+    *("request_id", "query", "doc_id", "passage"),
+    *("relevant", "missing_doc_ids", "unanswerable", "notes", "reviewer"),
+    *("earlier_label", "title", "link", "reviewed_by", "pipeline", "week", "row_key"),
+]
+_LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "link", "reviewed_by"}
+NOTHING_FOUND = "(Nothing was found for this question.)"
+NO_TEXT = "(The text of this passage is not known.)"
+
+
+@dataclass(frozen=True)
+class Export:
+    name: str
+    data: bytes
+    requests: int
+    without_text: int
+    """Passages that have neither a text nor a link."""
+
+
+def export_queue(
+    ws: Workspace, pipeline: str, week: Week, form: Form = "xlsx", *, remaining: bool = False
+) -> Export:
+    """Marks are left blank, so a second reviewer is not led by the first."""
+    reviewers = {entry.seq: entry.reviewers for entry in queue_entries(ws, pipeline, week)}
+    requests = [
+        r for r in queued_requests(ws, pipeline, week) if not (remaining and reviewers[r.seq])
+    ]
+    # What is left to do comes first.
+    requests.sort(key=lambda request: bool(reviewers[request.seq]))
+    rows = [
+        row | {"reviewed_by": ", ".join(reviewers[card.request.seq])}
+        for card in review_cards(ws, requests, reviewer="")
+        for row in _rows(card)
+    ]
+    columns = [c for c in COLUMNS if c not in _LEFT_OUT_WHEN_EMPTY or any(row[c] for row in rows)]
+    without_text = sum(row["passage"] == NO_TEXT for row in rows)
+    return Export(
+        file_name(pipeline, week, form), _encode(columns, rows, form), len(requests), without_text
+    )
+
+
+def file_name(pipeline: str, week: Week, form: Form) -> str:
+    name = re.sub(r"[^a-z0-9_-]+", "-", pipeline.lower())[:60]
+    if name != pipeline:
+        name += "-" + xxh32_hexdigest(pipeline.encode())
+    return f"review-{name}-{week}.{form}"
+
+
+def _rows(card: Card) -> list[SheetRow]:
+    request = card.request
+    shared = dict.fromkeys(COLUMNS, "") | {
+        "request_id": request.request_id,
+        "query": request.query,
+        "pipeline": request.pipeline,
+        "week": str(request.week),
+    }
+    rows = [
+        shared
+        | {
+            "doc_id": passage.doc_id,
+            "passage": passage.text or passage.link or NO_TEXT,
+            "title": passage.title or "",
+            "link": passage.link or "",
+            "earlier_label": {True: "yes", False: "no", None: ""}[passage.earlier],
+            "row_key": f"{request.sheet_key}-{place}",
+        }
+        for place, passage in enumerate(
+            card.passages or [Passage("", NOTHING_FOUND, None, None, None)]
+        )
+    ]
+    if card.offered and card.offered.unanswerable:
+        rows[0]["earlier_label"] = "unanswerable"
+    elif card.offered and card.offered.missing:
+        missing = "missing: " + ", ".join(sorted(card.offered.missing))
+        rows[0]["earlier_label"] = "; ".join(filter(None, [rows[0]["earlier_label"], missing]))
+    return rows
+
+
+def _encode(columns: list[str], rows: list[SheetRow], form: Form) -> bytes:
+    if form == "csv":
+        return write_csv(columns, ([row[column] for column in columns] for row in rows))
+    if form == "jsonl":
+        lines = (json.dumps({column: row[column] for column in columns}) + "\n" for row in rows)
+        return "".join(lines).encode()
+    from monitor.review.workbook import write_workbook
+
+    return write_workbook(columns, rows)

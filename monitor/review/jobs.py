@@ -1,0 +1,85 @@
+"""The daemon's part in the weekly loop: draw, announce, remind, and post verdicts."""
+
+from datetime import datetime
+from pathlib import Path
+
+from monitor.alerts.message import Message
+from monitor.alerts.transitions import announce
+from monitor.config.settings import Settings
+from monitor.errors import RagmonError
+from monitor.pipelines import pipeline_names
+from monitor.review.export import export_queue, file_name
+from monitor.review.history import histories
+from monitor.review.posting import post_due_verdicts, review_link
+from monitor.review.queues import queues_in
+from monitor.review.sampling import Drawn, draw_sample, last_week
+from monitor.scheduling import Job
+from monitor.store import review_queue, review_state
+from monitor.workspace import Workspace
+
+
+def jobs(settings: Settings) -> list[Job]:
+    return [
+        Job("weekly_sample", draw_due_weeks, cron=settings.review.schedule, needs_all_traffic=True),
+        Job("weekly_verdict", post_due_verdicts),
+        Job("review_reminder", remind_overdue, every_seconds=60),
+    ]
+
+
+def draw_due_weeks(ws: Workspace, now: datetime) -> None:
+    """Draws last week, and every week that passed while the daemon was down."""
+    last = last_week(ws, now)
+    # The week finished before is looked at again, in case its traffic was loaded only later.
+    week = min(review_state.last_scheduled(ws.db) or last, last)
+    review_state.note_scheduled(ws.db, week)
+    pipelines = pipeline_names(ws)
+    while week <= last:
+        for pipeline in pipelines:
+            drawn = draw_sample(ws, pipeline, week, now)
+            if drawn.sampled and not review_queue.batches(ws.db, pipeline, week)[0].tally.reviewed:
+                _hand_out(ws, drawn, now)
+        review_state.note_scheduled(ws.db, week)
+        week = week.shift(1)
+
+
+def remind_overdue(ws: Workspace, now: datetime) -> None:
+    """Reminds once about each overdue queue."""
+    for pipeline, history in histories(ws).items():
+        for queue, result in zip(queues_in(ws, history), history.weeks, strict=True):
+            if queue.is_overdue(now):
+                message = Message(
+                    f"{pipeline}, {queue.week}: the review is overdue",
+                    [result.explanation],
+                    [review_link("Finish the review", pipeline, queue.week)],
+                )
+                announce(
+                    ws, f"overdue/{pipeline}/{queue.week}", message, pipeline=pipeline, now=now
+                )
+
+
+def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:
+    pipeline, week = drawn.pipeline, drawn.week
+    folder = ws.settings.review.export_dir or ws.settings.data_dir / "exports"
+    path = folder / file_name(pipeline, week, "xlsx")
+    # A workbook that is there already may have someone's marks in it.
+    if not path.exists():
+        _write(path, export_queue(ws, pipeline, week, "xlsx").data)
+    message = Message(
+        f"{pipeline}, {week}: {drawn.sampled} requests are ready for review",
+        [
+            f"They were drawn from the week's {drawn.requests:,} requests.",
+            f"Review them in the browser, or fill in the workbook {path.name} and upload it there.",
+        ],
+        [review_link("Start reviewing", pipeline, week)],
+    )
+    announce(ws, f"sample/{pipeline}/{week}", message, pipeline=pipeline, now=now)
+
+
+def _write(path: Path, data: bytes) -> None:
+    unfinished = path.with_suffix(".part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.write_bytes(data)
+        unfinished.replace(path)
+    except OSError as error:
+        raise RagmonError(f"Cannot write {path}: {error.strerror}.") from None

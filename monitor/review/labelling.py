@@ -1,0 +1,77 @@
+"""The one path by which labels are stored, from a sheet or from the page."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from monitor.errors import InputError
+from monitor.quality.labels import Label
+from monitor.quality.tally import Recalls, Tally
+from monitor.review.settled import RECALL, Reviewed, metric_values, reviewed_requests
+from monitor.store import review_labels, review_queue, review_state
+from monitor.store.review_labels import Source
+from monitor.store.review_queue import SampledRequest
+from monitor.store.review_texts import shown_texts
+from monitor.weeks import Week
+from monitor.workspace import Workspace
+
+MAX_NAME_LENGTH = 200
+MAX_NOTES_LENGTH = 20_000
+# Someone part of the way through a queue is probably still at it, and each mark moves the figure.
+PAUSE_THAT_ENDS_A_SITTING = timedelta(minutes=30)
+
+
+def save_labels(
+    ws: Workspace, labels: Sequence[tuple[SampledRequest, Label]], source: Source, now: datetime
+) -> int:
+    """Replaces each reviewer's label of each request, all or none. Returns how many changed."""
+    for _, label in labels:
+        _check(label)
+    named: dict[int, set[str]] = {}
+    for request, label in labels:
+        named.setdefault(request.seq, set()).update(label.missing)
+    texts = shown_texts(ws.db, [request for request, _ in labels], named)
+    with ws.db.transaction():
+        current = review_labels.labels_of(ws.db, list(named))
+        changed = [(r, label) for r, label in labels if label not in current.get(r.seq, [])]
+        rows = []
+        for request, label in changed:
+            known = texts[request.seq]
+            seen = [*request.shown_doc_ids, *label.missing]
+            hashes = {doc: known[doc].hash if doc in known else None for doc in seen}
+            rows.append((request.seq, replace(label, text_hashes=hashes)))
+        review_labels.add_labels(ws.db, rows, source, now)
+        for pipeline, week in {(request.pipeline, request.week) for request, _ in changed}:
+            count_again(ws, pipeline, week, source, now)
+    return len(changed)
+
+
+def count_again(ws: Workspace, pipeline: str, week: Week, source: Source, now: datetime) -> None:
+    """Sums the week's labels, and has the verdict posted once the reviewer is done."""
+    reviewed = reviewed_requests(ws, pipeline, week)
+    under_way = False
+    for batch in review_queue.batches(ws.db, pipeline, week):
+        own = [each for each in reviewed if each.request.batch == batch.number]
+        tally = _tally(batch.tally.sampled, own)
+        review_queue.save_tally(ws.db, pipeline, week, batch.number, tally)
+        under_way |= 0 < tally.reviewed < tally.sampled
+    wait = PAUSE_THAT_ENDS_A_SITTING if under_way and source == "page" else timedelta()
+    review_state.set_pending(ws.db, pipeline, now + wait)
+
+
+def _tally(sampled: int, reviewed: Sequence[Reviewed]) -> Tally:
+    answerable = [each for each in reviewed if not each.unanswerable]
+    return Tally(
+        sampled,
+        reviewed=len(reviewed),
+        skipped=max((each.request.position for each in reviewed), default=0) - len(reviewed),
+        misses=sum(each.relevant.isdisjoint(each.request.shown_doc_ids) for each in answerable),
+        recalls=Recalls.of(metric_values(answerable, RECALL).tolist()),
+    )
+
+
+def _check(label: Label) -> None:
+    if not 0 < len(label.reviewer.strip()) <= MAX_NAME_LENGTH:
+        raise InputError(f"A reviewer's name must have 1 to {MAX_NAME_LENGTH} characters.")
+    if len(label.notes) > MAX_NOTES_LENGTH:
+        raise InputError(f"The notes on a request may have up to {MAX_NOTES_LENGTH:,} characters.")

@@ -1,0 +1,78 @@
+"""Acts on a verdict: queues the top-up, and opens, keeps or resolves the alert."""
+
+from datetime import datetime
+from urllib.parse import urlencode
+
+from monitor.alerts import transitions
+from monitor.alerts.message import Message, Severity
+from monitor.review.history import History, WeekResult, history_of
+from monitor.review.sampling import draw_batch
+from monitor.review.settled import RECALL
+from monitor.store import review_state
+from monitor.store.review_queue import TOP_UP
+from monitor.weeks import Week
+from monitor.workspace import Workspace
+
+_SEVERITIES: dict[str, Severity] = {"drop": "alert", "possible_drop": "notice"}
+
+
+def post_due_verdicts(ws: Workspace, now: datetime) -> None:
+    for pipeline, due_at in review_state.pending(ws.db).items():
+        if due_at <= now:
+            post_verdict(ws, pipeline, now)
+
+
+def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> History:
+    """Alerts follow the newest reviewed week. Calling it again says nothing twice."""
+    for result in history_of(ws, pipeline).weeks:
+        if result.verdict == "possible_drop" and len(result.batches) < TOP_UP:
+            draw_batch(ws, pipeline, result.week, TOP_UP, now)
+    with ws.db.transaction():
+        history = history_of(ws, pipeline)
+        if history.latest:
+            _post(ws, history.latest, history.target, now)
+        review_state.set_pending(ws.db, pipeline, None)
+    return history
+
+
+def review_link(label: str, pipeline: str, week: Week) -> tuple[str, str]:
+    return label, "/review?" + urlencode({"pipeline": pipeline, "week": str(week)})
+
+
+def _post(ws: Workspace, result: WeekResult, target: float | None, now: datetime) -> None:
+    pipeline, key = result.pipeline, f"recall/{result.pipeline}"
+    outcome = f"{result.verdict}/{len(result.counted)}"
+    unposted = review_state.note_posted(ws.db, pipeline, result.week, outcome)
+    if severity := _SEVERITIES.get(result.verdict):
+        headline = "drop in recall" if severity == "alert" else "possible drop in recall"
+        message = _message(result, headline, target)
+        said = transitions.fire(ws, key, message, pipeline=pipeline, severity=severity, now=now)
+        message = _message(result, "recall is still low", target)
+    else:
+        headline = "recall is ok" if result.verdict == "ok" else "learning the baseline"
+        message = _message(result, headline, target)
+        said = transitions.resolve(ws, key, message, now=now)
+    if unposted and not said:
+        transitions.announce(
+            ws, f"{key}/{result.week}/{outcome}", message, pipeline=pipeline, now=now
+        )
+
+
+def _message(result: WeekResult, headline: str, target: float | None) -> Message:
+    recall = result.recall
+    assert recall
+    lines = [
+        f"{RECALL} is {recall.value:.2f} (95% interval {recall.low:.2f} to {recall.high:.2f}), "
+        f"from {recall.count} reviewed requests.",
+        result.explanation,
+    ]
+    if target:
+        lines.append(
+            f"The target of {target:.2f} is {'met' if recall.value >= target else 'not met'}."
+        )
+    links = [
+        ("Open the report", f"/reports/{result.week}?" + urlencode({"pipeline": result.pipeline}))
+    ]
+    if result.top_up and not result.top_up.counted:
+        links.append(review_link("Review the top-up", result.pipeline, result.week))
+    return Message(f"{result.pipeline}, {result.week}: {headline}", lines, links)

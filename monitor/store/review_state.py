@@ -1,0 +1,75 @@
+"""What the weekly loop remembers: baseline changes, verdicts posted, and weeks drawn."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from monitor.store.database import Database
+from monitor.weeks import Week
+
+
+@dataclass(frozen=True)
+class BaselineChange:
+    pipeline: str
+    kind: Literal["value", "weeks", "relearn", "target"]
+    value: float | None
+    weeks: tuple[Week, ...]
+    from_week: Week | None
+    set_by: str
+    reason: str
+    set_at: datetime
+
+
+def add_baseline_change(db: Database, change: BaselineChange) -> None:
+    with db.transaction():
+        stored = {
+            "id": db.value("SELECT count(*) + 1 FROM review_baselines"),
+            "weeks": [week.monday for week in change.weeks],
+            "from_week": change.from_week and change.from_week.monday,
+        }
+        db.insert("review_baselines", [vars(change) | stored])
+
+
+def baseline_changes(db: Database, pipeline: str | None = None) -> list[BaselineChange]:
+    """Oldest first."""
+    rows = db.rows(
+        "SELECT * EXCLUDE (id) FROM review_baselines WHERE $1 IS NULL OR pipeline = $1 ORDER BY id",
+        [pipeline],
+    )
+    for row in rows:
+        row["weeks"] = tuple(map(Week, row["weeks"]))
+        row["from_week"] = row["from_week"] and Week(row["from_week"])
+    return [BaselineChange(**row) for row in rows]
+
+
+def set_pending(db: Database, pipeline: str, due_at: datetime | None) -> None:
+    """Says when the pipeline's verdict is to be posted, or with None that it has been."""
+    with db.transaction():
+        db.execute("DELETE FROM review_pending WHERE pipeline = ?", [pipeline])
+        if due_at:
+            db.execute("INSERT INTO review_pending VALUES (?, ?)", [pipeline, due_at])
+
+
+def pending(db: Database) -> dict[str, datetime]:
+    return {row["pipeline"]: row["due_at"] for row in db.rows("FROM review_pending")}
+
+
+def note_posted(db: Database, pipeline: str, week: Week, outcome: str) -> bool:
+    """False if this outcome of the week was posted before."""
+    key = [pipeline, week.monday, outcome]
+    with db.transaction():
+        if db.row("FROM review_posts WHERE pipeline = ? AND week = ? AND outcome = ?", key):
+            return False
+        db.execute("INSERT INTO review_posts VALUES (?, ?, ?)", key)
+    return True
+
+
+def last_scheduled(db: Database) -> Week | None:
+    monday = db.value("SELECT max(week) FROM review_scheduled")
+    return Week(monday) if monday else None
+
+
+def note_scheduled(db: Database, week: Week) -> None:
+    db.execute(
+        "INSERT INTO review_scheduled SELECT ?::DATE EXCEPT FROM review_scheduled", [week.monday]
+    )

@@ -1,0 +1,101 @@
+import csv
+import random
+
+import pytest
+import pytrec_eval
+
+from monitor.review.report import weekly_report
+from tests.support.review import WEEK, as_csv, filled, queue, send, sheet_rows, week_of_requests
+from tests.support.workspace import store, write_records
+
+
+def test_the_metrics_equal_trec_evals_before_and_after_reranking(ws):
+    chance, docs = random.Random(0), [f"d{n}" for n in range(14)]
+    records = week_of_requests(count=50, retrieval_scores=None)
+    for each in records:
+        each["retrieved_doc_ids"] = chance.sample(docs, 10)
+        each["reranked_doc_ids"] = chance.sample(each["retrieved_doc_ids"], 7)
+    qrels = {r["request_id"]: dict.fromkeys(chance.sample(docs, 3), 1) for r in records}
+    queue(ws, records)
+    send(ws, [{"request_id": r, "relevant_doc_ids": ",".join(qrels[r])} for r in qrels])
+
+    report = weekly_report(ws, "default", WEEK)
+    names = ["recall_5", "P_5", "success_5", "recip_rank", "ndcg_cut_10"]
+    lists = {"reranked_doc_ids": report.metrics, "retrieved_doc_ids": report.reranker.before}
+    for field, metrics in lists.items():
+        run = {r["request_id"]: {d: -rank for rank, d in enumerate(r[field])} for r in records}
+        scored = pytrec_eval.RelevanceEvaluator(qrels, names).evaluate(run).values()
+        expected = [sum(each[name] for each in scored) / 50 for name in names]
+        assert [estimate.value for estimate in metrics.values()] == pytest.approx(expected)
+    assert report.result.recall.value == pytest.approx(report.metrics["recall@5"].value)
+
+
+def test_the_report_shows_segments_failures_gaps_and_agreement(ws):
+    records = week_of_requests(count=4, embedding_model="m")
+    queue(
+        ws, [r | {"request_id": f"r{n}", "tags": {"t": f"{n % 2}"}} for n, r in enumerate(records)]
+    )
+    header = "request_id,relevant_doc_ids,unanswerable,notes\n"
+    send(ws, header + "r0,d2\n", reviewer="reviewer-a")
+    send(ws, header + 'r0,d1\nr1,"d1,d7"\nr2,,yes,no such page\nr3,none\n', reviewer="reviewer-b")
+
+    report = weekly_report(ws, "default", WEEK)
+    assert {(s.dimension, s.value): s.recall.value for s in report.segments} == {
+        ("tag:t", "0"): 1,
+        ("tag:t", "1"): 0.25,
+        ("embedding_model", "m"): 0.5,
+        ("query_length", "short"): 0.5,
+    }
+    assert [(f.request_id, f.missed_doc_ids) for f in report.failures] == [
+        ("r3", []),
+        ("r1", ["d7"]),
+    ]
+    assert [(gap.request_id, gap.notes) for gap in report.gaps] == [("r2", "no such page")]
+    assert report.reviewers == {"reviewer-a": 1, "reviewer-b": 4}
+    assert (report.agreement.share, report.agreement.conflicts) == (0.75, 1)
+
+
+def test_an_incomplete_week_has_no_figure_anywhere(ws):
+    queue(ws, week_of_requests(reranked_doc_ids=["d1"]))
+    send(ws, filled(sheet_rows(ws), misses=10, no=""))
+    report = weekly_report(ws, "default", WEEK)
+    assert (report.metrics, report.segments, report.reranker) == ({}, [], None)
+
+
+def test_thumbs_down_is_shown_by_score_with_late_feedback_too(ws):
+    store(ws, week_of_requests(count=100, feedback="up"))
+    store(ws, [{"request_id": f"{WEEK}-{n}", "feedback": "down"} for n in range(30)])
+    bands = weekly_report(ws, "default", WEEK).feedback
+    assert [(band.rated, band.thumbs_down.value) for band in bands] == [
+        (20, share) for share in (1, 0.5, 0, 0, 0)
+    ]
+    assert (bands[0].low_score, bands[0].high_score) == (0.01, 0.2)
+
+
+def test_the_commands_take_a_week_from_logs_to_its_report(ragmon, tmp_path):
+    records = week_of_requests(query="[red]\x1b[2Jx", reranked_doc_ids=["d2", "d1"], feedback="up")
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", records))
+    empty = ragmon("report", "--week", WEEK, "--json").json
+    assert (empty["verdict"], empty["recall"], empty["baseline"]) == ("no_data", None, None)
+    assert ragmon("review", "export", "--week", WEEK, "-o", tmp_path / "x.csv").status == 2
+    assert ragmon("sample", "--week", WEEK, "--json").json["sampled"] == 50
+
+    sheet, docs = tmp_path / "sheet.csv", tmp_path / "docs.csv"
+    docs.write_text("ID;Text\nd1;The first\n")
+    assert ragmon("docs", "import", docs, "--json").json["imported"] == 1
+    assert "350 passages have no text" in ragmon("review", "export", "-o", sheet).err
+    with sheet.open(encoding="utf-8-sig", newline="") as lines:
+        sheet.write_text(as_csv(filled(list(csv.DictReader(lines)), misses=14)))
+    assert "learning" in ragmon("review", "import", sheet).out
+    ragmon("baseline", "set", "0.81", "--target", "0.85", "--by", "on-call", "--reason", "agreed")
+    assert "on-call" in ragmon("baseline", "show").out
+    assert ragmon("baseline", "show", "--json").json["value"] == 0.81
+
+    report = ragmon("report", "--week", WEEK, "--json").json
+    expected = {"week": "2026-W10", "requests": 200, "sampled": 50, "reviewed": 50}
+    assert report.items() >= (expected | {"verdict": "possible_drop", "target": 0.85}).items()
+    assert report["recall"]["low"] < report["recall"]["value"] == 0.72 < report["recall"]["high"]
+    assert (report["recall"]["k"], report["baseline"]["value"]) == (5, 0.81)
+    printed = ragmon("report").out
+    assert "[red]" in printed
+    assert "\x1b" not in printed
