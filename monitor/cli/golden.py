@@ -1,5 +1,221 @@
-"""The golden commands."""
+"""`ragmon golden`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from monitor.cli.common import (
+    JsonOption,
+    PipelineOption,
+    call,
+    now,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
+from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.evaluate import Case
+
 app = typer.Typer()
+golden = typer.Typer(no_args_is_help=True, help="Build, check and replay golden sets.")
+app.add_typer(golden, name="golden")
+
+Output = Annotated[
+    Path,
+    typer.Option(
+        "--output", "-o", help="A .jsonl, .json, .csv or .xlsx file. Cases already in it stay."
+    ),
+]
+_PROBLEMS = {
+    "changed": "text changed since it was labelled",
+    "gone": "gone",
+    "not_retrieved": "not retrieved for 30 days",
+}
+_MOST_ROWS = 100
+
+
+@golden.command()
+def export(
+    output: Output,
+    merge_from: Annotated[
+        Path | None, typer.Option("--merge", help="Another golden set to take cases from.")
+    ] = None,
+    prefer_reviews: Annotated[
+        bool,
+        typer.Option("--prefer-reviews", help="Replace the file's labels with the reviewers'."),
+    ] = False,
+    pipeline: PipelineOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add the reviewed requests to a golden set, without duplicates."""
+    from monitor.evaluate import read_golden
+    from monitor.evaluate.merging import merge
+    from monitor.evaluate.reviewed import reviewed_cases
+    from monitor.pipelines import choose_pipeline
+
+    existing = _cases_in(output)
+    other = merge(existing, read_golden(merge_from) if merge_from else [], prefer_incoming=False)
+    reviewed = call(reviewed_cases, call(choose_pipeline, pipeline))
+    merged = merge(other.cases, reviewed.cases, prefer_reviews)
+    if not merged.cases:
+        raise InputError("No reviewed request has a relevant passage or is marked unanswerable.")
+    if merged.cases != existing:
+        _write(output, merged.cases)
+    conflicts = other.conflicts + ([] if prefer_reviews else merged.conflicts)
+    if conflicts:
+        warn(
+            f"Kept the file's labels where they conflict: {', '.join(conflicts[:10])}. "
+            "--prefer-reviews takes the reviewers'."
+        )
+    if reviewed.unusable:
+        warn(f"Left out, as misses whose right passage nobody named: {reviewed.unusable:,}.")
+    added, updated = other.added + merged.added, other.updated + merged.updated
+    if as_json:
+        counts = {"cases": len(merged.cases), "added": added, "updated": updated}
+        print_json(counts | {"left_out": reviewed.unusable, "conflicts": conflicts})
+    else:
+        say(f"{output} has {len(merged.cases):,} cases: {added:,} added, {updated:,} updated.")
+
+
+@golden.command()
+def draw(
+    output: Output,
+    size: Annotated[int, typer.Option("--size", "-n", min=1, max=100_000, help="How many.")] = 100,
+    days: Annotated[int, typer.Option(min=1, max=36_500, help="How far back to look.")] = 90,
+    pipeline: PipelineOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add distinct real questions to a golden set, for an expert to label."""
+    from monitor.evaluate.cases import question_key
+    from monitor.evaluate.curation import draw_questions
+    from monitor.evaluate.merging import merge
+    from monitor.pipelines import choose_pipeline
+
+    existing = _cases_in(output)
+    known = {question_key(case.question) for case in existing}
+    drawn = call(draw_questions, call(choose_pipeline, pipeline), size, days, known, now())
+    merged = merge(existing, drawn, prefer_incoming=False)
+    _write(output, merged.cases)
+    if merged.added < size:
+        warn(f"The last {days} days hold only {merged.added:,} distinct new questions.")
+    if as_json:
+        print_json({"cases": len(merged.cases), "added": merged.added})
+    else:
+        say(f"Added {merged.added:,} questions to {output}.")
+        say("Fill in relevant_doc_ids or should_abstain. candidate_doc_ids is what was retrieved.")
+
+
+@golden.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="The golden set.")],
+    passages: Annotated[
+        Path | None,
+        typer.Option(
+            help="The whole corpus, as ids and texts. Without it, what is stored is used."
+        ),
+    ] = None,
+    pipeline: PipelineOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Flag cases whose passages have changed or gone. Exits 1 if any have."""
+    from monitor.evaluate import read_golden
+    from monitor.evaluate.curation import stale_in_corpus, stale_in_store
+    from monitor.evaluate.passages import read_passages
+    from monitor.pipelines import choose_pipeline
+
+    cases = list(read_golden(file))
+    if passages:
+        texts = {doc: passage.text for doc, passage in read_passages(passages).items()}
+        stale = stale_in_corpus(cases, texts)
+    else:
+        stale = call(stale_in_store, call(choose_pipeline, pipeline), cases, now())
+    unhashed = sum(bool(case.relevant) and not case.passage_hashes for case in cases)
+    if as_json:
+        print_json({"cases": len(cases), "without_fingerprints": unhashed, "flagged": stale})
+    else:
+        if stale:
+            rows = [(one.case_id, one.doc_id, _PROBLEMS[one.problem]) for one in stale]
+            print_table(("Case", "Passage", "Problem"), rows[:_MOST_ROWS])
+        say(f"{len({one.case_id for one in stale}):,} of {len(cases):,} cases are flagged.")
+        if len(stale) > _MOST_ROWS:
+            say("--json lists them all.")
+        if unhashed:
+            say(f"Without passage_hashes, so a changed text would not show: {unhashed:,}.")
+    raise typer.Exit(int(any(one.problem != "not_retrieved" for one in stale)))
+
+
+@golden.command("replay")
+def replay_command(
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Make the result the baseline, even if it is lower.")
+    ] = False,
+    pipeline: PipelineOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replay the golden set against golden.endpoint now. Exits 1 on a regression."""
+    from monitor.evaluate.replay import replay
+    from monitor.evaluate.text_output import show
+
+    replayed = call(replay, pipeline, now(), accept=accept)
+    if as_json:
+        typer.echo(replayed.json, nl=False)
+    else:
+        show(replayed.sections)
+    raise typer.Exit(int(not replayed.passed))
+
+
+@golden.command()
+def status(as_json: JsonOption = False) -> None:
+    """Show the latest replays, and recall on production requests with known answers."""
+    from monitor.evaluate.status import golden_status
+
+    found = call(golden_status, now())
+    if as_json:
+        print_json(found)
+        return
+    for one in found.known_answers:
+        say(
+            f"{one.pipeline}: recall@5 on known answers is {one.recall:.3f}, from {one.requests:,} "
+            f"repeats of {one.questions:,} labelled questions in the last day."
+        )
+    if not found.known_answers:
+        say("No request has repeated a labelled question in the last day.")
+    if not found.replays:
+        say("Nothing has been replayed. Set golden.endpoint to replay on a schedule.")
+        return
+    rows = [
+        (
+            f"{one.ran_at:%Y-%m-%d %H:%M} UTC",
+            one.pipeline,
+            one.figures["counts"]["cases"],
+            None if (recall := one.figures["metrics"]["recall@5"]) is None else f"{recall:.3f}",
+            " ".join(one.figures["failures"]) or "passed",
+        )
+        for one in found.replays
+    ]
+    say()
+    print_table(("Replayed", "Pipeline", "Cases", "Recall@5", "Gate"), rows)
+
+
+def _cases_in(output: Path) -> list["Case"]:
+    from monitor.evaluate.files import read_file
+    from monitor.evaluate.golden_files import parse_cases
+
+    data = read_file(output) if output.exists() else b""
+    if data and output.suffix.lower() == ".xlsx":
+        raise InputError(
+            f"Rewriting {output} would lose its formatting and other sheets. Name a new file; "
+            f"`golden export --merge {output}` carries the cases over."
+        )
+    return parse_cases(data, str(output)) if data.strip() else []
+
+
+def _write(output: Path, cases: list["Case"]) -> None:
+    from monitor.evaluate.files import write_file
+    from monitor.evaluate.golden_writing import golden_bytes
+
+    write_file(output, golden_bytes(cases, output))

@@ -13,7 +13,7 @@ from monitor.quality.metric_names import DEFAULT_MAX_DROP, checked_limits
 class ReplaySettings(Section):
     endpoint: SecretUrl = None
     """The retriever's URL, to which each question is POSTed. Setting it turns replay on."""
-    golden: AbsolutePath | None = None
+    file: AbsolutePath | None = None
     """The golden set, read anew for each replay. Without one, reviewed requests are replayed."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Headers for the endpoint, such as `Authorization`."""
@@ -43,7 +43,7 @@ class ReplaySettings(Section):
         return checked_limits(limits, ceilings=True)
 
 
-class EvaluateSettings(ReplaySettings):
+class GoldenSettings(ReplaySettings):
     pipeline: str | None = None
     """The pipeline that the endpoint serves. May be left out where there is only one."""
     pipelines: dict[str, ReplaySettings] = Field(default_factory=dict)

@@ -11,6 +11,7 @@ from monitor.evaluate.fields import CASE_ID, DOC_ID, QUESTION, Fields
 from monitor.tabular import reader
 
 MAX_FILE_BYTES = 2**30
+_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
 _LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
 
 
@@ -46,7 +47,7 @@ def write_file(path: Path, data: bytes) -> None:
 
 def ascii_start(data: bytes) -> str:
     """Enough of a file to tell its format by, which its encoding does not change."""
-    return data[:65536].decode("ascii", errors="ignore").replace("\0", "")
+    return data[:65536].replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS).decode("ascii", "replace")
 
 
 def for_each_record(

@@ -1,5 +1,6 @@
 """A JUnit report that is red exactly when the gate is."""
 
+import re
 from xml.etree import ElementTree
 
 from monitor.evaluate.gate import Check, Outcome
@@ -28,4 +29,6 @@ def to_junit(result: Result, outcome: Outcome | None) -> bytes:
         else:
             ElementTree.SubElement(test, "failure", message=printable(check.detail)).text = report
     ElementTree.indent(suites)
-    return bytes(ElementTree.tostring(suites, encoding="utf-8", xml_declaration=True)) + b"\n"
+    xml = ElementTree.tostring(suites, encoding="unicode")
+    # XML has no way to write these two.
+    return (re.sub("[\ufffe\uffff]", "\ufffd", xml) + "\n").encode()

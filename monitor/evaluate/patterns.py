@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
+from statistics import median
 
 from monitor.evaluate.cases import Case
 from monitor.evaluate.retrieval import Passage, Retrieval
@@ -49,7 +50,7 @@ def _dominating(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | Non
         return None
     doc, count = min(strays.items(), key=lambda item: (-item[1], item[0]))
     # In a small corpus every document turns up often.
-    usual = strays.total() / len(documents) / len(tops)
+    usual = median([n for other, n in strays.items() if other != doc] or [0]) / len(tops)
     if count < 4 or count / len(tops) < max(0.2, min(3 * usual, 0.9)):
         return None
     return Pattern(

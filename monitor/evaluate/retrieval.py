@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
+from uuid import UUID
 
 from monitor.errors import InputError
 from monitor.evaluate.fields import DOC_ID, TENANT, Fields, as_collection, as_score, as_text
@@ -66,8 +68,11 @@ def parse_reply(reply: object) -> Retrieval:
         fields = Fields(reply)
         if fields.name((*RESULTS, *RERANKED, "error")):
             return parse_record(fields)
-        if not all(isinstance(score, float) for score in reply.values()):
+        if not all(isinstance(score, Real) for score in reply.values()):
             raise InputError(no_results_message(fields))
+    elif isinstance(reply, tuple) and len(reply) == 2 and _is_list(reply[1]):
+        names = ("answer", "results") if isinstance(reply[0], str) else ("results", "scores")
+        return parse_record(Fields(dict(zip(names, reply, strict=True))))
     elif not hasattr(reply, "__iter__") or isinstance(reply, str | bytes):
         raise InputError(f"expected a list of results, not {type(reply).__name__}")
     return Retrieval(_passages(reply, Fields({})))
@@ -97,12 +102,12 @@ def no_results_message(fields: Fields) -> str:
 
 
 def _passages(results: object, beside: Fields) -> list[Passage]:
-    items = as_collection(results)
+    items = _unbatched(results)
     if len(items) > MAX_RESULTS:
         raise InputError(f"more than {MAX_RESULTS:,} results for one query")
     if isinstance(items, Mapping):
         return by_score([Passage(as_text(doc), as_score(score)) for doc, score in items.items()])
-    if all(isinstance(item, str | int) for item in items):
+    if all(item is None or isinstance(item, str | Integral) for item in items):
         scores, texts, tenants = (_beside(beside, n, results) for n in (SCORES, TEXTS, TENANTS))
         passages = [
             Passage(as_text(doc), as_score(score), _optional(text), _optional(tenant))
@@ -126,7 +131,23 @@ def by_score(passages: Sequence[Passage]) -> list[Passage]:
 
 def _beside(fields: Fields, names: Sequence[str], results: object) -> Sequence[object]:
     value = fields.get(name for name in names if fields.values.get(name) is not results)
-    return list(as_collection(value))
+    return list(_unbatched(value))
+
+
+def _unbatched(value: object) -> Sequence[object] | Mapping[Any, object]:
+    """Chroma and FAISS give a list of results for each question, also when asked only one."""
+    items = as_collection(value)
+    if isinstance(items, list) and len(items) == 1 and _is_list(items[0]):
+        inner = as_collection(items[0])
+        is_pair = (
+            len(inner) == 2 and not isinstance(inner[0], float) and isinstance(inner[1], float)
+        )
+        return items if is_pair else inner
+    return items
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list) or getattr(value, "ndim", 0) > 0
 
 
 def _padded(values: Sequence[object], to: Sequence[object]) -> list[object]:
@@ -143,7 +164,7 @@ def parse_passage(item: Any) -> Passage:
     if isinstance(item, list | tuple) and len(item) == 2:
         passage = parse_passage(item[0])
         return Passage(passage.id, as_score(item[1]), passage.text, passage.tenant)
-    if item is None or isinstance(item, str | int | float) or hasattr(item, "__index__"):
+    if item is None or isinstance(item, str | Real | UUID):
         return Passage(as_text(item))
     if not isinstance(item, Mapping):
         # Such as LangChain's Document and LlamaIndex's NodeWithScore.

@@ -1,0 +1,120 @@
+"""Tells when labelled questions have lost their answers faster than they usually do.
+
+The unit of evidence is a distinct question, however often it is asked. Those that found an answer
+before some moment and have been asked since are set against how often such a question has lost it
+from one request to the next until then.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.quality.ranking import Floats, Ints
+
+DAY_MS = 86_400_000
+LONGEST_ONSET_MS = 7 * DAY_MS
+FEWEST_LOST = 3
+LEAST_DROP = 0.05
+CHANCE = 0.001
+# A living corpus replaces passages, which is no fault even if it has not been seen before.
+USUAL_CHURN = 0.005
+CHURN_A_DAY = 0.01
+# With no history, one answer in ten is taken to come and go.
+PRIOR_LOST, PRIOR_KEPT = 1, 9
+MOST_TRIALS_A_QUESTION, MOST_TRIALS = 5, 300
+RECOVERED_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Loss:
+    began_ms: int
+    asked: int
+    """Questions that had an answer, and were asked again."""
+    recall_before: float
+    recall_after: float
+    lost: Ints
+    """For each question that fell, its newest sighting."""
+    lost_before: Floats
+    chance: float
+
+
+class Sightings:
+    """Each time that a question was asked, by question and then by time."""
+
+    def __init__(self, question: Ints, seen_ms: Ints, recall: Floats) -> None:
+        self.question, self.seen_ms, self.recall = question, seen_ms, recall
+        self._starts = np.flatnonzero(np.diff(question, prepend=-1))
+        self._origin = int(seen_ms.min()) - 1
+        self._span = int(seen_ms.max()) - self._origin + 1
+        self._keys = question * self._span + (seen_ms - self._origin)
+        follows = np.diff(question, prepend=-1) == 0
+        previous = np.roll(recall, 1)
+        fell = follows & (recall < previous)
+        self._falls = np.cumsum(fell)
+        self._trials = np.cumsum(follows & (previous > 0))
+        self._fall_ms = np.sort(seen_ms[fell])
+
+    def loss_at(self, at_ms: int, not_before_ms: int) -> Loss | None:
+        """The least likely loss that has begun since `not_before_ms`, if chance is ruled out."""
+        earliest = max(not_before_ms, at_ms - LONGEST_ONSET_MS)
+        first, end = np.searchsorted(self._fall_ms, [earliest, at_ms], side="right")
+        if end - first < FEWEST_LOST:
+            return None
+        latest = self._newest(at_ms)
+        # Onsets are tried at falls further and further back.
+        back = np.geomspace(FEWEST_LOST, end - first, 12).round().astype(int)
+        losses = [self._loss(int(ms), at_ms, latest) for ms in np.unique(self._fall_ms[end - back])]
+        return min(filter(None, losses), key=lambda loss: loss.chance, default=None)
+
+    def recovered_at(self, at_ms: int, questions: Ints, before: Floats) -> bool:
+        """Judged on the more recently asked half, since a rare question may not come again."""
+        latest = self._newest(at_ms)[questions]
+        recent = np.argsort(-self.seen_ms[latest])[: max(FEWEST_LOST, len(latest) // 2)]
+        return bool(np.mean(self.recall[latest[recent]] >= before[recent]) >= RECOVERED_SHARE)
+
+    def _newest(self, at_ms: int) -> Ints:
+        """Each question's newest sighting by then. Before its own start, where it has none."""
+        offset = np.clip(at_ms - self._origin, 0, self._span - 1)
+        wanted = self.question[self._starts] * self._span + offset
+        return np.asarray(np.searchsorted(self._keys, wanted, side="right") - 1)
+
+    def _loss(self, began_ms: int, at_ms: int, latest: Ints) -> Loss | None:
+        earlier = self._newest(began_ms - 1)
+        known = earlier >= self._starts
+        paired = known & (latest > earlier)
+        before, after = self.recall[earlier[paired]], self.recall[latest[paired]]
+        fell = after < before
+        lost, asked = int(fell.sum()), int((before > 0).sum())
+        # Where answers merely come and go, as many are found again as are lost.
+        if lost < max(FEWEST_LOST, 3 * (after > before).sum()):
+            return None
+        if after.sum() > before.sum() * (1 - LEAST_DROP):
+            return None
+        rate, weight = self._usual_rate(self._starts[known], earlier[known])
+        rate = min(rate + USUAL_CHURN + CHURN_A_DAY * (at_ms - began_ms) / DAY_MS, 1)
+        usual = (PRIOR_LOST + rate * weight, PRIOR_KEPT + (1 - rate) * weight)
+        chance = _chance_of_at_least(lost, asked, *usual)
+        if chance > CHANCE:
+            return None
+        means = float(before.mean()), float(after.mean())
+        return Loss(began_ms, asked, *means, latest[paired][fell], before[fell], chance)
+
+    def _usual_rate(self, first: Ints, last: Ints) -> tuple[float, float]:
+        """The share of repeats that lost an answer, and how many repeats that is worth."""
+        trials = self._trials[last] - self._trials[first]
+        tried = trials > 0
+        if not tried.any():
+            return 0, 0
+        rates = (self._falls[last] - self._falls[first])[tried] / trials[tried]
+        weight = min(np.minimum(trials, MOST_TRIALS_A_QUESTION).sum(), MOST_TRIALS)
+        return float(rates.mean()), float(weight)
+
+
+def _chance_of_at_least(lost: int, asked: int, alpha: float, beta: float) -> float:
+    """The beta-binomial's tail, which allows for the usual rate itself being uncertain."""
+    from scipy.special import betaln
+
+    counts = np.arange(lost, asked + 1)
+    ways = -betaln(counts + 1, asked - counts + 1) - np.log(asked + 1)
+    shares = betaln(counts + alpha, asked - counts + beta) - betaln(alpha, beta)
+    return float(np.exp(ways + shares).sum())
