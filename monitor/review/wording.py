@@ -53,7 +53,7 @@ def describe_baseline(baseline: Baseline) -> str:
         return "set by hand"
     first, last = baseline.weeks[0], baseline.weeks[-1]
     weeks = str(first) if first == last else f"{len(baseline.weeks)} weeks, {first} to {last}"
-    how = {"learning": "still building, so far", "learned": "learned", "set": "set"}
+    how = {"learning": "being learned", "learned": "learned", "set": "set"}
     return f"{how[baseline.source]} from {baseline.labels} labels in {weeks}"
 
 

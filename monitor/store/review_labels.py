@@ -20,7 +20,7 @@ _IN_QUEUE = """
 
 def current_labels(db: Database, pipeline: str, week: Week | None = None) -> dict[int, list[Label]]:
     """By seq: one label a reviewer, the most recently changed last."""
-    return _current(db, _IN_QUEUE, [pipeline, week and week.monday])
+    return _current(db, _IN_QUEUE, [pipeline, week.monday if week else None])
 
 
 def labels_of(db: Database, seqs: Sequence[int]) -> dict[int, list[Label]]:
@@ -79,5 +79,6 @@ def _current(
     labels: defaultdict[int, list[Label]] = defaultdict(list)
     for row in rows:
         seq = row.pop("seq")
-        labels[seq].append(Label(**row | {name: frozenset(row[name]) for name in _ID_SETS}))
+        row.update({name: frozenset(row[name]) for name in _ID_SETS})
+        labels[seq].append(Label(**row))
     return dict(labels)

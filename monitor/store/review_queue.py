@@ -129,7 +129,10 @@ def batches(db: Database, pipeline: str | None = None, week: Week | None = None)
             row["batch"],
             row["drawn_at"],
             Tally(
-                *(row[name] for name in ("sampled", "reviewed", "skipped", "misses")),
+                row["sampled"],
+                row["reviewed"],
+                row["skipped"],
+                row["misses"],
                 Recalls(row["answerable"], row["recall_total"], row["recall_squares"]),
             ),
         )
@@ -190,10 +193,9 @@ def _select(db: Database, where: str, *params: Any) -> list[SampledRequest]:
     rows = db.rows(
         f"FROM review_requests WHERE {where} ORDER BY pipeline, week, batch, position", params
     )
-    return [
-        SampledRequest(**row | {"week": Week(row["week"]), "tags": row["tags"] or {}})
-        for row in rows
-    ]
+    for row in rows:
+        row.update(week=Week(row["week"]), tags=row["tags"] or {})
+    return [SampledRequest(**row) for row in rows]
 
 
 def seq_among(seqs: Sequence[int]) -> str:

@@ -1,24 +1,27 @@
 """Reads CSV, TSV, workbooks, JSON Lines and JSON lists, whatever the file is called."""
 
-import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 from monitor.errors import InputError
+from monitor.tabular.grid import find_header, from_grid, no_header
 from monitor.tabular.rows import Row, Table, cell_text, column_name
-from monitor.tabular.writer import unguard
+from monitor.tabular.separated import read_separated
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 MAX_BYTES = 256 * 2**20
 MAX_JSON_KEYS = 500
-ROWS_SEARCHED_FOR_HEADER = 50
-SEPARATORS = ",;\t|"
+MAX_LINE_LENGTH = 32 * 2**20
 # What spreadsheets save in. Among all known encodings, a file with few accents is often misjudged.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+_HEAD_BYTES = 2**18
+_LAST_LINE_END = re.compile(rb"\xff\xfe(?:..)*\n\0|.*[\r\n]", re.DOTALL)
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
@@ -38,10 +41,28 @@ def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
         raise InputError(f"{name} is empty.")
     if JSON_START.match(text):
         return _read_json(text, name)
-    return _read_separated(text, name, wanted)
+    return read_separated(text[:_HEAD_BYTES], io.StringIO(text, newline=""), name, wanted)
+
+
+def stream_table(stream: BinaryIO, name: str, known: Collection[str]) -> Table:
+    """CSV of any size, read as its rows are. The encoding is told from its first lines."""
+    head = stream.read(_HEAD_BYTES)
+    # Whole lines only, since half a character would rule the right encoding out.
+    lines_ended = _LAST_LINE_END.match(head) if len(head) == _HEAD_BYTES else None
+    match = _best_reading(lines_ended[0] if lines_ended else head, name)
+    encoding = "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
+    text = io.TextIOWrapper(
+        io.BufferedReader(_Rejoined(head, stream)), encoding, "surrogateescape", newline=""
+    )
+    lines = iter(lambda: _bounded_line(text, name), "")
+    return read_separated(str(match), lines, name, dict.fromkeys(map(column_name, known)))
 
 
 def decode(data: bytes, name: str) -> str:
+    return str(_best_reading(data, name))
+
+
+def _best_reading(data: bytes, name: str) -> "CharsetMatch":
     from charset_normalizer import from_bytes
 
     # Passages may be odd text, or speak of charsets. Neither may count against valid UTF-8.
@@ -49,89 +70,49 @@ def decode(data: bytes, name: str) -> str:
     match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if match is None:
         raise InputError(f"{name} is not text in an encoding that can be told. Save it as UTF-8.")
-    return str(match)
+    return match
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with its first bytes put back."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _bounded_line(text: TextIO, name: str) -> str:
+    try:
+        line = text.readline(MAX_LINE_LENGTH)
+    except UnicodeError:
+        raise InputError(f"{name} is cut off, or changes its encoding part of the way.") from None
+    if len(line) == MAX_LINE_LENGTH:
+        raise InputError(f"{name} has a line longer than {MAX_LINE_LENGTH >> 20} MiB.")
+    return line
 
 
 def _read_workbook(data: bytes, name: str, wanted: Collection[str]) -> Table:
     from monitor.tabular.workbook import read_sheets
 
     sheets = read_sheets(data, name)
-    found = {title: _find_header(grid, wanted) for title, grid in sheets.items()}
+    found = {title: find_header(grid, wanted) for title, grid in sheets.items()}
     most = max((matches for matches, _ in found.values()), default=0)
     best = [title for title, (matches, _) in found.items() if matches == most]
     if most == 0:
-        raise _no_header(name, wanted)
+        raise no_header(name, wanted)
     filled = [title for title in best if len(sheets[title]) > found[title][1] + 1] or best[:1]
     if any(sheets[title] != sheets[filled[0]] for title in filled):
         raise InputError(
             f"{name} has the table on several sheets ({', '.join(filled)}). Keep one of them."
         )
-    return _from_grid(iter(sheets[filled[0]]), found[filled[0]][1], name, wanted)
-
-
-def _read_separated(text: str, name: str, wanted: Collection[str]) -> Table:
-    csv.field_size_limit(MAX_BYTES)
-    start = text[: 2**18]
-    found = {
-        separator: _find_header(_split(start, separator, name, strict=False), wanted)
-        for separator in SEPARATORS
-    }
-    separator = max(found, key=lambda separator: found[separator][0])
-    matches, header_index = found[separator]
-    if matches == 0:
-        raise _no_header(name, wanted)
-    return _from_grid(_split(text, separator, name, strict=True), header_index, name, wanted)
-
-
-def _split(text: str, separator: str, name: str, *, strict: bool) -> Iterator[list[str]]:
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    number = 0
-    try:
-        for number, cells in enumerate(reader, 1):  # noqa: B007
-            yield cells
-    except csv.Error as error:
-        raise InputError(
-            f"{name}, row {number + 1}: a quoted cell is not closed properly ({error})."
-        ) from None
-
-
-def _find_header(grid: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[int, int]:
-    """How many wanted columns the best of the first rows names, and that row's index."""
-    counts = [
-        len({column_name(cell) for cell in cells if len(cell) < 200}.intersection(wanted))
-        for cells in islice(grid, ROWS_SEARCHED_FOR_HEADER)
-    ] or [0]
-    return max(counts), counts.index(max(counts))
-
-
-def _no_header(name: str, wanted: Collection[str]) -> InputError:
-    expected = ", ".join(islice(wanted, 8))
-    return InputError(f"{name} has no header row with any of the columns {expected}.")
-
-
-def _from_grid(
-    grid: Iterator[list[str]], header_index: int, name: str, wanted: Collection[str]
-) -> Table:
-    header_cells = next(islice(grid, header_index, None))
-    headers = [unguard(cell).strip() for cell in header_cells]
-    columns: dict[str, int] = {}
-    for index, column in enumerate(map(column_name, headers)):
-        if column in columns and column in wanted:
-            raise InputError(f"{name} has the column {column} twice. Rename or delete one.")
-        if column:
-            columns.setdefault(column, index)
-
-    def rows() -> Iterator[Row]:
-        for number, cells in enumerate(grid, header_index + 2):
-            if cells == header_cells or not any(map(str.strip, cells)):
-                continue
-            problem = ""
-            if any(map(str.strip, cells[len(headers) :])):
-                problem = "it has more cells than the header. Put quotes around lists and text."
-            yield Row(number, [unguard(cell) for cell in cells], columns, problem=problem)
-
-    return Table(headers, columns, rows())
+    return from_grid(iter(sheets[filled[0]]), found[filled[0]][1], name, wanted)
 
 
 def _read_json(text: str, name: str) -> Table:

@@ -96,6 +96,8 @@ def test_the_commands_take_a_week_from_logs_to_its_report(ragmon, tmp_path):
     assert report.items() >= (expected | {"verdict": "possible_drop", "target": 0.85}).items()
     assert report["recall"]["low"] < report["recall"]["value"] == 0.72 < report["recall"]["high"]
     assert (report["recall"]["k"], report["baseline"]["value"]) == (5, 0.81)
+    counted = ragmon("sql", "SELECT week, count(*) AS n FROM labels GROUP BY week", "--json").json
+    assert counted == [{"week": "2026-W10", "n": 50}]
     printed = ragmon("report").out
     assert "[red]" in printed
     assert "\x1b" not in printed

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import InputError
-from monitor.tabular.reader import decode, read_table
+from monitor.tabular.reader import decode, read_table, stream_table
 from monitor.tabular.rows import split_list
 from monitor.tabular.writer import write_csv
 
@@ -114,3 +114,19 @@ def test_a_list_in_a_cell_can_be_typed_in_several_ways(text):
 @given(st.text(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_unicode_is_never_taken_for_another_encoding(text, encoding):
     assert decode(f"id\n{text}".encode(encoding), "f") == f"id\n{text}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_long_stream_reads_as_the_whole_file_would(encoding):
+    data = ("Title\ndoc_id;notes\n" + '007;"café,\ncrème"\n' * 30_000).encode(encoding)
+    rows = stream_table(io.BytesIO(data), "f", KNOWN).rows
+    assert [(row.get("doc_id"), row.get("notes")) for row in rows] == [
+        ("007", "café,\ncrème")
+    ] * 30_000
+
+
+def test_a_late_row_in_another_encoding_costs_only_itself():
+    data = b"doc_id,notes\n" + b"1,plain\n" * 40_000 + b"2,caf\xe9\n3,caf\xc3\xa9\n"
+    *_, bad, good = stream_table(io.BytesIO(data), "f", KNOWN).rows
+    assert "encoding" in bad.problem
+    assert good.get("notes") == "café"

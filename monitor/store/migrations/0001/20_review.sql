@@ -73,3 +73,12 @@ CREATE TABLE review_posts (pipeline VARCHAR NOT NULL, week DATE NOT NULL, outcom
 
 -- The weeks that the weekly job has finished.
 CREATE TABLE review_scheduled (week DATE NOT NULL);
+
+-- For `ragmon sql`: each reviewer's label of each request, as it stands.
+CREATE VIEW labels AS
+SELECT pipeline, strftime(week, '%G-W%V') AS week, request_id, seq, query, reviewer, labelled_at,
+    relevant AS relevant_doc_ids, missing AS missing_doc_ids, unanswerable, notes
+FROM (
+    FROM review_labels WHERE NOT undone QUALIFY id = max(id) OVER (PARTITION BY seq, reviewer)
+) JOIN review_requests USING (seq)
+WHERE none_relevant OR unanswerable OR len(relevant || not_relevant || missing) > 0;

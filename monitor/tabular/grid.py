@@ -1,0 +1,53 @@
+"""Finds the header in a grid of cells, and makes rows of what is under it."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+
+from monitor.errors import InputError
+from monitor.tabular.rows import Row, Table, cell_text, column_name
+from monitor.tabular.writer import unguard
+
+ROWS_SEARCHED_FOR_HEADER = 50
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def find_header(grid: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[int, int]:
+    """How many wanted columns the best of the first rows names, and that row's index."""
+    counts = [
+        len({column_name(cell) for cell in cells if len(cell) < 200}.intersection(wanted))
+        for cells in islice(grid, ROWS_SEARCHED_FOR_HEADER)
+    ] or [0]
+    return max(counts), counts.index(max(counts))
+
+
+def no_header(name: str, wanted: Collection[str]) -> InputError:
+    expected = ", ".join(islice(wanted, 8))
+    return InputError(f"{name} has no header row with any of the columns {expected}.")
+
+
+def from_grid(
+    grid: Iterator[list[str]], header_index: int, name: str, wanted: Collection[str]
+) -> Table:
+    header_cells = next(islice(grid, header_index, None))
+    headers = [unguard(cell).strip() for cell in header_cells]
+    columns: dict[str, int] = {}
+    for index, column in enumerate(map(column_name, headers)):
+        if column in columns and column in wanted:
+            raise InputError(f"{name} has the column {column} twice. Rename or delete one.")
+        if column:
+            columns.setdefault(column, index)
+
+    def rows() -> Iterator[Row]:
+        for number, cells in enumerate(grid, header_index + 2):
+            if cells == header_cells or not any(map(str.strip, cells)):
+                continue
+            problem = ""
+            if not (line := "".join(cells)).isascii() and _UNDECODED.search(line):
+                problem = "it is not in the encoding of the rows before it. Save the file as UTF-8."
+                cells = list(map(cell_text, cells))
+            if any(map(str.strip, cells[len(headers) :])):
+                problem = "it has more cells than the header. Put quotes around lists and text."
+            yield Row(number, [unguard(cell) for cell in cells], columns, problem=problem)
+
+    return Table(headers, columns, rows())
