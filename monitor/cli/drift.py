@@ -48,6 +48,7 @@ def drift(
         return
     from monitor.control import Session
     from monitor.drift import operations
+    from monitor.evaluate.known_answers import watch_known_answers
     from monitor.pipelines import choose_pipeline
 
     with closing(Session(settings())) as session, progress_bar() as bar:
@@ -55,6 +56,7 @@ def drift(
         if pipeline:
             session.call(choose_pipeline, pipeline)
         session.call(operations.catch_up, now())
+        session.call(watch_known_answers)
         incidents = session.call(operations.list_incidents, pipeline, open_only=open_only)
         learning = session.call(operations.still_learning, pipeline)
     if as_json:

@@ -3,7 +3,7 @@
 import io
 import json
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from monitor.drift.watch import Alarm, Answers, Watch
 
 # A checkpoint in another format is not read: the detector learns again from the stored requests.
 FORMAT = f"1-{zlib.crc32(' '.join(signal.name for signal in SIGNALS).encode()):x}"
+_SCALE_NUMBERS = ("short", "score_lessons", "latency_lessons")
+_SCALE_ARRAYS = ("slow", "score_tides", "latency_tides")
 
 
 def encode(detector: Detector) -> bytes:
@@ -26,18 +28,18 @@ def encode(detector: Detector) -> bytes:
     facts = {
         "detector": {name: getattr(detector, name) for name in ("epoch", "age", "accepted")},
         "habits": asdict(detector.habits),
-        "scales": vars(scales)
-        | {
-            "by_model": [[model, scale.tolist()] for model, scale in scales.by_model.items()],
-            "slow": scales.slow.tolist(),
-        },
+        "scales": {name: getattr(scales, name) for name in _SCALE_NUMBERS},
+        "models": list(scales.by_model),
         "alarms": [asdict(alarm) for alarm in detector.alarms],
+        "new_models": [asdict(notice) for notice in detector.new_models],
         "last_hours": [[segment, one.last_hour] for segment, one in detector.baselines.items()],
         "watched": list(detector.watches),
     }
     arrays = {
         "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
         "missed": detector.missed,
+        "by_model": np.array(list(scales.by_model.values())),
+        **{f"scales.{name}": getattr(scales, name) for name in _SCALE_ARRAYS},
         "tallies": np.array([baseline.tallies for baseline in detector.baselines.values()]),
         "heights": np.array([watch.height for watch in detector.watches.values()]),
         "since": np.array([watch.since for watch in detector.watches.values()]),
@@ -59,10 +61,7 @@ def decode(state: bytes) -> Detector:
     arrays = dict(np.load(io.BytesIO(plain), allow_pickle=False))
     facts = json.loads(arrays["facts"].tobytes())
     memory, pending = _group("memory.", arrays), _group("pending.", arrays)
-    scales = facts["scales"] | {
-        "by_model": {model: np.array(scale) for model, scale in facts["scales"]["by_model"]},
-        "slow": np.array(facts["scales"]["slow"]),
-    }
+    by_model = dict(zip(facts["models"], arrays["by_model"], strict=True))
     tallies = zip(facts["last_hours"], arrays["tallies"], strict=True)
     watches = zip(facts["watched"], arrays["heights"], arrays["since"], strict=True)
     return Detector(
@@ -71,15 +70,17 @@ def decode(state: bytes) -> Detector:
         memory=Sample(**memory) if memory else None,
         pending=Answers(Sample(**pending), **_group("answers.", arrays)) if pending else None,
         missed=arrays["missed"],
-        scales=Scales(**scales),
+        scales=Scales(by_model, **facts["scales"], **_group("scales.", arrays)),
         baselines={segment: Baseline(tally, hour) for (segment, hour), tally in tallies},
         watches={segment: Watch(height, since) for segment, height, since in watches},
         alarms=[Alarm(**alarm) for alarm in facts["alarms"]],
+        new_models=[Alarm(**notice) for notice in facts["new_models"]],
     )
 
 
 def _named(prefix: str, holder: Sample | Answers) -> dict[str, Any]:
-    return {prefix + name: part for name, part in vars(holder).items() if name != "requests"}
+    names = [field.name for field in fields(holder) if field.name != "requests"]
+    return {prefix + name: getattr(holder, name) for name in names}
 
 
 def _group(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:

@@ -52,23 +52,29 @@ class Detector:
     baselines: dict[int, Baseline] = field(default_factory=dict)
     watches: dict[int, Watch] = field(default_factory=dict)
     alarms: list[Alarm] = field(default_factory=list)
+    new_models: list[Alarm] = field(default_factory=list)
 
-    def epoch_length(self, times: Array) -> int | None:
+    def epoch_length(self, requests: Sample) -> int | None:
         """How many of these requests make the next epoch. None if they do not fill it."""
         length = min(max(self.age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH)
+        times = requests.time
         if len(times) > _SHORTEST_EPOCH:
             in_span = int(np.searchsorted(times, times[0] + _EPOCH_SPAN))
             if in_span < len(times):
                 length = min(length, max(in_span, _SHORTEST_EPOCH))
-        return length if length <= len(times) else None
+        if self.memory and not self._alerts("retrieval"):
+            # Short epochs have a new model learnt soon.
+            unknown = np.isin(requests.model[:length], np.unique(self.memory.model), invert=True)
+            length = min([length, *np.flatnonzero(unknown)[_SHORTEST_EPOCH - 1 :][:1] + 1])
+        return int(length) if length <= len(times) else None
 
     def judge(self, requests: Sample) -> Answers:
         """Reads an epoch, or the start of one, and brings the alarms up to date."""
         answers = self._read(requests)
         if self.memory is not None:
             self._notice_models(requests, self.memory)
-        if ALL in self.baselines:
-            self._follow(answers)
+            if ALL in self.baselines:
+                self._follow(answers, self.memory)
         return answers
 
     def close(self, answers: Answers, lower_is_better: bool | None) -> None:
@@ -84,20 +90,21 @@ class Detector:
         self.epoch += 1
         start = answers.requests.time[0]
         self.alarms = [alarm for alarm in self.alarms if (alarm.ended or start) >= start]
+        self.new_models = [notice for notice in self.new_models if not notice.ended]
 
     def accept(self, time: int, families: list[Family]) -> None:
         """Takes traffic from here on as normal for these families, and learns it afresh."""
         self.accepted, self.age, self.pending = time, 0, None
         lanes = np.isin(FAMILY, families)
         for alarm in self.alarms:
-            if alarm.ended is None and alarm.lane != MODEL_CHANGE and lanes[alarm.lane]:
+            if alarm.ended is None and lanes[alarm.lane]:
                 alarm.ended = time
         self._forget(lanes)
         if "retrieval" in families:
             self.memory, self.missed = None, self.missed[:0]
-            self.scales.by_model, self.scales.score_lessons = {}, 0
+            self.scales.forget_scores()
         if "latency" in families:
-            self.scales.slow, self.scales.latency_lessons = np.full(3, np.nan), 0
+            self.scales.forget_latency()
 
     def _read(self, requests: Sample) -> Answers:
         shape = (len(SIGNALS), len(requests))
@@ -122,20 +129,21 @@ class Detector:
         self.missed = view.missed
         return answers
 
-    def _follow(self, answers: Answers) -> None:
+    def _follow(self, answers: Answers, memory: Sample) -> None:
         hours, columns = np.unique(answers.requests.time // HOUR, return_inverse=True)
-        allowances = Allowances(self.habits, self.memory)
+        allowances = Allowances(self.habits, memory)
         overall = self.baselines[ALL].limits(hours, allowances.of(ALL))
         borrowed = overall.only(~DIFFERS)
         threshold = _THRESHOLD + np.log(len(self.baselines))
-        firing = {a.segment for a in self.alarms if a.ended is None and a.lane != MODEL_CHANGE}
+        firing = {a.segment for a in self.alarms if a.ended is None}
         segments = {*self.baselines, *firing, *_frequent(answers.requests.segments, _NEWCOMER)}
         self.watches = {segment: self.watches.get(segment) or Watch() for segment in segments}
         for segment in sorted(segments):
             rows, established = answers.rows_of(segment), segment in self.baselines
             if not established and segment not in firing:
                 rows = rows[_NEWCOMER:]
-            if not len(rows) and segment not in firing:
+            is_everything = segment != ALL and memory.within(segment).all()
+            if (is_everything or not len(rows)) and segment not in firing:
                 continue
             limits = overall if segment == ALL else borrowed
             if established and segment != ALL:
@@ -149,17 +157,17 @@ class Detector:
             self.watches[segment].follow(trial, self.alarms)
 
     def _notice_models(self, requests: Sample, memory: Sample) -> None:
-        noticed = {a.segment: a for a in self.alarms if a.lane == MODEL_CHANGE and not a.ended}
-        for model, alarm in noticed.items():
+        """A notice lasts until the model has been learnt, or is no longer used."""
+        noticed = {notice.segment: notice for notice in self.new_models}
+        for model, notice in noticed.items():
             in_use = self.pending is not None and model in self.pending.requests.model
             if model in memory.model or not in_use:
-                alarm.ended = int(requests.time[0])
+                notice.ended = int(requests.time[0])
         for model in _frequent(requests.model, _MODEL_SEEN):
-            times = requests.time[requests.model == model]
             if model not in noticed and model not in memory.model:
+                times = requests.time[requests.model == model]
                 began, detected = int(times[0]), int(times[_MODEL_SEEN - 1])
-                alarm = Alarm(MODEL_CHANGE, model, self.epoch, began, detected, 0.0, False)
-                self.alarms.append(alarm)
+                self.new_models.append(Alarm(MODEL_CHANGE, model, self.epoch, began, detected))
 
     def _learn(self, answers: Answers, lower_is_better: bool | None) -> None:
         requests = answers.requests
@@ -188,9 +196,10 @@ class Detector:
         self.scales.learn_scores(requests[sound], lower_is_better)
         if (np.isin(requests.model, list(self.scales.by_model)) & ~had_scale).mean() > 0.5:
             self._forget(SCORED)
-        # The first lesson has only its own first half to be compared with.
+        # Habits change slowly. The first lesson has only its own first half to be compared with.
         healthy, half = requests[sound], int(sound.sum()) // 2
-        if self.memory or half:
+        settled = self.scales.score_lessons > 8 and self.scales.score_lessons % 4
+        if (self.memory or half) and not settled:
             self.habits = survey(
                 *((healthy, self.memory) if self.memory else (healthy[half:], healthy[:half]))
             )
@@ -205,13 +214,16 @@ class Detector:
         """Which requests were under no alert of this family."""
         times = answers.requests.time
         clear = np.ones(len(times), bool)
-        for alarm in self.alarms:
-            signal = SIGNALS[alarm.lane]
-            if alarm.lane != MODEL_CHANGE and (signal.family, signal.severity) == (family, "alert"):
-                rows = answers.rows_of(alarm.segment)
-                during = (times[rows] >= alarm.began) & (times[rows] <= (alarm.ended or times[-1]))
-                clear[rows[during]] = False
+        for alarm in self._alerts(family):
+            clear &= ~(alarm.covers(times) & answers.requests.within(alarm.segment))
         return clear
+
+    def _alerts(self, family: str) -> list[Alarm]:
+        return [
+            alarm
+            for alarm in self.alarms
+            if (SIGNALS[alarm.lane].family, SIGNALS[alarm.lane].severity) == (family, "alert")
+        ]
 
     def _forget(self, lanes: Array) -> None:
         for baseline in self.baselines.values():

@@ -79,14 +79,14 @@ class Fold:
                 self._detector.accept(time, families)
             elif waiting.time[0] <= time < waiting.time[-1] and not cut:
                 cut = int(np.searchsorted(waiting.time, time, side="right"))
-        lengths = [self._detector.epoch_length(waiting.time), cut]
+        lengths = [self._detector.epoch_length(waiting), cut]
         return min(filter(None, lengths), default=None)
 
     def _judge(self, requests: Sample) -> Answers:
         detector = self._detector
         answers = detector.judge(requests)
         recent = None
-        for alarm in detector.alarms:
+        for alarm in detector.alarms + detector.new_models:
             key = f"{alarm.lane}/{alarm.segment}/{alarm.detected}"
             self._alarms[key] = replace(alarm)
             # The evidence is taken again as it grows, until the epoch after the alarm is over.

@@ -42,12 +42,12 @@ class Group:
     @property
     def findings(self) -> list[Finding]:
         """The leading one first."""
-        bar = _STRONG * max(finding.strength for finding in self.core)
-        ranked = sorted(
-            self.core,
-            key=lambda f: (f.strength < bar, _priority(f), f.watched is not None, -f.strength),
-        )
-        return ranked + self.extra
+        bar = _STRONG * max(f.strength for f in self.core if self._began_with(f))
+
+        def rank(f: Finding) -> tuple[bool, bool, int, float]:
+            return not self._began_with(f), f.strength < bar, _priority(f), -f.strength
+
+        return sorted(self.core, key=rank) + self.extra
 
     def is_open_at(self, moment: datetime) -> bool:
         return self.ended_at is None or moment <= self.ended_at
@@ -55,10 +55,13 @@ class Group:
     def shares_cause_with(self, finding: Finding) -> bool:
         if not self.is_open_at(finding.detected_at):
             return False
-        if finding.began_at <= self.first.detected_at + _SAME_ONSET:
+        if self._began_with(finding):
             return True
         related = any(member.family == finding.family for member in self.core)
-        return related and not _siblings(self.findings[0].evidence.segment, finding.watched)
+        return related and not _lies_outside(self.findings[0].evidence.segment, finding)
+
+    def _began_with(self, finding: Finding) -> bool:
+        return finding.began_at <= self.first.detected_at + _SAME_ONSET
 
 
 def group(findings: Sequence[Finding]) -> list[Group]:
@@ -92,11 +95,12 @@ def _gather(findings: Iterable[Finding]) -> list[Group]:
     return groups
 
 
-def _siblings(one: str | None, other: str | None) -> bool:
-    """Two values of one tag, such as two tenants."""
-    if not one or not other or one == other:
+def _lies_outside(segment: str | None, finding: Finding) -> bool:
+    """The finding is in all traffic, or in another value of the tag, such as another tenant."""
+    other = finding.evidence.segment or finding.watched
+    if not segment or segment == other:
         return False
-    return one.partition("=")[0] == other.partition("=")[0]
+    return not other or segment.partition("=")[0] == other.partition("=")[0]
 
 
 def _priority(finding: Finding) -> int:

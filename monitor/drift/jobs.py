@@ -8,7 +8,7 @@ from monitor.scheduling import Job
 from monitor.workspace import Workspace
 
 # The job rests this many times as long as it computed, so that it never crowds out ingest.
-_REST, _LONGEST_REST = 9, 60
+_REST, _LONGEST_REST = 19, 60
 # After a start, the sources need time to deliver what was sent while the daemon was down.
 _WARMING_UP = 15 * 60
 

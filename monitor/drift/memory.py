@@ -41,11 +41,13 @@ class Match:
 
     before: Sample
     familiar: Array
+    vague: Array  # its text, such as "tell me more" or a placeholder, does not decide the results
     same_text: Array
     same_question: Array  # by the text alone
     same_model: Array
     kept: Array  # for each of the precedent's results: it was retrieved again
     shared: Array  # how many were
+    closed_up: Array  # they come first, as when others were taken out from among them
     overlap: Array  # as a share of the shorter list
     known: Array  # for each of the request's results: it is no newer than the precedent
     intruders: Array  # how many known results the precedent did not have
@@ -57,24 +59,28 @@ class Match:
 
 
 def match(requests: Sample, memory: Sample, habits: Habits) -> Match:
-    by_text, same_text = _by_text(requests, memory)
+    by_text, same_text, vague = _by_text(requests, memory)
     rows = np.where(same_text, by_text, _most_alike(requests, memory, habits))
     before = memory[rows]
     kept = _contained(before.docs, requests.docs)
     shared = kept.sum(axis=1)
     overlap = _overlap(shared, requests, before)
     alike = wording.agreement(requests.wording, before.wording) >= _ALIKE
-    same_question = same_text | (alike & habits.alike_means_same)
+    same_question = same_text | (alike & ~vague & habits.alike_means_same)
     # The oldest part of the memory stands for all that came before it.
     by_then = np.maximum(rows, len(memory) // 3)[:, None]
     known = (_first_seen(requests.docs, memory) <= by_then) & (requests.docs != 0)
     return Match(
         before=before,
-        familiar=same_question | (overlap >= (0.9 if habits.same_means_alike else 0.6)),
+        familiar=same_question | (overlap >= np.where(habits.same_means_alike & ~vague, 0.9, 0.6)),
+        vague=vague,
         same_text=same_text,
         same_question=same_question,
         same_model=before.model == requests.model,
         kept=kept,
+        closed_up=(
+            _contained(requests.docs, before.docs) | (np.arange(DEPTH) >= shared[:, None])
+        ).all(axis=1),
         shared=shared,
         overlap=overlap,
         known=known,
@@ -135,10 +141,20 @@ def _first_seen(docs: Array, memory: Sample) -> Array:
     return first
 
 
-def _by_text(requests: Sample, memory: Sample) -> tuple[Array, Array]:
+def _by_text(requests: Sample, memory: Sample) -> tuple[Array, Array, Array]:
+    """The latest row with each request's text, whether there is one, and whether it is vague."""
     remembered, asked = memory.query + memory.model, requests.query + requests.model
-    rows = _candidates(asked[None], remembered[None])[0]
-    return rows, (remembered[rows] == asked) & (requests.query != 0)
+    found = _candidates(np.append(asked, remembered)[None], remembered[None])[0]
+    rows, latest = found[: len(asked)], found[len(asked) :]
+    prints = fingerprints(memory.docs)
+    differs = np.bitwise_count(prints & prints[latest]) < 0.4 * np.bitwise_count(prints)
+    differs &= remembered == remembered[latest]
+    varied = np.bincount(latest, differs, len(memory)) > 0.3 * np.bincount(
+        latest, None, len(memory)
+    )
+    repeated = remembered[rows] == asked
+    vague = (requests.query == 0) | (repeated & varied[rows])
+    return rows, repeated & ~vague, vague
 
 
 def _most_alike(requests: Sample, memory: Sample, habits: Habits) -> Array:

@@ -18,17 +18,22 @@ _LINKED_EXAMPLES = 3
 
 def send(ws: Workspace, now: datetime, *, listening: bool) -> None:
     """Until the daemon has been `listening` a while, a lack of traffic may be its own doing."""
-    sent = {alert.key for alert in events.firing(ws) if alert.key.startswith(_KEY)}
+    sent = {alert.key: alert.message for alert in events.firing(ws) if alert.key.startswith(_KEY)}
     still_open = {f"{_KEY}{row['id']}": row for row in store.search(ws.db, None, None, True)}
-    for key in sorted(sent - still_open.keys()):
+    for key in sorted(sent.keys() - still_open.keys()):
         resolve(ws, int(key.removeprefix(_KEY)), now)
     for key, row in still_open.items():
-        if key in sent or (row["severity"] == "notice" and row["family"] != "model"):
+        if row["severity"] == "notice" and row["family"] != "model":
             continue
         incident = Incident.from_row(row)
-        if incident.status(now) != "open" or not _is_news(ws, incident, now, listening):
-            continue
         message, pipeline = _opening(incident), incident.pipeline
+        if key in sent:
+            # This sends nothing, and keeps the stored text in step as the evidence grows.
+            due = list(sent[key].lines) != message.lines
+        else:
+            due = incident.status(now) == "open" and _is_news(ws, incident, now, listening)
+        if not due:
+            continue
         if incident.severity == "alert":
             transitions.fire(ws, key, message, pipeline=pipeline, severity="alert", now=now)
         else:

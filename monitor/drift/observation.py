@@ -42,7 +42,7 @@ class Recent:
 
     def observe(self, alarm: Alarm) -> Observation:
         times, memory = self._requests.time, self._detector.memory
-        during = (times >= alarm.began) & (times <= (alarm.ended or times[-1]))
+        during = alarm.covers(times)
         if alarm.lane == MODEL_CHANGE:
             seen = self._observe_model(alarm, during)
         else:

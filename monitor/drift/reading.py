@@ -15,8 +15,8 @@ from monitor.store.drift_requests import QUARTER
 from monitor.store.drift_state import Position
 
 QUARTERS_A_DAY = DAY // QUARTER
-# Of n requests a day, one in sqrt(n / this) is read: all up to 16,000, and 1 in 15 of a million.
-_SAMPLING_UNIT = 4_000
+# Of n requests a day, one in sqrt(n / this) is read: all up to 6,000, and 1 in 25 of a million.
+_SAMPLING_UNIT = 1_500
 _MOST_A_QUARTER = 100_000
 _ROWS_AT_ONCE = 100_000
 _LONGEST_GAP = 2 * QUARTERS_A_DAY
@@ -118,14 +118,19 @@ def _columns(table: pa.Table) -> Sample:
         ),
         docs=docs,
         found=column("found", np.int16),
-        scores=_matrix(table["scores"], np.float32("nan"), TOP),
+        scores=_single(_matrix(table["scores"], np.float64("nan"), TOP)),
         copies=docs[np.arange(len(docs)), copy_rank - 1] * (copy_rank > 0),
         winner=column("winner", np.uint32),
-        latency=np.stack([column(stage, np.float32) for stage in stages], axis=1),
+        latency=_single(np.stack([column(stage, np.float64) for stage in stages], axis=1)),
         feedback=column("feedback", np.int8),
         model=column("model", np.uint32),
         segments=segments[:, segments.any(axis=0)],
     )
+
+
+def _single(values: Array) -> Array:
+    """In single precision. Some stores pad with the largest float, which is no measurement."""
+    return np.where(np.abs(values) < 1e30, values, np.nan).astype(np.float32)
 
 
 def _matrix(lists: pa.ChunkedArray, padding: np.generic, width: int = 0) -> Array:

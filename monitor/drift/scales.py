@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.drift.sample import DAY, Array, Sample
+from monitor.drift import tides
+from monitor.drift.sample import Array, Sample
 
 # The columns of a model's scale. Scores are turned so that higher is better.
 SIGN, LOWEST, LOW, HIGH, STEP, NARROW, WIDE, TIE, HIGH_TAIL = range(9)
 _ENOUGH = 100
 _MOST_MODELS = 20
-_FORGETTING = 14 * DAY
 # Slow is this far past the 90th percentile, so that a steady service's jitter is not slow.
 _SLOW_MARGIN = 1.2
 
@@ -23,6 +23,8 @@ class Scales:
     by_model: dict[int, Array] = field(default_factory=dict)
     slow: Array = field(default_factory=lambda: np.full(3, np.nan))
     short: float = 0.0
+    score_tides: Array = field(default_factory=lambda: np.zeros((2, tides.SLOTS)))
+    latency_tides: Array = field(default_factory=lambda: np.zeros((3, 2, tides.SLOTS)))
     score_lessons: int = 0
     latency_lessons: int = 0
 
@@ -46,17 +48,42 @@ class Scales:
             old = self.by_model.pop(model, scale)
             self.by_model[model] = _blend(old, scale, weight) if old[SIGN] == scale[SIGN] else scale
         self.by_model = dict(list(self.by_model.items())[-_MOST_MODELS:])
+        self.score_tides = tides.learn(self.score_tides, healthy.time, self._in_steps(healthy))
 
     def learn_latency(self, healthy: Sample) -> None:
-        slow = np.array([_quantiles(stage, 0.9)[0] for stage in healthy.latency.T]) * _SLOW_MARGIN
+        slow = np.full(3, np.nan)
+        for stage in np.flatnonzero(np.isfinite(healthy.latency).any(axis=0)).tolist():
+            logs = np.log1p(healthy.latency[:, stage])
+            self.latency_tides[stage] = tides.learn(self.latency_tides[stage], healthy.time, logs)
+            slow[stage] = _quantiles(self.slowness(healthy, stage), 0.9)[0] + np.log(_SLOW_MARGIN)
         self.latency_lessons += 1
         self.slow = _blend(self.slow, slow, _weight(healthy, self.latency_lessons))
+
+    def slowness(self, requests: Sample, stage: int) -> Array:
+        """The logarithm of a stage's latency, less what the time of day and week accounts for."""
+        usual = tides.at(self.latency_tides[stage], requests.time)
+        slowness: Array = np.log1p(requests.latency[:, stage]) - usual
+        return slowness
+
+    def forget_scores(self) -> None:
+        self.by_model, self.score_lessons = {}, 0
+        self.score_tides[:] = 0
+
+    def forget_latency(self) -> None:
+        self.slow, self.latency_lessons = np.full(3, np.nan), 0
+        self.latency_tides[:] = 0
+
+    def _in_steps(self, requests: Sample) -> Array:
+        """Top-1 scores as steps above the middle, in which all models compare."""
+        scale = self.of(requests)
+        offset = scale[SIGN] * requests.top - (scale[LOW] + scale[HIGH]) / 2
+        return np.clip(offset / np.where(scale[STEP] > 0, scale[STEP], np.nan), -30, 30)
 
 
 def _weight(healthy: Sample, lessons: int) -> float:
     """Makes a plain mean of the lessons at first, and later one that forgets over two weeks."""
     span = float(healthy.time[-1] - healthy.time[0])
-    return min(1.0, max(1 / lessons, span / _FORGETTING))
+    return min(1.0, max(1 / lessons, span / tides.HALF_LIFE))
 
 
 def closest_three(requests: Sample) -> Array:

@@ -63,8 +63,9 @@ def _expected(observed: Array, first: int, zone: ZoneInfo) -> Array:
     weekly = np.fmax(days[-1], _ago(steady, 2 * _WEEK))
     expected = np.minimum(np.sort(days, axis=0)[3], weekly)
     # Until a week has passed, weekends may simply be empty.
-    times = (to_datetime((first + place) * QUARTER) for place in range(len(observed[:_WEEK])))
-    on_weekday = [time.astimezone(zone).weekday() < 5 for time in times]
+    start = to_datetime(first * QUARTER).astimezone(zone)
+    into_week = (start.weekday() * 24 + start.hour) * 4 + start.minute // 15
+    on_weekday = (into_week + np.arange(len(observed[:_WEEK]))) % _WEEK < 5 * QUARTERS_A_DAY
     expected[:_WEEK] = np.fmin.reduce(days[:, :_WEEK], axis=0) * on_weekday
     return np.nan_to_num(expected)
 

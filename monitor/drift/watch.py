@@ -1,6 +1,7 @@
 """Follows every signal in one segment, raising alarms and ending them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from monitor.drift.baseline import Limits
 from monitor.drift.sample import ALL, DAY, HOUR, Array, Sample
 from monitor.drift.signals.catalogue import SIGNALS
 
-_RECOVERED = 10.0
+_RECOVERED = 8.0
+_UNDAMPED_STRIDE = 4
 # An alarm lapses when so many requests, and so much time, pass with none that it can judge.
 _IDLE_REQUESTS = 500
 _IDLE_IF_ESTABLISHED, _IDLE_IF_NEW = 3 * DAY, HOUR
@@ -22,12 +24,16 @@ class Alarm:
     epoch: int
     began: int
     detected: int
-    usual: float
-    established: bool
+    usual: float = 0.0
+    established: bool = False
     ended: int | None = None
     recovery: float = 0.0
     last_judged: int = 0
     idle: int = 0  # requests between the last judged one and the start of the coming epoch
+
+    def covers(self, times: Array) -> Array:
+        covered: Array = (times >= self.began) & (times <= (self.ended or times[-1]))
+        return covered
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,11 @@ class Answers:
     hit: Array
     explained: Array
     passage: Array
+
+    @cached_property
+    def any_hit(self) -> Array:
+        any_hit: Array = (self.counted & ((self.hit > 0) | self.explained)).any(axis=1)
+        return any_hit
 
     def rows_of(self, segment: int) -> Array:
         return np.flatnonzero(self.requests.within(segment))
@@ -67,8 +78,10 @@ class Watch:
         """Adds to `alarms`, and ends those that have recovered."""
         answers, limits, rows = trial.answers, trial.limits, trial.rows
         firing = {a.lane: a for a in alarms if a.segment == trial.segment and a.ended is None}
-        lanes = np.flatnonzero(limits.ready & answers.counted.any(axis=1))
-        lanes = np.union1d(lanes, np.array(list(firing), np.intp))
+        # A signal that has said nothing but no, and stands at zero, stays there.
+        stirring = limits.ready & (answers.any_hit | (self.height > 0))
+        stirring[list(firing)] = True
+        lanes = np.flatnonzero(stirring)
         counted = answers.counted[lanes].take(rows, axis=1)
         hit = np.where(
             answers.explained[lanes].take(rows, axis=1),
@@ -76,7 +89,8 @@ class Watch:
             answers.hit[lanes].take(rows, axis=1),
         )
         # At high volume a moment's trouble is many requests, and should still not be an alarm.
-        weight = counted / np.sqrt(answers.requests.stride[rows], dtype=np.float32)
+        damping = np.minimum(_UNDAMPED_STRIDE / answers.requests.stride[rows], 1, dtype=np.float32)
+        weight = counted * np.sqrt(damping)
         slope, base = sequential.weights(limits.tolerated[lanes], limits.step[lanes, None])
         repeats = np.bincount(trial.hours[rows], minlength=slope.shape[1])
         evidence = (slope.repeat(repeats, axis=1) * hit + base.repeat(repeats, axis=1)) * weight

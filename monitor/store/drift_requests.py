@@ -15,8 +15,9 @@ _MODEL = "'embedding_model=' || embedding_model"
 _SEGMENTS = f"""
     list_concat(
         [
-            CASE WHEN query = '' THEN NULL WHEN length(query) < {SHORT_UNDER} THEN 'query_length=short'
-                WHEN length(query) < {LONG_FROM} THEN 'query_length=medium' ELSE 'query_length=long' END,
+            CASE WHEN length(query) >= {LONG_FROM} THEN 'query_length=long'
+                WHEN length(query) >= {SHORT_UNDER} THEN 'query_length=medium'
+                WHEN query != '' THEN 'query_length=short' END,
             {_MODEL},
             'llm_model=' || llm_model
         ],
@@ -26,7 +27,7 @@ _SEGMENTS = f"""
 
 
 def _hash(text: str) -> str:
-    """32 bits, and 0 only for NULL. The column-free expression stays vectorised."""
+    """32 bits, and 0 only for NULL."""
     return f"CASE WHEN {text} IS NULL THEN 0 ELSE (hash({text}) >> 32) | 1 END::UINTEGER"
 
 

@@ -41,7 +41,7 @@ def _one_list(view: View) -> Reading:
     now = view.requests
     same = np.zeros(len(now), bool)
     same[1:] = (now.docs[1:, :3] == now.docs[:-1, :3]).all(axis=1)
-    same[1:] &= now.query[1:] != now.query[:-1]
+    same[1:] &= (now.query[1:] != now.query[:-1]) | view.match.vague[1:]
     return Reading(now.found > 0, same, passage=now.docs[:, 0])
 
 

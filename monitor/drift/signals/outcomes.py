@@ -23,7 +23,7 @@ def _thumbs_down(view: View) -> Reading:
 
 def _latency(stage: int, name: str, inspect: str) -> Signal:
     def read(view: View) -> Reading:
-        late = view.requests.latency[:, stage] - view.scales.slow[stage]
+        late = view.scales.slowness(view.requests, stage) - view.scales.slow[stage]
         return Reading(np.isfinite(late), late > 0)
 
     return Signal(

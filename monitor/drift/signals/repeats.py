@@ -51,10 +51,11 @@ def _same_question_other_results(view: View) -> Reading:
 
 def _same_best_other_results(view: View) -> Reading:
     """For traffic whose texts do not tell an old question from a new one."""
+    if view.habits.same_means_alike:
+        return Reading(np.zeros_like(view.distinct), view.distinct)
     remembered = view.memory.docs[:, 0] + view.memory.model
     usual_best = np.isin(view.requests.docs[:, 0] + view.requests.model, remembered)
-    counted = view.distinct & view.match.same_model & (not view.habits.same_means_alike)
-    return Reading(counted, usual_best & _intruded(view))
+    return Reading(view.distinct & view.match.same_model, usual_best & _intruded(view))
 
 
 def _reranked_otherwise(view: View) -> Reading:

@@ -26,7 +26,11 @@ def _paired(view: View, change: Array, paired: Array) -> Reading:
 
 
 def _top_moved(view: View, way: int) -> Reading:
-    change = view.scale[scales.SIGN] * (view.requests.top - view.match.before.top)
+    now, before = view.requests, view.match.before
+    change = view.scale[scales.SIGN] * (now.top - before.top)
+    # The part of a change that the time of day or of the week accounts for does not count.
+    tide = view.scale[scales.STEP] * view.tide_since_precedent
+    change -= np.clip(tide, np.minimum(change, 0), np.maximum(change, 0))
     return _paired(view, way * change, view.same_best)
 
 

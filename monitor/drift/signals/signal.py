@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor.alerts.message import Severity
+from monitor.drift import tides
 from monitor.drift.memory import Habits, Match
 from monitor.drift.model import Family
 from monitor.drift.sample import TOP, Array, Sample
@@ -37,10 +38,11 @@ class View:
         subject = np.where(
             self.match.familiar, self.match.before.docs[:, 0], self.requests.docs[:, 0]
         )
-        subject = np.where(subject == 0, self.requests.query, subject)
         rows = np.arange(len(subject))
-        subject = np.where(subject == 0, rows, subject).astype(np.int64)
-        _, firsts = np.unique((rows // _BURST) << 32 | subject, return_index=True)
+        # With no passage to go by, the text is the subject. Probes repeat theirs all day.
+        by_text = np.where(self.match.vague, rows, self.requests.query)
+        burst = np.where(subject == 0, rows // (5 * _BURST), rows // _BURST)
+        _, firsts = np.unique(burst << 32 | np.where(subject, subject, by_text), return_index=True)
         distinct = np.zeros(len(subject), bool)
         distinct[firsts] = True
         return distinct
@@ -58,7 +60,9 @@ class View:
     @cached_property
     def novel(self) -> Array:
         """Requests taken for new questions: the more surely, the more questions usually recur."""
-        drawn = self.requests.query % 1_000 < 1_000 * self.habits.familiarity**2
+        drawn = (
+            self.requests.query + self.requests.docs[:, 0]
+        ) % 999 < 999 * self.habits.familiarity**2
         novel: Array = ~self.match.familiar & drawn
         return novel
 
@@ -74,6 +78,14 @@ class View:
             np.arange(len(self.requests)), self.newcomers.argmax(axis=1)
         ]
         return first
+
+    @cached_property
+    def tide_since_precedent(self) -> Array:
+        rhythm = self.scales.score_tides
+        tide: Array = tides.at(rhythm, self.requests.time) - tides.at(
+            rhythm, self.match.before.time
+        )
+        return tide
 
     @cached_property
     def same_best(self) -> Array:

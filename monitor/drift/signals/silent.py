@@ -26,14 +26,21 @@ def _read(view: View) -> Reading:
     absent &= match.before.docs[:, :_LEADING] != 0
     rows, ranks = np.nonzero(absent)
     docs = match.before.docs[rows, ranks]
-    # One absence is enough where the rest of the list is as it was. The first two places seldom
-    # drop out by chance, so for them the rest may differ as much as rewording makes it.
-    enough = 0.8 - (ranks < 2) * match.same_question[rows] * view.habits.churn / DEPTH
-    rest_agrees = (match.overlap[rows] >= enough - 0.01) & (match.shared[rows] >= DEPTH // 2 - 1)
-    silent = _missed_last_time_too(view, rows, docs) | (rest_agrees & match.same_model[rows])
+    silent = _missed_last_time_too(view, rows, docs) | _rest_agrees(view, rows, ranks)
     passage = np.zeros(len(paired), np.uint32)
     passage[rows[silent][::-1]] = docs[silent][::-1]
     return Reading(view.judged | across_models, passage != 0, passage=passage)
+
+
+def _rest_agrees(view: View, rows: Array, ranks: Array) -> Array:
+    """For each absence, whether the rest of the list is so much as it was that one is enough."""
+    match = view.match
+    # The first two places seldom drop out by chance, so for them the rest may differ as much as
+    # rewording makes it.
+    enough = 0.79 - (ranks < 2) * match.same_question[rows] * view.habits.churn / DEPTH
+    close = match.same_model[rows] & (match.overlap[rows] >= enough)
+    agrees: Array = (close | match.closed_up[rows]) & (match.shared[rows] >= 4)
+    return agrees
 
 
 def _missed_last_time_too(view: View, rows: Array, docs: Array) -> Array:
