@@ -62,7 +62,7 @@ def sample(
     if as_json:
         print_json(drawn)
     elif not drawn.sampled:
-        say(f"{name} has no requests in {drawn.week}, so there is nothing to review.")
+        say(f"{name} has no stored requests in {drawn.week}. Name another week with --week.")
     else:
         done = "Drew" if drawn.new else "Already drawn:"
         say(f"{done} {drawn.sampled} of the {drawn.requests:,} requests of {name} in {drawn.week}.")

@@ -8,7 +8,7 @@ from monitor.review.history import WeekResult
 from monitor.review.labelling import save_labels
 from monitor.review.posting import post_verdict
 from monitor.review.sheet import read_sheet
-from monitor.store import review_labels
+from monitor.store import passages, review_labels
 from monitor.store.review_queue import SampledRequest
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -50,8 +50,24 @@ def import_labels(
     ]
     reviewed = {request.seq for request, label in sheet.labels if label.reviewed}
     reviewers = sorted({label.reviewer for _, label in sheet.labels})
-    warnings = sheet.warnings if reviewed else [f"{name} has no marks in it."]
+    warnings = sheet.warnings + _unknown_passages(ws, sheet.labels)
+    if not reviewed:
+        warnings.append(f"{name} has no marks in it.")
     return Imported(len(reviewed), changed, reviewers, warnings, weeks)
+
+
+def _unknown_passages(ws: Workspace, labels: list[tuple[SampledRequest, Label]]) -> list[str]:
+    """A mistyped id counts as a passage that retrieval missed, and so lowers recall."""
+    named = {
+        doc
+        for request, label in labels
+        for doc in label.missing.difference(request.retrieved_doc_ids, request.final_doc_ids)
+    }
+    unknown = sorted(named - passages.current(ws.db, named).keys())
+    if not unknown:
+        return []
+    listed = ", ".join(repr(doc[:40]) for doc in unknown[:5]) + (", ..." if unknown[5:] else "")
+    return [f"Counted as missed, but of no known passage, so check the ids: {listed}"]
 
 
 def _keeping_marks_under_notes(

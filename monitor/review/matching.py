@@ -1,6 +1,7 @@
 """Finds the request and passage that a row means, though a spreadsheet may have rewritten ids."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from decimal import Decimal
@@ -17,6 +18,7 @@ _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # What a spreadsheet may read as a date, a time, an amount, a truth value or a formula.
 _REWRITABLE = re.compile(rf"([\d\s.,:/+\-%$()et]|{_MONTH}|[ap]m)+|true|false|['=+\-@].*", re.I)
+_BEYOND_ASCII = re.compile(r"[^ ->@-~]+")
 _DIGITS_KEPT = 15
 
 
@@ -149,14 +151,22 @@ def _key(row: Row) -> tuple[str, str]:
 def _meant(cell: str, ids: Collection[str]) -> list[str]:
     if cell in ids:
         return [cell]
-    return [each for each in ids if _same_number(each, cell)] if _NUMBER.fullmatch(cell) else []
+    if _NUMBER.fullmatch(cell):
+        return [each for each in ids if _same_number(each, cell)]
+    return [each for each in ids if _folded(each) == _folded(cell)]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()
 
 
 def _could_have_become(original: str, cell: str) -> bool:
     original = original.strip()
     if _NUMBER.fullmatch(original) and _NUMBER.fullmatch(cell):
         return _same_number(original, cell)
-    return cell == original or bool(_REWRITABLE.fullmatch(original[:60]))
+    # Saving in a narrower encoding turns letters into question marks, or into other letters.
+    kept, now = (_BEYOND_ASCII.sub("?", _folded(text)) for text in (original, cell))
+    return kept == now or bool(_REWRITABLE.fullmatch(original[:60]))
 
 
 def _same_number(original: str, cell: str) -> bool:

@@ -24,11 +24,14 @@ def post_due_verdicts(ws: Workspace, now: datetime) -> None:
 
 def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> History:
     """Alerts follow the newest reviewed week. Calling it again says nothing twice."""
-    for result in history_of(ws, pipeline).weeks:
-        if result.verdict == "possible_drop" and len(result.batches) < TOP_UP:
-            draw_batch(ws, pipeline, result.week, TOP_UP, now)
+    # Drawing reads the week's traffic, so it is kept out of the transaction.
+    for week in _wanting_top_up(history_of(ws, pipeline)):
+        draw_batch(ws, pipeline, week, TOP_UP, now)
     with ws.db.transaction():
         history = history_of(ws, pipeline)
+        if _wanting_top_up(history):
+            # Labels arrived meanwhile, and have left the verdict pending.
+            return history
         if history.latest:
             _post(ws, history.latest, history.target, now)
         review_state.set_pending(ws.db, pipeline, None)
@@ -37,6 +40,12 @@ def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> History:
 
 def review_link(label: str, pipeline: str, week: Week) -> tuple[str, str]:
     return label, "/review?" + urlencode({"pipeline": pipeline, "week": str(week)})
+
+
+def _wanting_top_up(history: History) -> list[Week]:
+    return [
+        r.week for r in history.weeks if r.verdict == "possible_drop" and len(r.batches) < TOP_UP
+    ]
 
 
 def _post(ws: Workspace, result: WeekResult, target: float | None, now: datetime) -> None:

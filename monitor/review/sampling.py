@@ -36,6 +36,9 @@ def draw_batch(ws: Workspace, pipeline: str, week: Week, number: int, now: datet
     pool = review_queue.random_pool(
         ws.db, pipeline, week, week_span(ws, week), random.getrandbits(63), size * POOL_FACTOR
     )
+    if number == SAMPLE and not len(pool):
+        # Retention has removed the week's requests, and only their counts are left.
+        return False
     picked = spread_sample(pool["top"].to_numpy(), pool["fifth"].to_numpy(), size, random)
     seqs = pool["seq"].to_pylist()
     return review_queue.add_batch(ws.db, pipeline, week, number, [seqs[i] for i in picked], now)

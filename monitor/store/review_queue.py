@@ -169,7 +169,8 @@ def named_in_sheet(
     """Those with one of the keys or ids, and with `numeric_ids` all whose id is a number."""
     where = """
         sheet_key IN (SELECT unnest(?::VARCHAR[]))
-        OR trim(request_id) IN (SELECT unnest(?::VARCHAR[]))
+        OR lower(nfc_normalize(trim(request_id)))
+            IN (SELECT lower(nfc_normalize(unnest(?::VARCHAR[]))))
         OR (? AND try_cast(request_id AS DOUBLE) IS NOT NULL)
     """
     return _select(db, where, list(keys), list(request_ids), numeric_ids)

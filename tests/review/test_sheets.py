@@ -102,7 +102,15 @@ def test_text_comes_from_the_log_then_from_imported_documents_then_from_a_link(w
 
 
 @pytest.mark.parametrize(
-    ("yes", "no"), [("x", "0"), ("Y", "N"), ("TRUE", "FALSE"), ("1.0", "0.0"), (" yes", "No ")]
+    ("yes", "no"),
+    [
+        ("x", "0"),
+        ("Y", "N"),
+        ("TRUE", "FALSE"),
+        ("1.0", "0.0"),
+        (" yes", "No "),
+        ("1,00E+00", "0E0"),
+    ],
 )
 def test_a_sheet_that_comes_back_rearranged_gives_the_same_labels(small, yes, no):
     rows = filled(sheet_rows(small), misses=1, yes=yes, no=no)
@@ -135,6 +143,20 @@ def test_a_blank_request_is_not_reviewed_and_keeps_any_label_that_it_has(small):
     send(small, "request_id,relevant_doc_ids\nr0,d1\nr1,d1\n")
     send(small, "request_id,relevant_doc_ids,notes\nr0,d2,\nr1,,later\nr2,,hard\nr3,,\n")
     assert settled(small) == {"r0": {"d2"}, "r1": {"d1"}}
+
+
+def test_a_typed_id_matches_in_any_case_and_an_unknown_one_is_pointed_out(small):
+    imported = send(small, 'request_id,relevant_doc_ids\nR0,"D1,dd2"\n')
+    assert settled(small) == {"r0": {"d1", "dd2"}}
+    assert imported.warnings[0].endswith("check the ids: 'dd2'")
+
+
+def test_ids_lost_to_a_narrower_encoding_are_matched_by_the_row_key(ws):
+    fields = {"retrieved_doc_ids": ["文書1", "文書2"], "retrieval_scores": None}
+    queue(ws, week_of_requests(count=1, request_id="質問", **fields))
+    rows = [row | {"relevant": row["doc_id"] == "文書2"} for row in sheet_rows(ws)]
+    send(ws, as_csv(rows).encode("cp1252", errors="replace"))
+    assert settled(ws) == {"質問": {"文書2"}}
 
 
 def test_the_sheet_can_say_who_labelled(small):
