@@ -25,7 +25,8 @@ class Alert:
     def from_row(cls, row: dict[str, Any]) -> Self:
         text = json.loads(row["message"])
         message = Message(text["title"], text["lines"], [tuple(link) for link in text["links"]])
-        return cls(**(row | {"message": message}))
+        fields: dict[str, Any] = row | {"message": message}
+        return cls(**fields)
 
     def as_row(self) -> dict[str, Any]:
         # Cleaned once here, so that no channel or terminal meets a character it cannot carry.

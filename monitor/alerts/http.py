@@ -1,14 +1,9 @@
 """HTTP requests to URLs that are themselves secrets."""
 
-import logging
-
 import httpx
 from pydantic import SecretStr
 
 from monitor.alerts.channel import TIMEOUT_SECONDS, DeliveryFailed, failure
-
-# httpx logs the URL of each request at the INFO level.
-logging.getLogger("httpx").setLevel(logging.WARNING)
 
 
 def request(

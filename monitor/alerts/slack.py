@@ -16,7 +16,8 @@ from monitor.alerts.channel import TIMEOUT_SECONDS, DeliveryFailed, MessageRefus
 from monitor.alerts.events import Event
 from monitor.alerts.slack_layout import layout
 
-# The outbox retries and reports. The SDK's own retries can post twice.
+# The outbox retries. The SDK's own retries can post twice.
+# The SDK also logs the body of an error page, which can repeat the URL.
 _SILENT = logging.getLogger("slack_sdk.silent")
 _SILENT.disabled = True
 _CLIENT_OPTIONS: dict[str, Any] = {

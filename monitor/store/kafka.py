@@ -14,6 +14,8 @@ class Position:
     partition: int
     topic_id: str | None
     next_offset: int
+    # That of the last record, or -1. With it, the broker can tell that its log has forked.
+    leader_epoch: int = -1
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def save_positions(db: Database, moved: Sequence[Position]) -> None:
     if moved:
         db.execute(
             """INSERT OR REPLACE INTO kafka_positions
-               SELECT unnest(?), unnest(?), unnest(?::VARCHAR[]), unnest(?)""",
+               SELECT unnest(?), unnest(?), unnest(?::VARCHAR[]), unnest(?), unnest(?)""",
             [list(column) for column in zip(*(vars(p).values() for p in moved), strict=True)],
         )
 

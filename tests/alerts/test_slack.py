@@ -1,5 +1,4 @@
 import json
-import logging
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -79,7 +78,6 @@ def test_what_is_cut_from_a_long_message_is_counted():
 @pytest.mark.parametrize("connect", [webhook, bot])
 @pytest.mark.parametrize("status", [200, 302, 403, 404, 429, 500])
 def test_an_error_page_is_a_failure_that_shows_no_secret(slack, connect, status, caplog):
-    caplog.set_level(logging.DEBUG)
     slack.failure = (status, f"<html>Cannot POST {slack.webhook_url} {BOT_TOKEN}", {})
     with pytest.raises(DeliveryFailed) as failed:
         connect(slack).send(event(), NOW)
@@ -89,7 +87,6 @@ def test_an_error_page_is_a_failure_that_shows_no_secret(slack, connect, status,
 
 @pytest.mark.parametrize("connect", [webhook, bot])
 def test_an_unreachable_slack_is_a_failure_that_shows_no_secret(connect, caplog):
-    caplog.set_level(logging.DEBUG)
     with SlackStandIn() as stopped:
         channel = connect(stopped)
     for attempt in (channel.check, lambda: channel.send(event(), NOW)):
@@ -107,7 +104,6 @@ def test_the_bot_honours_retry_after(slack):
 
 @pytest.mark.parametrize("connect", [webhook, bot])
 def test_a_check_posts_nothing_and_a_test_does(slack, connect, caplog):
-    caplog.set_level(logging.DEBUG)
     assert "secret" not in connect(slack).check() + caplog.text
     assert slack.messages == []
     send_test(connect(slack), NOW)

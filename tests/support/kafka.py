@@ -4,7 +4,7 @@ import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -46,14 +46,14 @@ class Broker:
         cluster = "--cluster-id=cmFnbW9uLXRlc3QtYnJrcg"
         tool = ["kafka.tools.StorageTool", "format", cluster, "-c", self._properties, *users]
         subprocess.run([*JAVA, "-cp", classpath(), *tool], check=True, stdout=subprocess.DEVNULL)
-        self.start()
+        self._start()
         return self
 
     def __exit__(self, *_):
         self._process.kill()
         self._process.wait()
 
-    def start(self):
+    def _start(self):
         command = [*JAVA, "-cp", classpath(), "kafka.Kafka", self._properties]
         with self._log.open("a") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
@@ -63,9 +63,14 @@ class Broker:
             self.__exit__()
             raise
 
-    def stop(self):
+    @contextmanager
+    def stopped(self):
         self._process.terminate()
         self._process.wait()
+        try:
+            yield
+        finally:
+            self._start()
 
     def admin(self):
         from kafka import KafkaAdminClient

@@ -1,6 +1,5 @@
 """Open kafka-python clients from the settings, and say in plain words why one cannot connect."""
 
-import logging
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,35 +7,17 @@ from typing import Any
 
 from kafka.errors import AuthorizationError, KafkaError
 from kafka.net.compat import KafkaNetClient
-from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 from monitor.config.kafka import KafkaSettings
 from monitor.errors import InputError, RagmonError
+from monitor.ingest.kafka.connections import Connections
 
-TIMEOUT_MS = 10_000
-
-# The library logs every retry as an error. Each problem is reported once, by our code.
-logging.getLogger("kafka").setLevel(logging.CRITICAL)
+_TIMEOUT_MS = 10_000
 
 
 class KafkaUnavailable(RagmonError):
     """Kafka cannot be read just now."""
-
-
-class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    """Remembers why a connection failed, which the library turns into a bare timeout."""
-
-    first_failure: BaseException | None = None
-
-    def get_connection(self, *args: Any, **kwargs: Any) -> Any:
-        connection = super().get_connection(*args, **kwargs)
-        connection.init_future.add_errback(self._remember)
-        return connection
-
-    def _remember(self, error: BaseException) -> None:
-        # Later attempts are cut short by the deadline, and say only that.
-        self.first_failure = self.first_failure or error
 
 
 @contextmanager
@@ -45,15 +26,14 @@ def open_client(client_type: Any, settings: KafkaSettings, **options: Any) -> It
     options |= _connection_options(settings)
     # The network layer is built here because a client whose constructor fails never closes it.
     selector = NetworkSelector(**options)
-    connections = _Connections(selector, **options)
-    # The library does not pass this option on, and would recreate a deleted topic.
-    connections.cluster.config["allow_auto_create_topics"] = False
+    connections = Connections(selector, **options)
     network = KafkaNetClient(selector, connections)
     try:
         try:
             client = client_type(kafka_client=lambda **_: network, **options)
         except KafkaError as error:
-            raise KafkaUnavailable(explain(connections.first_failure or error, settings)) from None
+            cause = next(iter(connections.failures.values()), error)
+            raise KafkaUnavailable(explain(cause, settings)) from None
         with client:
             yield client
     finally:
@@ -80,8 +60,8 @@ def _connection_options(settings: KafkaSettings) -> dict[str, Any]:
         "bootstrap_servers": settings.bootstrap_servers,
         "client_id": "ragmon",
         "security_protocol": settings.security_protocol,
-        "bootstrap_timeout_ms": TIMEOUT_MS // 2,
-        "request_timeout_ms": TIMEOUT_MS,
+        "bootstrap_timeout_ms": _TIMEOUT_MS // 2,
+        "request_timeout_ms": _TIMEOUT_MS,
         "reconnect_backoff_max_ms": 2000,
         "receive_message_max_bytes": 128 * 2**20,
     }

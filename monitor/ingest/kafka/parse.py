@@ -22,13 +22,25 @@ def parse(
     ws: Workspace, parser: RecordParser, fetched: Fetched, topic_ids: dict[str, str | None]
 ) -> list[Write]:
     """Does the slow part now. The writes are for the transaction that also moves the offsets."""
-    now, writes = datetime.now(UTC), []
+    now = datetime.now(UTC)
+    writes: list[Write] = []
     for topic, topic_id in topic_ids.items():
         records = list(chain.from_iterable(fetched[p] for p in fetched if p.topic == topic))
-        if records:
-            batch = build_batch(_payloads(records, topic_id or topic), parser, now)
-            writes.append(partial(append, ws.db, batch))
+        if not records:
+            continue
+        payloads = _payloads(records, topic_id or topic)
+        if topic == ws.settings.kafka.otlp_topic:
+            writes.append(_parse_traces(ws, payloads, now))
+        else:
+            writes.append(partial(append, ws.db, build_batch(payloads, parser, now)))
     return writes
+
+
+def _parse_traces(ws: Workspace, payloads: Payloads, now: datetime) -> Write:
+    from monitor.ingest.otlp.reading import read_exports
+    from monitor.ingest.otlp.storing import store_spans
+
+    return partial(store_spans, ws, [read_exports(payloads, ws.settings, now)], now)
 
 
 def _payloads(records: list[Any], topic_id: str) -> Payloads:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
 from monitor.ingest.kafka import resume, topics
@@ -98,19 +98,24 @@ class Reader:
         for start in resume.resume(self._ws, held, datetime.now(UTC)):
             partition = TopicPartition(start.topic, start.partition)
             self._stored[partition] = start
-            self._consumer.seek(partition, start.next_offset)
+            # The public seek() takes no leader epoch.
+            offset = OffsetAndMetadata(start.next_offset, "", start.leader_epoch)
+            self._consumer._subscription.seek(partition, offset)
         return True
 
     def _layout_changed(self) -> bool:
         return topics.describe(self._admin, self._ws.settings.kafka.topics) != self._layout
 
-    def _position(self, partition: TopicPartition, offset: int) -> Position:
+    def _position(self, partition: TopicPartition, offset: int, epoch: int = -1) -> Position:
         topic_id = self._layout.topic_ids[partition.topic]
-        return Position(partition.topic, partition.partition, topic_id, offset)
+        return Position(partition.topic, partition.partition, topic_id, offset, epoch)
 
     def _write_behind(self, fetched: Fetched) -> None:
         writes = parse(self._ws, self._parser, fetched, self._layout.topic_ids)
-        moved = {p: self._position(p, records[-1].offset + 1) for p, records in fetched.items()}
+        moved = {
+            p: self._position(p, records[-1].offset + 1, records[-1].leader_epoch)
+            for p, records in fetched.items()
+        }
         self._finish_writing()
         self._writing = self._writer.submit(self._write, moved, writes)
 
@@ -164,5 +169,7 @@ class Reader:
             expected = self._stored[partition].next_offset
             offset = min(expected, fork.offset if fork else first[partition])
             starts.append(self._position(partition, offset))
-            gaps.append(Gap(now, *partition, "rewound", expected, offset, None))
+            gaps.append(
+                Gap(now, partition.topic, partition.partition, "rewound", expected, offset, None)
+            )
         resume.move(self._ws, starts, gaps, now)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from monitor.alerts.message import Message
@@ -23,8 +24,7 @@ def resume(ws: Workspace, held: Sequence[tuple[Position, int]], now: datetime) -
         gap = find_gap(position, first, end, now) if position else None
         if gap:
             gaps.append(gap)
-        offset = position.next_offset if position and not gap else first.next_offset
-        starts.append(Position(first.topic, first.partition, first.topic_id, offset))
+        starts.append(replace(position, topic_id=first.topic_id) if position and not gap else first)
     move(ws, starts, gaps, now)
     return starts
 

@@ -4,6 +4,7 @@ CREATE TABLE kafka_positions (
     partition INTEGER NOT NULL,
     topic_id VARCHAR,
     next_offset BIGINT NOT NULL,
+    leader_epoch INTEGER NOT NULL,
     PRIMARY KEY (topic, partition)
 );
 

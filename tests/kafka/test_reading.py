@@ -1,0 +1,97 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from kafka import KafkaConsumer, TopicPartition
+
+from monitor.exporter.kafka import COLLECTOR
+from monitor.exporter.registry import render
+from monitor.ingest.kafka.clients import open_client
+from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, fetch
+from monitor.ingest.kafka.status import caught_up
+from monitor.store.kafka import positions
+from tests.support.daemon import eventually
+from tests.support.workspace import encoded, record
+
+
+def test_every_codec_and_partition_is_read_and_a_restart_goes_on_from_the_store(source):
+    for n, codec in enumerate([None, "gzip", "snappy", "lz4", "zstd"]):
+        source.send(range(n * 100, n * 100 + 100), partition=n % 2, compression_type=codec)
+    with source:
+        source.expect(range(500))
+    assert [position.next_offset for position in positions(source.ws.db)] == [300, 200]
+    source.send([500])
+    with source:
+        source.expect(range(501))
+    assert source.gaps() == []
+
+
+def test_a_bad_record_costs_only_itself_and_is_kept_with_its_origin(source):
+    good = [encoded(record(query=str(n))) for n in range(2)]
+    source.broker.send(source.topic, [good[0], b'{"query": ', None, b"\xff", good[1]], partition=1)
+    with source:
+        source.expect([0, 1])
+    rejects = source.ws.db.rows("SELECT origin, payload, reason FROM rejects ORDER BY origin")
+    assert [(reject["origin"], reject["payload"]) for reject in rejects] == [
+        (f"{source.topic} partition 1 offset 1", b'{"query": '),
+        (f"{source.topic} partition 1 offset 2", b""),
+        (f"{source.topic} partition 1 offset 3", b"\xff"),
+    ]
+    assert "tombstone" in rejects[1]["reason"]
+
+
+def test_a_record_without_a_timestamp_gets_kafkas(source):
+    sent_at = datetime.now(UTC).replace(microsecond=0) - timedelta(minutes=90)
+    source.send([0], timestamp_ms=int(sent_at.timestamp() * 1000))
+    with source:
+        source.expect([0])
+    assert source.ws.db.value("SELECT timestamp FROM requests") == sent_at
+
+
+def test_rows_are_not_stored_without_their_offsets(source):
+    with source:
+        source.wait_for_status(lambda status: not status.problem)
+        source.ws.db.execute("ALTER TABLE kafka_positions RENAME TO elsewhere")
+        source.send(range(10))
+        source.wait_for_status(lambda status: status.problem)
+        assert source.stored() == []
+        source.ws.db.execute("ALTER TABLE elsewhere RENAME TO kafka_positions")
+        source.expect(range(10))
+
+
+def test_the_group_is_told_the_stored_offsets(source):
+    source.send(range(7))
+    source.configure(group_id=source.topic)
+    with (
+        source,
+        KafkaConsumer(bootstrap_servers=source.broker.servers, group_id=source.topic) as tool,
+    ):
+        eventually(lambda: tool.committed(TopicPartition(source.topic, 0)) == 7)
+
+
+def test_a_job_that_needs_all_traffic_waits_for_the_backlog(source):
+    source.send(range(3000))
+    due = datetime.now(UTC)
+    assert not caught_up(source.ws, due)
+    assert caught_up(source.ws, due - timedelta(hours=2))
+    with source:
+        eventually(lambda: caught_up(source.ws, due))
+        assert len(source.stored()) == 3000
+        scrape = render(COLLECTOR.collect(source.ws, due)).decode()
+    assert "ragmon_kafka_up 1.0" in scrape
+    assert f'ragmon_kafka_lag_records{{topic="{source.topic}"}} 0.0' in scrape
+
+
+def test_without_kafka_there_are_no_kafka_metrics(ws):
+    assert list(COLLECTOR.collect(ws, datetime.now(UTC))) == []
+
+
+@pytest.mark.parametrize("codec", [None, "zstd"])
+def test_a_batch_of_large_records_is_bounded_in_bytes(source, codec):
+    source.broker.send(source.topic, [b"x" * 500_000] * 150, partition=0, compression_type=codec)
+    with open_client(KafkaConsumer, source.ws.settings.kafka, **CONSUMER_OPTIONS) as consumer:
+        partition = TopicPartition(source.topic, 0)
+        consumer.assign([partition])
+        consumer.seek(partition, 0)
+        sizes = []
+        eventually(lambda: sizes.append(len(fetch(consumer)[partition])) or sum(sizes) == 150)
+    assert max(sizes) * 500_000 < 32 * 2**20
