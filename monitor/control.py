@@ -14,6 +14,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -121,7 +122,7 @@ def _perform(
     # Links must lead to where this daemon listens, whatever the caller's settings say.
     effective = settings.model_copy(update={"http": ws.settings.http})
     try:
-        return (operation(Workspace(effective, ws.db), *args, **kwargs),)
+        return (operation(replace(ws, settings=effective), *args, **kwargs),)
     except RagmonError as error:
         return error
     except Exception:

@@ -50,22 +50,25 @@ def running(settings: Settings) -> Iterator[tuple[Workspace, Scheduler]]:
         ws = Workspace(settings.model_copy(update={"http": http}), opened.db)
 
         parts.enter_context(serving_operations(ws))
-        exporter = parts.enter_context(Exporter(ws, all_collectors()))
+        jobs = all_jobs(ws.settings)
+        exporter = parts.enter_context(Exporter(ws, all_collectors(jobs)))
         app = create_app(parts.enter_context(open_services(ws, exporter)))
         caught_up = (
             parts.enter_context(_consuming(ws)) if settings.kafka.bootstrap_servers else None
         )
-        scheduler = parts.enter_context(Scheduler(JobRunner(ws, caught_up), all_jobs(ws.settings)))
+        scheduler = parts.enter_context(Scheduler(JobRunner(ws, caught_up), jobs))
         parts.enter_context(HttpServer(app, listener))
         log.info(
             "Ready", extra={"url": http.base_url, "port": http.port, "data_dir": settings.data_dir}
         )
+        parts.callback(ws.stopping.set)
         yield ws, scheduler
 
 
 @contextmanager
 def _consuming(ws: Workspace) -> Iterator[Callable[[datetime], bool]]:
-    from monitor.ingest.kafka.source import caught_up, consume
+    from monitor.ingest.kafka.source import consume
+    from monitor.ingest.kafka.status import caught_up
 
     stop = threading.Event()
     thread = threading.Thread(target=consume, args=(ws, stop), name="kafka")

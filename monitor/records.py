@@ -79,7 +79,8 @@ def _instant(value: Any) -> Any:
     if isinstance(value, str):
         text = value.strip()
         if not re.fullmatch(r"\d{9,19}(\.\d+)?", text):
-            iso = re.sub(r" ?(UTC|GMT)$", "Z", text.upper())
+            iso = re.sub(r" ?(UTC|GMT|Z)$", "Z", text.upper())
+            iso = re.sub(r" (?=[+-][\d:]+$)", "", iso)
             return datetime.fromisoformat(iso) if iso else None
         value = float(text) if "." in text else int(text)
     if type(value) in (int, float):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Self
 
 from monitor.config.cron import next_run
@@ -32,6 +32,14 @@ class Job:
     needs_all_traffic: bool = False
     """Whether a cron job waits until the sources have delivered what was sent before its time."""
 
+    def due_at(self, last: JobRun | None, zone: tzinfo) -> datetime | None:
+        """None for a job that has never worked, which is due from the daemon's start."""
+        if not last or not last.last_success:
+            return None
+        if self.cron:
+            return next_run(self.cron, zone, last.last_success)
+        return last.last_success + timedelta(seconds=self.every_seconds)
+
 
 class JobRunner:
     """Decides whether a job is due at a given time, runs it, and records how it went."""
@@ -46,10 +54,11 @@ class JobRunner:
     def run_if_due(self, job: Job, now: datetime) -> None:
         self._started = min(self._started or now, now)
         last = self._runs.get(job.name)
-        if job.cron and not self._is_due(job, job.cron, last, now):
+        if job.cron and not self._is_due(job, last, now):
             return
         error = _attempt(job, self._ws, now, last.error if last else None)
-        run = JobRun(job.name, now, (last and last.last_success) if error else now, error)
+        earlier_success = last.last_success if last else None
+        run = JobRun(job.name, now, earlier_success if error else now, error)
         self._runs[job.name] = run
         stored = self._recorded.get(job.name)
         # Jobs that run every second would otherwise keep the disk busy.
@@ -59,13 +68,13 @@ class JobRunner:
                 job_store.record(self._ws.db, run)
                 self._recorded[job.name] = run
 
-    def _is_due(self, job: Job, cron: str, last: JobRun | None, now: datetime) -> bool:
+    def _is_due(self, job: Job, last: JobRun | None, now: datetime) -> bool:
         if last and last.error and abs(now - last.last_attempt) < _RETRY_AFTER:
             return False
         due = self._started or now
         # A success in the future means that the clock was set back; the job must not wait for it.
         if last and last.last_success and last.last_success <= now + timedelta(days=1):
-            due = max(due, next_run(cron, self._ws.settings.schedule.timezone, last.last_success))
+            due = max(due, job.due_at(last, self._ws.settings.schedule.timezone) or due)
         if due > now:
             return False
         return not (job.needs_all_traffic and self._caught_up) or self._caught_up(due)

@@ -1,9 +1,10 @@
 """The settings and the open store: the first argument of every operation."""
 
 import fcntl
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from monitor.config.settings import Settings
@@ -23,6 +24,8 @@ class FolderInUse(RagmonError):
 class Workspace:
     settings: Settings
     db: "Database"
+    stopping: threading.Event = field(default_factory=threading.Event)
+    """Set when the daemon is asked to stop, so that long work can give up."""
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from monitor.errors import InputError, describe_problem
 _PREFIX = "RAGMON_"
 
 
-class _FromEnvironment(Settings, BaseSettings):
+class _FromEnvironment(Settings, BaseSettings):  # type: ignore[misc]
     """Tells pydantic-settings which variables hold lists and tables."""
 
 

@@ -1,10 +1,13 @@
 """Everything that the daemon exports."""
 
-from monitor.exporter import alerts, drift, evaluate, health, judge, kafka, review, traffic
+from collections.abc import Sequence
+
+from monitor.exporter import alerts, drift, evaluate, health, jobs, judge, kafka, review, traffic
 from monitor.exporter.metric import Collector
+from monitor.scheduling import Job
 
 
-def all_collectors() -> list[Collector]:
+def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
     return [
         traffic.collector(),
         review.COLLECTOR,
@@ -13,6 +16,7 @@ def all_collectors() -> list[Collector]:
         judge.COLLECTOR,
         alerts.COLLECTOR,
         kafka.COLLECTOR,
+        jobs.collector(scheduled),
         health.STORED_COLLECTOR,
         health.DISK_COLLECTOR,
     ]

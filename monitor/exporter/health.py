@@ -1,11 +1,11 @@
-"""The monitor's own state: what it has stored, its jobs and its disk."""
+"""The monitor's own state: what it has stored, and its disk."""
 
 import shutil
 from collections.abc import Iterator
 from datetime import datetime
 
 from monitor.exporter.metric import Collector, Metric, Sample
-from monitor.store import jobs, rejects, rollups
+from monitor.store import rejects, rollups
 from monitor.workspace import Workspace
 
 STORED = Metric("ragmon_requests_total", "counter", "Requests ever stored.", ("pipeline",))
@@ -16,10 +16,6 @@ MISSING_SCORES = Metric(
     ("pipeline",),
 )
 REJECTED = Metric("ragmon_rejects_total", "counter", "Records ever rejected.", ("source",))
-JOB_SUCCESS = Metric(
-    "ragmon_job_last_success_timestamp_seconds", "gauge", "When each job last worked.", ("task",)
-)
-JOB_FAILING = Metric("ragmon_job_failing", "gauge", "1 where a job's last run failed.", ("task",))
 WRITABLE = Metric("ragmon_store_writable", "gauge", "0 while writes to the store fail.")
 STORE_BYTES = Metric("ragmon_store_size_bytes", "gauge", "Size of the database and its log.")
 DISK_FREE = Metric("ragmon_disk_free_bytes", "gauge", "Free space on the data folder's disk.")
@@ -32,9 +28,6 @@ def _stored(ws: Workspace, now: datetime) -> Iterator[Sample]:
         yield MISSING_SCORES(pipeline.missing_scores, pipeline=pipeline.name)
     for source, count in (dict.fromkeys(rejects.SOURCES, 0) | rejects.totals(ws.db)).items():
         yield REJECTED(count, source=source)
-    for run in jobs.last_runs(ws.db).values():
-        yield JOB_SUCCESS(run.last_success.timestamp() if run.last_success else None, task=run.job)
-        yield JOB_FAILING(run.error is not None, task=run.job)
 
 
 def _disk(ws: Workspace, now: datetime) -> Iterator[Sample]:
@@ -46,7 +39,5 @@ def _disk(ws: Workspace, now: datetime) -> Iterator[Sample]:
     yield DISK_SIZE(disk.total)
 
 
-STORED_COLLECTOR = Collector(
-    [STORED, MISSING_SCORES, REJECTED, JOB_SUCCESS, JOB_FAILING], _stored, every_seconds=0.8
-)
+STORED_COLLECTOR = Collector([STORED, MISSING_SCORES, REJECTED], _stored, every_seconds=0.8)
 DISK_COLLECTOR = Collector([WRITABLE, STORE_BYTES, DISK_FREE, DISK_SIZE], _disk, every_seconds=0.8)

@@ -12,7 +12,6 @@ from typing import Self
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric as Family
-from prometheus_client.utils import floatToGoString
 
 from monitor.errors import StoreUnavailable
 from monitor.exporter.metric import Buckets, Collector, Metric, Sample
@@ -122,7 +121,8 @@ def _family(metric: Metric, series: dict[tuple[str, ...], float | Buckets]) -> F
         labels = dict(zip(metric.labels, values, strict=True))
         if isinstance(value, Buckets):
             for bound, count in value.at_most:
-                family.add_sample(f"{name}_bucket", labels | {"le": floatToGoString(bound)}, count)
+                at_most = "+Inf" if bound == math.inf else repr(float(bound))
+                family.add_sample(f"{name}_bucket", labels | {"le": at_most}, count)
             family.add_sample(f"{name}_count", labels, value.at_most[-1][1])
             family.add_sample(f"{name}_sum", labels, value.total)
         else:

@@ -3,10 +3,10 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from monitor.exporter.metric import Buckets, Collector, Metric, Sample
 from monitor.pipelines import readings
@@ -15,13 +15,13 @@ from monitor.store import recent, rollups
 from monitor.workspace import Workspace
 
 MAX_PIPELINE_MODELS = 200
-"""How many pairs of pipeline and embedding model are exported: the most recently used."""
+"""How many pairs of pipeline and embedding model are exported: the busiest, then the latest."""
 
 _BY_MODEL = ("pipeline", "embedding_model")
 _PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 _TOP_BOUNDS = [step / 20 for step in range(21)]
 _LATENCY_BOUNDS_MS = [5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000]
-_REREAD_SECONDS = 10
+_REREAD_REST = 50
 
 REQUESTS = Metric("ragmon_recent_requests", "gauge", "Requests in the recent window.", _BY_MODEL)
 SIMILARITY = Metric(
@@ -93,15 +93,17 @@ class _Traffic:
         self._counted_through = 0
         self._histograms: dict[_Series, defaultdict[str, _Histogram]] = {}
         self._readings: dict[_Series, ScoreReading] = {}
-        self._read_at = -math.inf
+        self._reread_at = -math.inf
 
     def collect(self, ws: Workspace, now: datetime) -> Iterator[Sample]:
         span = timedelta(seconds=ws.settings.metrics.window_seconds)
         rows = recent.window(ws.db, now, span, list(_PERCENTILES.values()))
         window = {(row["pipeline"], row["embedding_model"]): row for row in rows}
-        self._read_scores(ws, now, list(window))
-        self._count(ws, now - span)
-        for series, reading in self._readings.items():
+        self._read_scores(ws, now, window)
+        shown = list(dict.fromkeys([*window, *reversed(self._readings)]))[:MAX_PIPELINE_MODELS]
+        self._count(ws, shown, now, span)
+        for series in shown:
+            reading = self._readings[series]
             labels = dict(zip(_BY_MODEL, series, strict=True))
             row = window.get(series, {})
             yield REQUESTS(row.get("requests", 0), **labels)
@@ -120,25 +122,21 @@ class _Traffic:
                 buckets = histograms[stage].buckets(_LATENCY_BOUNDS_MS, unit=1000)
                 yield LATENCY_HISTOGRAM(buckets, stage=stage, **labels)
 
-    def _read_scores(self, ws: Workspace, now: datetime, live: list[_Series]) -> None:
-        unsettled = any(
-            series not in self._readings or self._readings[series].higher_is_better is None
-            for series in live
-        )
-        if unsettled or not self._readings or time.monotonic() - self._read_at > _REREAD_SECONDS:
-            latest = reversed(readings(ws, now).items())
-            self._readings = dict(islice(latest, MAX_PIPELINE_MODELS))
-            self._read_at = time.monotonic()
+    def _read_scores(self, ws: Workspace, now: datetime, live: Iterable[_Series]) -> None:
+        started = time.monotonic()
+        if started > self._reread_at or not self._readings.keys() >= set(live):
+            self._readings = readings(ws, now)
+            # This reads every rollup, so a large store does it less often.
+            self._reread_at = started + (time.monotonic() - started) * _REREAD_REST
 
-    def _count(self, ws: Workspace, earliest: datetime) -> None:
+    def _count(self, ws: Workspace, shown: list[_Series], now: datetime, span: timedelta) -> None:
         self._histograms = {
-            series: self._histograms.get(series, defaultdict(_Histogram))
-            for series in self._readings
+            series: self._histograms.get(series, defaultdict(_Histogram)) for series in shown
         }
         new = range(self._counted_through + 1, rollups.progress(ws.db)[1] + 1)
         if not new:
             return
-        for row in recent.histograms(ws.db, new, earliest, _TOP_BOUNDS, _LATENCY_BOUNDS_MS):
+        for row in recent.histograms(ws.db, new, now, span, _TOP_BOUNDS, _LATENCY_BOUNDS_MS):
             series = row["pipeline"], row["embedding_model"]
             for name in ("top", *rollups.STAGES):
                 histogram = self._histograms.setdefault(series, defaultdict(_Histogram))[name]

@@ -9,7 +9,7 @@ import xxhash
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MAX_RECORD_BYTES, MIB
 
-_BLOCK_BYTES = 4 * MIB
+_BLOCK_BYTES = 2 * MIB
 
 
 def read_json_lines(stream: BufferedIOBase, name: str) -> Iterator[Payloads]:

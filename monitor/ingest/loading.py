@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from monitor.ingest.batching import build_batch
@@ -11,11 +11,10 @@ from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
 from monitor.store.append import Counts, append
 from monitor.store.batch import Batch
+from monitor.store.connection import ROW_GROUP
 from monitor.workspace import Workspace
 
-# DuckDB writes a whole row group straight to its file, and anything less to its log as well.
-_ROW_GROUP = 122_880
-_MOST_BYTES = 160 * MIB
+_MOST_BYTES = 96 * MIB
 _REJECTS_SHOWN = 5
 
 
@@ -64,9 +63,14 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             held.append(batch)
             rows, size = rows + len(batch.requests), size + batch.nbytes
-            if rows >= _ROW_GROUP or size >= _MOST_BYTES:
+            if rows >= ROW_GROUP or size >= _MOST_BYTES:
+                # The last batch is cut, so that no sliver of a row group follows each whole one.
+                cut = len(batch.requests) - (rows % ROW_GROUP if rows >= ROW_GROUP else 0)
+                held[-1] = replace(batch, requests=batch.requests[:cut])
                 yield Batch.join(held)
-                held, rows, size = [], 0, 0
+                others = (batch.feedback[:0], batch.rejects[:0], batch.passages[:0])
+                held = [Batch(batch.requests[cut:], *others)]
+                rows, size = len(held[0]), 0
     except Exception as error:
         failure = error
     if held:

@@ -1,5 +1,6 @@
 """Opens the DuckDB file, shut off from other files and from the network."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import duckdb
@@ -8,13 +9,17 @@ from monitor.errors import StoreUnavailable
 from monitor.store.migrate import migrate, refuse_newer
 from monitor.store.text_lookup import define_text_lookup
 
+ROW_GROUP = 32_768
+"""A quarter of DuckDB's default. A checkpoint rewrites the last row group while writers wait, and
+only a batch of at least this size is written once, rather than to the log as well."""
+
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    "storage_compatibility_version": "v2.0.0",
-    # Each checkpoint rewrites the last row group, so frequent ones double the cost of ingest.
-    "checkpoint_threshold": "128MiB",
+    "checkpoint_threshold": "48MiB",
+    # Merging row groups during a bulk load would write everything twice. See `Database.compact`.
+    "max_vacuum_tasks": 0,
 }
 
 
@@ -23,24 +28,35 @@ def staging_folder(database: Path) -> Path:
     return database.parent / "staging"
 
 
+def attach_statement(path: Path, name: str) -> str:
+    """Opens or creates a file in the store's own format."""
+    return (
+        f"ATTACH {_quoted(path)} AS {name} (ROW_GROUP_SIZE {ROW_GROUP}, STORAGE_VERSION 'v2.0.0')"
+    )
+
+
 def connect(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
     """Opens or creates the file, and brings its schema up to date."""
-    try:
-        if path.exists():
-            # Read-only first: even opening and closing for writing may change the file.
-            with duckdb.connect(path, read_only=True, config=_CONFIG) as untouched:
-                refuse_newer(untouched, path)
-        connection = duckdb.connect(path, config=_CONFIG)
+    limits = {"memory_limit": f"{memory_limit_mb}MiB", "temp_directory": f"{path}.tmp"}
+    with ExitStack() as on_failure:
+        connection = on_failure.enter_context(duckdb.connect(config=_CONFIG | limits))
         try:
-            connection.execute(f"SET memory_limit = '{memory_limit_mb}MiB'")
+            if path.exists():
+                # Read-only first: even opening and closing for writing may change the file.
+                connection.execute(f"ATTACH {_quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
+                refuse_newer(connection, path)
+                connection.execute("USE memory; DETACH ragmon")
+            connection.execute(f"{attach_statement(path, 'ragmon')}; USE ragmon")
             connection.execute("SET GLOBAL TimeZone = 'UTC'")
             connection.execute("SET allowed_directories = ?", [[str(staging_folder(path))]])
             connection.execute("SET enable_external_access = false")
             migrate(connection)
-            define_text_lookup(connection)
-        except BaseException:
-            connection.close()
-            raise
-    except (duckdb.OperationalError, duckdb.FatalException) as error:
-        raise StoreUnavailable(f"Cannot open {path}: {str(error).splitlines()[0]}") from error
+        except (duckdb.OperationalError, duckdb.FatalException) as error:
+            raise StoreUnavailable(f"Cannot open {path}: {str(error).splitlines()[0]}") from error
+        define_text_lookup(connection)
+        on_failure.pop_all()
     return connection
+
+
+def _quoted(path: Path) -> str:
+    return str(duckdb.ConstantExpression(str(path)))

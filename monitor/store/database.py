@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import duckdb
@@ -23,6 +24,7 @@ _Cursor = duckdb.DuckDBPyConnection
 # After one of these the file's state is unknown: a commit that raised may still be durable.
 _FAILED_WRITE = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 _CALM_LOG_BYTES = 16 * MIB
+_ROOM_TO_RECOVER = 8 * MIB
 
 
 class Database:
@@ -36,7 +38,7 @@ class Database:
         self.commits = 0
         """Rises with each write, so that a cache can tell when it is stale."""
         self.problem: str | None = None
-        """Why the last write failed, until one succeeds."""
+        """Why a write failed. Writes are refused until `tend` finds room on the disk again."""
         self._log_path = path.with_name(f"{path.name}.wal")
         self._tended_log_bytes = 0
         self._memory_limit_mb = memory_limit_mb
@@ -88,6 +90,8 @@ class Database:
         if self._transaction:
             yield
             return
+        if self.problem:
+            raise StoreUnavailable(self.problem)
         with self._write_lock, self.session() as cursor:
             self._thread.transaction = cursor
             try:
@@ -99,16 +103,23 @@ class Database:
             finally:
                 self._thread.transaction = None
             self.commits += 1
-            self.problem = None
 
     def tend(self) -> None:
-        """Tries writing again after a failure, and frees the log's memory once ingest is calm."""
+        """Recovers from a failed write, and frees the log's memory once ingest is calm."""
         if self.problem:
-            self.execute("UPDATE schema_version SET version = version")
+            self._recover()
         previous, self._tended_log_bytes = self._tended_log_bytes, _size(self._log_path)
-        if self._tended_log_bytes > _CALM_LOG_BYTES and self._tended_log_bytes - previous < MIB:
-            with self._write_lock, self.session() as cursor:
+        if _CALM_LOG_BYTES < self._tended_log_bytes < previous + _CALM_LOG_BYTES / 2:
+            self.compact(merges=1)
+
+    def compact(self, merges: int) -> None:
+        """Checkpoints, with up to `merges` merges a table to give back the room of deleted rows."""
+        with self._write_lock, self.session() as cursor:
+            cursor.execute(f"SET max_vacuum_tasks = {merges}")
+            try:
                 cursor.execute("CHECKPOINT")
+            finally:
+                cursor.execute("SET max_vacuum_tasks = 0")
 
     def size_bytes(self) -> int:
         return _size(self.path) + _size(self._log_path)
@@ -124,10 +135,13 @@ class Database:
             self._open_cursors += 1
         self._thread.sessions = nested + 1
         try:
-            yield cursor
+            yield cursor.execute("USE ragmon")
         except _FAILED_WRITE as error:
             self._must_reopen = True
             raise self._unavailable(error) from error
+        except duckdb.OutOfMemoryException as error:
+            advice = "The store is short of memory. If this lasts, raise store.memory_limit_mb."
+            raise StoreUnavailable(advice) from error
         finally:
             cursor.close()
             self._thread.sessions = nested
@@ -152,17 +166,24 @@ class Database:
             with self.session() as cursor, _registered(cursor, tables):
                 yield cursor
 
+    def _recover(self) -> None:
+        # A small write can fit on a full disk, and readiness would flap.
+        try:
+            with TemporaryFile(dir=self.path.parent) as probe:
+                probe.write(bytes(_ROOM_TO_RECOVER))
+        except OSError:
+            raise StoreUnavailable(self.problem) from None
+        with self.session():
+            self.problem = None
+        log.info("The store takes writes again")
+
     def _reopen(self) -> None:
         if not self._gate.wait_for(lambda: not (self._must_reopen and self._open_cursors), 5):
             raise StoreUnavailable("The store is recovering from a failed write.")
         if self._must_reopen:
             with suppress(duckdb.Error):
                 self._connection.close()
-            try:
-                self._connection = connect(self.path, self._memory_limit_mb)
-            except StoreUnavailable as error:
-                self.problem = str(error)
-                raise
+            self._connection = connect(self.path, self._memory_limit_mb)
             self._must_reopen = False
 
     def _unavailable(self, error: duckdb.Error) -> StoreUnavailable:

@@ -30,12 +30,12 @@ def refuse_newer(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
 
 
 def migrate(connection: duckdb.DuckDBPyConnection, migrations: Path = MIGRATIONS) -> None:
+    """After an error, closing the connection leaves the file at the last whole version."""
     for version in range(stored_version(connection) + 1, latest_version(migrations) + 1):
-        with connection.cursor() as cursor:
-            cursor.begin()
-            for script in sorted((migrations / f"{version:04d}").glob("*.sql")):
-                cursor.execute(script.read_text(encoding="utf-8"))
-            cursor.execute("INSERT INTO schema_version VALUES (?, now())", [version])
-            cursor.commit()
+        connection.begin()
+        for script in sorted((migrations / f"{version:04d}").glob("*.sql")):
+            connection.execute(script.read_text(encoding="utf-8"))
+        connection.execute("INSERT INTO schema_version VALUES (?, now())", [version])
+        connection.commit()
         # Schema changes left in the write-ahead log have made files unopenable.
         connection.execute("CHECKPOINT")

@@ -71,10 +71,15 @@ def put(db: Database, passages: Sequence[Passage], now: datetime) -> None:
     remember(db, pa.Table.from_pylist(rows, SEEN))
 
 
+def forget_others(db: Database, doc_ids: Iterable[str]) -> None:
+    """Drops every passage but these. Their texts stay for the requests that point to them."""
+    db.execute("DELETE FROM passages WHERE doc_id NOT IN (FROM kept)", kept=_ids(doc_ids))
+
+
 def current(db: Database, doc_ids: Iterable[str | None]) -> dict[str, Passage]:
     """The newest known text of each passage that has one."""
-    wanted = pa.table({"doc_id": pa.array(list(doc_ids), pa.string())})
-    rows = db.rows(_PASSAGES.format("(FROM passages SEMI JOIN w USING (doc_id))"), w=wanted)
+    sql = _PASSAGES.format("(FROM passages SEMI JOIN wanted USING (doc_id))")
+    rows = db.rows(sql, wanted=_ids(doc_ids))
     return {row["doc_id"]: Passage(**row) for row in rows}
 
 
@@ -105,3 +110,7 @@ def search(db: Database, text: str, limit: int = 20) -> list[Passage]:
 
 def count(db: Database) -> int:
     return int(db.value("SELECT count(*) FROM passages"))
+
+
+def _ids(doc_ids: Iterable[str | None]) -> pa.Table:
+    return pa.table({"doc_id": pa.array(list(doc_ids), pa.string())})

@@ -15,7 +15,7 @@ _IN_WINDOW = "timestamp > $start AND timestamp <= $end"
 
 def window(db: Database, now: datetime, span: timedelta, quantiles: Sequence[float]) -> list[Row]:
     """Counts and means are exact. Percentiles of a busy series come from an even sample of it."""
-    bounds = {"start": now - span, "end": now + _CLOCK_SKEW}
+    bounds = _bounds(now, span)
     counted = db.rows(
         f"""
         SELECT pipeline, embedding_model, count(*) AS requests, avg(top_score) AS mean_top,
@@ -55,7 +55,8 @@ def window(db: Database, now: datetime, span: timedelta, quantiles: Sequence[flo
 def histograms(
     db: Database,
     seqs: range,
-    earliest: datetime,
+    now: datetime,
+    span: timedelta,
     top_bounds: Sequence[float],
     latency_bounds_ms: Sequence[float],
 ) -> list[Row]:
@@ -68,13 +69,17 @@ def histograms(
     return db.rows(
         f"""
         SELECT pipeline, embedding_model, {columns} FROM request_log
-        WHERE seq >= $start AND seq < $stop AND timestamp > $earliest GROUP BY ALL
+        WHERE seq >= $first AND seq < $stop AND {_IN_WINDOW} GROUP BY ALL
         """,
         {
-            "start": seqs.start,
+            **_bounds(now, span),
+            "first": seqs.start,
             "stop": seqs.stop,
-            "earliest": earliest,
             "top": list(top_bounds),
             "ms": list(latency_bounds_ms),
         },
     )
+
+
+def _bounds(now: datetime, span: timedelta) -> dict[str, datetime]:
+    return {"start": now - span, "end": now + _CLOCK_SKEW}

@@ -26,7 +26,7 @@ _LATENCY_BINS = ", ".join(
     f" AS {stage}_bins"
     for stage in STAGES
 )
-_TAIL = f"""
+SUMMARY = f"""
     SELECT pipeline, embedding_model,
         make_timestamptz(epoch_us(timestamp) // {_QUARTER_MICROS} * {_QUARTER_MICROS}) AS quarter,
         min(timestamp) AS first_at, max(timestamp) AS last_at, count(*) AS requests,
@@ -42,8 +42,9 @@ _TAIL = f"""
             abs(s - 1 / 3) < 1e-6 OR abs(s - 1 / 6) < 1e-6 OR abs(s - 1 / 7) < 1e-6
         )) > 0) AS unit_fractions,
         {_LATENCY_BINS}
-    FROM request_log WHERE seq > $mark GROUP BY ALL
+    FROM request_log WHERE {{where}} GROUP BY ALL
 """
+_TAIL = SUMMARY.format(where="seq > $mark")
 _WITHIN = "WHERE pipeline = $pipeline AND quarter >= $start AND quarter < $end"
 _STEP = "(epoch_us(quarter) - epoch_us($start::TIMESTAMPTZ)) // epoch_us($step::INTERVAL)"
 
@@ -91,7 +92,7 @@ def roll_up(db: Database) -> None:
 
 
 def pipelines(db: Database) -> list[PipelineTraffic]:
-    rows = _query(
+    rows = query(
         db,
         """
         SELECT pipeline AS name, sum(requests) AS requests, sum(missing_scores) AS missing_scores,
@@ -105,7 +106,7 @@ def pipelines(db: Database) -> list[PipelineTraffic]:
 def request_count(db: Database, pipeline: str, start: datetime, end: datetime) -> int:
     """Requests from `start` up to `end`, both on a quarter of an hour."""
     sql = "SELECT coalesce(sum(requests), 0) AS requests FROM traffic " + _WITHIN
-    return int(_query(db, sql, pipeline=pipeline, start=start, end=end)[0]["requests"])
+    return int(query(db, sql, pipeline=pipeline, start=start, end=end)[0]["requests"])
 
 
 def series(
@@ -118,7 +119,7 @@ def series(
             sum(top_sum) / sum(scored) AS mean_top
         FROM traffic {_WITHIN} GROUP BY ALL ORDER BY step, embedding_model
     """
-    rows = _query(db, sql, pipeline=pipeline, start=start, end=end, step=step)
+    rows = query(db, sql, pipeline=pipeline, start=start, end=end, step=step)
     return [TrafficPoint(start + row.pop("step") * step, **row) for row in rows]
 
 
@@ -143,7 +144,7 @@ def latency_series(
         FROM reached GROUP BY stage, step ORDER BY step
     """
     found: defaultdict[str, dict[datetime, float]] = defaultdict(dict)
-    for row in _query(db, sql, pipeline=pipeline, start=start, end=end, step=step, share=share):
+    for row in query(db, sql, pipeline=pipeline, start=start, end=end, step=step, share=share):
         found[row["stage"]][start + row["step"] * step] = row["latency"]
     return dict(found)
 
@@ -166,7 +167,7 @@ def score_evidence(
         WHERE epoch_us(last_at) > epoch_us(seen_at) - epoch_us($span::INTERVAL)
         GROUP BY l.pipeline, model, seen_at ORDER BY seen_at, l.pipeline, model
     """
-    rows = _query(db, sql, now=now, pipeline=pipeline, span=_EVIDENCE_SPAN)
+    rows = query(db, sql, now=now, pipeline=pipeline, span=_EVIDENCE_SPAN)
     return {(row.pop("pipeline"), row.pop("model")): ScoreEvidence(**row) for row in rows}
 
 
@@ -174,7 +175,8 @@ def _mark(db: Database) -> int:
     return int(db.value("SELECT through_seq FROM rollup_mark"))
 
 
-def _query(db: Database, sql: str, **params: Any) -> list[Row]:
+def query(db: Database, sql: str, **params: Any) -> list[Row]:
+    """Runs SQL that reads `traffic`: the columns of `traffic_rollups`, with the tail added."""
     # Rollups past the mark that was read are left out, since the tail counts those requests.
     traffic = f"""
         WITH traffic AS NOT MATERIALIZED (

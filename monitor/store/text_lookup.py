@@ -6,6 +6,7 @@ A join in the view would run over every request even for a query that shows no t
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+from duckdb.func import PythonUDFType
 
 
 def define_text_lookup(connection: duckdb.DuckDBPyConnection) -> None:
@@ -13,11 +14,11 @@ def define_text_lookup(connection: duckdb.DuckDBPyConnection) -> None:
         lists = hash_lists.combine_chunks()
         with connection.cursor() as cursor:
             cursor.register("wanted", pa.table({"text_hash": pc.unique(lists.values)}))
-            known = cursor.sql("FROM passage_texts SEMI JOIN wanted USING (text_hash)")
+            known = cursor.sql("FROM ragmon.passage_texts SEMI JOIN wanted USING (text_hash)")
             found = known.to_arrow_table()
         texts = found["text"].take(pc.index_in(lists.values, found["text_hash"]))
         return pa.ListArray.from_arrays(lists.offsets, texts.combine_chunks())
 
     connection.create_function(
-        "passage_texts_of", passage_texts_of, ["UBIGINT[]"], "VARCHAR[]", type="arrow"
+        "passage_texts_of", passage_texts_of, ["UBIGINT[]"], "VARCHAR[]", type=PythonUDFType.ARROW
     )

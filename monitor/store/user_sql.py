@@ -76,12 +76,11 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 def _show_texts(cursor: duckdb.DuckDBPyConnection) -> None:
     """Shadows the stored view, which stays plain SQL so that any DuckDB client can read it."""
-    database = cursor.execute("SELECT current_database()").fetchall()[0][0]
     cursor.execute(
         f"""
         CREATE TEMPORARY VIEW requests AS
         SELECT {", ".join(_COLUMNS)}, extra, top_score, received_at, seq
-        FROM "{database}".main.requests
+        FROM ragmon.main.requests
         """
     )
 

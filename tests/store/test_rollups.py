@@ -1,0 +1,67 @@
+import random
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from monitor.store import passages, rollups
+from tests.support.workspace import record, store
+
+START = datetime(2026, 12, 7, tzinfo=UTC)
+DAY = timedelta(days=1)
+
+
+def test_figures_are_the_same_rolled_up_or_not_and_outlive_the_requests(ws):
+    rng = random.Random(1)
+    records = [
+        record(
+            timestamp=START + rng.random() * 2 * DAY,
+            retrieval_scores=[rng.random(), 0],
+            total_latency_ms=rng.lognormvariate(5, 1),
+        )
+        for _ in range(900)
+    ]
+    first_day = [r for r in records if r["timestamp"] < START + DAY]
+
+    def check():
+        point = rollups.series(ws.db, "default", START, START + 2 * DAY, DAY)[0]
+        tops = [r["retrieval_scores"][0] for r in first_day]
+        assert (point.start, point.requests) == (START, len(first_day))
+        assert point.mean_top == pytest.approx(np.mean(tops))
+        assert point.under_half == sum(top < 0.5 for top in tops)
+        assert rollups.request_count(ws.db, "default", START, START + 2 * DAY) == 900
+        p95 = rollups.latency_series(ws.db, "default", START, START + DAY, DAY, 0.95)
+        exact = np.quantile([r["total_latency_ms"] for r in first_day], 0.95, method="inverted_cdf")
+        assert p95 == {"total": {START: pytest.approx(exact, rel=0.02)}}
+
+    store(ws, records[:500])
+    rollups.roll_up(ws.db)
+    store(ws, records[500:])
+    check()
+    rollups.roll_up(ws.db)
+    ws.db.execute("DELETE FROM request_log")
+    check()
+    store(ws, [record()])
+    assert ws.db.value("SELECT seq FROM requests") == 901
+
+
+def test_a_passage_shows_its_newest_text_whatever_the_order_of_arrival(ws):
+    def log(text, day):
+        at = START + day * DAY
+        store(ws, [record(retrieved_doc_ids=["a"], retrieved_texts=[text], timestamp=at)])
+        return passages.current(ws.db, ["a", "unknown"])["a"].text
+
+    assert [log("second", 5), log("first", 1), log("third", 9), log("", 12)] == [
+        "second",
+        "second",
+        "third",
+        "third",
+    ]
+
+
+def test_passage_search_puts_an_exact_id_and_then_the_fullest_match_first(ws):
+    texts = {"refund": "Money back", "b": "Refund of an annual plan", "c": "Annual leave, 100%"}
+    passages.put(ws.db, [passages.Passage(*entry) for entry in texts.items()], START)
+    assert [p.doc_id for p in passages.search(ws.db, "refund")] == ["refund", "b"]
+    assert [p.doc_id for p in passages.search(ws.db, "ANNUAL plan")] == ["b", "c"]
+    assert [p.doc_id for p in passages.search(ws.db, "%")] == ["c"]

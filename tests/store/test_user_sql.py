@@ -1,0 +1,79 @@
+import pytest
+
+from monitor.workspace import DATABASE_FILE
+from tests.support.workspace import record, write_records
+
+
+@pytest.fixture
+def sql(ragmon, tmp_path):
+    records = [
+        record(request_id="1", retrieved_texts=["shared", None], plan={"name": "pro"}),
+        record(request_id="2", retrieved_texts=["shared", "own"], tags={"tenant": "acme"}),
+        record(request_id="3", query="[bold]\x1b[2Jx"),
+    ]
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", records))
+    return lambda query, *options: ragmon("sql", query, *options)
+
+
+def test_texts_come_back_in_place_though_each_is_stored_once(sql):
+    rows = sql("SELECT retrieved_texts AS t FROM requests ORDER BY request_id", "--json").json
+    assert [row["t"] for row in rows] == [["shared", None], ["shared", "own"], None]
+    assert sql("SELECT count(*) AS n FROM passage_texts", "--json").json == [{"n": 2}]
+
+
+def test_unknown_fields_and_tags_can_be_queried(sql):
+    query = "SELECT request_id, extra FROM requests WHERE (extra->>'$.plan.name') = 'pro'"
+    assert sql(query, "--json").json == [{"request_id": "1", "extra": {"plan": {"name": "pro"}}}]
+    query = "SELECT tags FROM requests WHERE tags['tenant'] = 'acme';"
+    assert sql(query, "--json").json == [{"tags": {"tenant": "acme"}}]
+
+
+def test_every_kind_of_value_is_strict_json(sql):
+    query = """SELECT 'nan'::DOUBLE a, ['inf'::DOUBLE] b, sum(2) c, 1.5 c, 'x\\xFF'::BLOB d,
+        TIMESTAMPTZ '2026-01-01 01:00:00+01' e, INTERVAL 90 SECONDS f"""
+    expected = {"a": None, "b": [None], "c": 2, "c_1": 1.5, "d": "x\\xff"}
+    expected |= {"e": "2026-01-01T00:00:00+00:00", "f": "P0M0DT90.000000S"}
+    assert sql(query, "--json").json == [expected]
+
+
+def test_a_question_stays_text_in_the_terminal(sql):
+    shown = sql("SELECT query FROM requests WHERE request_id = '3'").out
+    assert "[bold]" in shown
+    assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM request_log",
+        "WITH d AS (DELETE FROM request_log RETURNING *) SELECT count(*) FROM d",
+        "SELECT 1; DROP TABLE rejects",
+        "EXPLAIN ANALYZE DELETE FROM request_log",
+        "SET memory_limit = '1MB'",
+        "COPY requests TO '{folder}/staging/out.csv'",
+        "FROM read_blob('{folder}/" + DATABASE_FILE + "')",
+        "FROM query('FROM read_blob(''{folder}/" + DATABASE_FILE + "'')')",
+        "FROM '{folder}/../logs.jsonl'",
+        "CALL checkpoint()",
+        "SELEC 1",
+        "FROM nothing",
+        "",
+    ],
+)
+def test_anything_but_reading_the_store_is_refused(sql, data_dir, query):
+    outcome = sql(query.format(folder=data_dir))
+    assert (outcome.status, outcome.out) == (2, "")
+    assert sql("SELECT count(*) AS n FROM requests", "--json").json == [{"n": 3}]
+
+
+def test_a_query_without_end_is_stopped(sql, monkeypatch):
+    monkeypatch.setenv("RAGMON_STORE__SQL_TIMEOUT_SECONDS", "0.2")
+    outcome = sql("SELECT sum(hash(range)) FROM range(1000000000000)")
+    assert outcome.status == 2
+    assert "time" in outcome.err
+
+
+def test_a_result_without_end_is_refused(sql):
+    outcome = sql("SELECT repeat('x', 10000) FROM range(1000000000)")
+    assert outcome.status == 2
+    assert "LIMIT" in outcome.err
