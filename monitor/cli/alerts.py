@@ -1,5 +1,6 @@
 """`ragmon alerts`."""
 
+import textwrap
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +9,12 @@ import typer
 from monitor.cli.common import JsonOption, call, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from monitor.alerts.events import Alert
     from monitor.alerts.overview import Overview
 
 app = typer.Typer()
+
+_WIDTH = 94
 
 
 @app.command()
@@ -39,15 +43,23 @@ def alerts(
     _show_channels(found)
 
 
+def say_alert(alert: "Alert", base_url: str | None) -> None:
+    """Links are left out without a `base_url`."""
+    say(f"{alert.severity.upper()} since {_time(alert.since)}: {alert.message.title}")
+    for line in alert.message.lines:
+        # Ids stay whole, so that they can be copied.
+        wrapped = textwrap.fill(line, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        say(textwrap.indent(wrapped, "  "))
+    for label, url in alert.message.absolute_links(base_url) if base_url else []:
+        say(f"  {label}: {url}")
+    say()
+
+
 def _show_firing(found: "Overview") -> None:
     if not found.firing:
         say("Nothing is firing.\n")
     for alert in found.firing:
-        say(f"{alert.severity.upper()} since {_time(alert.since)}: {alert.message.title}")
-        links = [f"{label}: {url}" for label, url in alert.message.absolute_links(found.base_url)]
-        for line in [*alert.message.lines, *links]:
-            say(f"  {line}")
-        say()
+        say_alert(alert, found.base_url)
 
 
 def _show_events(found: "Overview") -> None:

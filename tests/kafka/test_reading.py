@@ -1,7 +1,11 @@
+import time
+from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from google.protobuf.json_format import ParseDict
 from kafka import KafkaConsumer, TopicPartition
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from monitor.exporter.kafka import COLLECTOR
 from monitor.exporter.registry import render
@@ -95,3 +99,31 @@ def test_a_batch_of_large_records_is_bounded_in_bytes(source, codec):
         sizes = []
         eventually(lambda: sizes.append(len(fetch(consumer)[partition])) or sum(sizes) == 150)
     assert max(sizes) * 500_000 < 32 * 2**20
+
+
+def test_traces_on_their_own_topic_are_read_beside_the_logs(source):
+    traces = source.broker.create_topic()
+    source.broker.send(traces, [_trace(1, "json"), b"\xff not OTLP", _trace(2, "protobuf")])
+    source.send([0])
+    with source.configure(otlp_topic=traces):
+        source.expect([0, 1, 2])
+    assert source.ws.db.column("SELECT origin FROM rejects") == [f"{traces} partition 0 offset 1"]
+
+
+def _trace(number, encoding):
+    attributes = {
+        "openinference.span.kind": "RETRIEVER",
+        "input.value": str(number),
+        "retrieval.documents.0.document.id": "a",
+    }
+    span = {
+        "traceId": f"{number:032x}",
+        "spanId": f"{number:016x}",
+        "startTimeUnixNano": time.time_ns(),
+        "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+    }
+    export = {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+    if encoding == "json":
+        return encoded(export)
+    span |= {name: b64encode(bytes.fromhex(span[name])).decode() for name in ["traceId", "spanId"]}
+    return ParseDict(export, ExportTraceServiceRequest()).SerializeToString()

@@ -44,7 +44,7 @@ def kill_during_kafka_ingest(broker, data_dir, kills, seed=0):
         eventually(lambda: daemon.metric("ragmon_kafka_lag_records") == 0, seconds=300)
     finally:
         daemon.stop()
-    return _tally(data_dir, sent=next(numbers))
+    return tally(data_dir, sent=next(numbers))
 
 
 def _run_and_kill(daemon, after):
@@ -87,7 +87,7 @@ def _payload(number):
     return encoded(record(query=str(number), **identity[number // _PARTITIONS % len(identity)]))
 
 
-def _tally(data_dir, sent):
+def tally(data_dir, sent):
     with open_workspace(Settings(data_dir=data_dir)) as ws:
         requests = ws.db.column("SELECT query::BIGINT FROM requests")
         rejects = ws.db.column("SELECT payload FROM rejects")
