@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.common import JsonOption, progress_bar, warn
+from monitor.cli.common import JsonOption, progress_bar, settings, warn
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -88,6 +88,9 @@ def eval_command(
         list[str] | None,
         _option("--max", metavar="METRIC=VALUE", help="A ceiling, as errors=0. Repeatable."),
     ] = None,
+    no_judge: Annotated[
+        bool, typer.Option("--no-judge", help="Do not grade answers, even if a judge is set up.")
+    ] = False,
     save: Annotated[
         Path | None,
         _option(
@@ -103,6 +106,7 @@ def eval_command(
     """Score a retriever against a golden set. With --baseline, --min or --max, gate on it."""
     from monitor.evaluate import Gate, evaluate, read_golden
     from monitor.evaluate.scoring import DEFAULT_KS
+    from monitor.quality.grades import ANSWER_METRICS
     from monitor.quality.metric_names import DEFAULT_MAX_DROP
 
     if [run, retriever, endpoint].count(None) != 2:
@@ -116,12 +120,18 @@ def eval_command(
         baseline=baseline,
         max_drop=_share(max_drop) if max_drop else DEFAULT_MAX_DROP,
         allow_different_golden=allow_different_golden,
+        ignore_baseline_answers=no_judge,
     )
+    for metric in {*gate.floors, *gate.ceilings}.intersection(ANSWER_METRICS):
+        if no_judge or not settings().judge.enabled:
+            raise InputError(
+                f"A limit on {metric} needs a judge. Set judge.base_url and judge.model."
+            )
     cases = read_golden(golden)
     if not run:
         gate.check_baseline(cases)
     # What a retriever prints must not end up in the JSON.
-    with redirect_stdout(sys.stderr), _progress(shown=not run) as progress:
+    with redirect_stdout(sys.stderr), _progress(None if run else "Asking") as progress:
         result = evaluate(
             cases,
             run or _live_retriever(retriever, endpoint, header or [], body),
@@ -133,7 +143,12 @@ def eval_command(
             timeout=timeout or None,
             progress=progress,
         )
-    outcome = gate.check(result) if baseline or floor or ceiling else None
+    if result.run.has_answers and not no_judge:
+        from monitor.evaluate.answers import with_grades
+
+        with _progress("Grading") as progress:
+            result = with_grades(result, settings().judge, progress)
+    outcome = gate.check(result) if baseline or floor or ceiling or result.grading else None
     failed = outcome is not None and not outcome.passed
     if failed and save and baseline and save.resolve() == baseline.resolve():
         warn(f"The gate failed, so the baseline {baseline} is left as it was.")
@@ -218,12 +233,12 @@ def _live_retriever(
 
 
 @contextmanager
-def _progress(*, shown: bool) -> Iterator[Callable[[int, int], None]]:
-    if not shown:
+def _progress(label: str | None) -> Iterator[Callable[[int, int], None]]:
+    if not label:
         yield lambda done, total: None
         return
     with progress_bar() as bar:
-        task = bar.add_task("Asking", total=None)
+        task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 

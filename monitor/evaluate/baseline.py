@@ -33,8 +33,13 @@ class SavedCase(BaseModel):
         )
 
 
+class SavedAnswers(BaseModel):
+    series: str
+
+
 class Baseline(BaseModel):
     format: int
+    answers: SavedAnswers | None = None
     cases: list[SavedCase]
 
 

@@ -11,8 +11,12 @@ from monitor.evaluate.baseline import Baseline, parse_baseline
 from monitor.evaluate.cases import GoldenSet
 from monitor.evaluate.comparison import ROUNDING, Change, Comparison, compare, shared_cases
 from monitor.evaluate.files import read_file
-from monitor.evaluate.result import HEADLINE, Result, estimate_known
+from monitor.evaluate.result import HEADLINE, Result
+from monitor.evaluate.segments import estimate_known
+from monitor.quality.grades import ANSWER_METRICS
 from monitor.quality.metric_names import DEFAULT_MAX_DROP, checked_limits
+
+_HELD_ANSWER_METRICS = ("faithfulness", "relevance", "abstention")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Gate:
     baseline: str | PathLike[str] | Baseline | None = None
     max_drop: float = DEFAULT_MAX_DROP
     allow_different_golden: bool = False
+    ignore_baseline_answers: bool = False
 
     def __post_init__(self) -> None:
         try:
@@ -71,12 +76,24 @@ class Gate:
 
     def check(self, result: Result) -> Outcome:
         checks = [*self._floors(result), *self._ceilings(result)]
-        comparison = None
-        if self.saved:
-            metrics = dict.fromkeys((*HEADLINE, *self.floors, *result.other_values))
-            comparison = compare(result, self.saved, metrics, self.allow_different_golden)
-            checks.insert(0, self._drop("recall@5", comparison.changes.get("recall@5")))
-        return Outcome(checks, comparison)
+        if result.grading:
+            summary = result.grading.summary
+            checks.append(
+                Check("enough answers scored", summary.enough_scored, summary.scored_detail)
+            )
+        if not self.saved:
+            return Outcome(checks, None)
+        series = result.grading.summary.series if result.grading else None
+        saved_series = self.saved.answers.series if self.saved.answers else None
+        same_judge = series == saved_series
+        metrics = dict.fromkeys((*HEADLINE, *self.floors, *result.other_values))
+        comparable = [name for name in metrics if same_judge or name not in ANSWER_METRICS]
+        comparison = compare(result, self.saved, comparable, self.allow_different_golden)
+        held = ["recall@5", *(name for name in _HELD_ANSWER_METRICS if name in comparison.changes)]
+        drops = [self._drop(name, comparison.changes.get(name)) for name in held]
+        if saved_series and not same_judge and not self.ignore_baseline_answers:
+            checks.append(_other_judge(series, saved_series))
+        return Outcome(drops + checks, comparison)
 
     def require(self, result: Result) -> None:
         """Raises AssertionError with the whole report unless the gate passes. For tests."""
@@ -118,6 +135,13 @@ class Gate:
             f"{metric} fell {1 - change.after / change.before:.1%}, {figures}, "
             f"{'within' if passed else 'more than'} the {self.max_drop * 100:g}% allowed.",
         )
+
+
+def _other_judge(series: str | None, saved_series: str) -> Check:
+    here = f"these by {series}" if series else "these were not"
+    advice = "Save a new baseline, or pass --no-judge to gate on retrieval alone."
+    detail = f"The baseline's answers were graded by {saved_series}, and {here}. {advice}"
+    return Check("the same judge as the baseline", False, detail)
 
 
 def _mean(result: Result, metric: str) -> float | None:

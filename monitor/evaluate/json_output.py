@@ -1,5 +1,6 @@
 """A result as JSON: what --json prints, what --save writes, and what --baseline reads."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,9 @@ def figures(result: Result, outcome: "Outcome | None") -> dict[str, Any]:
         "patterns": result.patterns,
         "confident_means": result.confidence_rule,
         "tenant_leaks": result.leaks,
+        "answers": result.grading.summary if result.grading else None,
+        "stages": Counter(diagnosis.stage for diagnosis in result.diagnoses.values()),
+        "stages_are_of_a_sample": not result.diagnosed_all,
         "segments": result.segments,
         "notes": result.notes,
     }
@@ -88,4 +92,8 @@ def _details(result: Result, index: int) -> dict[str, Any]:
         details["retrieved"] = result.run[index].final_ids[:10]
     if index in result.run.errors:
         details["error"] = result.run.errors[index]
+    if diagnosis := result.diagnoses.get(index):
+        details |= {"stage": diagnosis.stage, "why": diagnosis.detail}
+    if result.grading:
+        details |= {"answer": result.run[index].answer, "grade": result.grading.grades[index]}
     return details

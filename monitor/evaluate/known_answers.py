@@ -158,7 +158,7 @@ def _judge(ws: Workspace, pipeline: str, watch: _Watch, from_ms: int) -> None:
 
 
 def _evidence(ws: Workspace, loss: Loss, lost: Sequence[_Question], seqs: list[int]) -> Evidence:
-    passages = Counter(doc for question in lost for doc in question.relevant)
+    passages = Counter(sorted(doc for question in lost for doc in question.relevant))
     examples = store.request_ids(ws.db, sorted(seqs)[-5:])
     return Evidence(
         title="Known answers are no longer retrieved",

@@ -15,13 +15,15 @@ DAY_MS = 86_400_000
 LONGEST_ONSET_MS = 7 * DAY_MS
 FEWEST_LOST = 3
 LEAST_DROP = 0.05
-CHANCE = 0.001
+CHANCE = 1e-3
+# Where answers also come back by themselves, every hour is a new chance of a false alarm.
+CHANCE_AMID_NOISE = 1e-5
 # A living corpus replaces passages, which is no fault even if it has not been seen before.
 USUAL_CHURN = 0.005
 CHURN_A_DAY = 0.01
 # With no history, one answer in ten is taken to come and go.
 PRIOR_LOST, PRIOR_KEPT = 1, 9
-MOST_TRIALS_A_QUESTION, MOST_TRIALS = 5, 300
+MOST_TRIALS = 300
 RECOVERED_SHARE = 0.8
 
 
@@ -53,6 +55,7 @@ class Sightings:
         self._falls = np.cumsum(fell)
         self._trials = np.cumsum(follows & (previous > 0))
         self._fall_ms = np.sort(seen_ms[fell])
+        self._rise_ms = np.sort(seen_ms[follows & (recall > previous)])
 
     def loss_at(self, at_ms: int, not_before_ms: int) -> Loss | None:
         """The least likely loss that has begun since `not_before_ms`, if chance is ruled out."""
@@ -64,7 +67,10 @@ class Sightings:
         # Onsets are tried at falls further and further back.
         back = np.geomspace(FEWEST_LOST, end - first, 12).round().astype(int)
         losses = [self._loss(int(ms), at_ms, latest) for ms in np.unique(self._fall_ms[end - back])]
-        return min(filter(None, losses), key=lambda loss: loss.chance, default=None)
+        rises = np.searchsorted(self._rise_ms, [earliest, at_ms], side="right")
+        limit = CHANCE_AMID_NOISE if rises[1] > rises[0] else CHANCE
+        unlikely = [loss for loss in losses if loss and loss.chance <= limit]
+        return min(unlikely, key=lambda loss: loss.chance, default=None)
 
     def recovered_at(self, at_ms: int, questions: Ints, before: Floats) -> bool:
         """Judged on the more recently asked half, since a rare question may not come again."""
@@ -94,8 +100,6 @@ class Sightings:
         rate = min(rate + USUAL_CHURN + CHURN_A_DAY * (at_ms - began_ms) / DAY_MS, 1)
         usual = (PRIOR_LOST + rate * weight, PRIOR_KEPT + (1 - rate) * weight)
         chance = _chance_of_at_least(lost, asked, *usual)
-        if chance > CHANCE:
-            return None
         means = float(before.mean()), float(after.mean())
         return Loss(began_ms, asked, *means, latest[paired][fell], before[fell], chance)
 
@@ -106,7 +110,7 @@ class Sightings:
         if not tried.any():
             return 0, 0
         rates = (self._falls[last] - self._falls[first])[tried] / trials[tried]
-        weight = min(np.minimum(trials, MOST_TRIALS_A_QUESTION).sum(), MOST_TRIALS)
+        weight = min(len(rates) ** 2 / (1 / trials[tried]).sum(), MOST_TRIALS)
         return float(rates.mean()), float(weight)
 
 

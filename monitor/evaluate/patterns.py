@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import combinations
 from statistics import median
 
 from monitor.evaluate.cases import Case
 from monitor.evaluate.retrieval import Passage, Retrieval
+from monitor.quality.chunks import document_of, nearly_the_same, words_of
+from monitor.quality.diagnosis import TOP
 from monitor.quality.ranking import Rankings
 
-TOP = 5
 _COPY_SUFFIX = re.compile(r"(?:[\W_]+(?:dup(?:licate)?|copy|rev|v)[\W_]?\d*\)?| \(\d+\))+$", re.I)
 
 
@@ -42,10 +43,10 @@ def _dominating(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | Non
     strays = Counter(
         doc
         for case, passages in tops
-        for doc in {_document(passage.id) for passage in passages}
-        - {_document(doc) for doc, grade in case.relevant.items() if grade > 0}
+        for doc in {document_of(passage.id) for passage in passages}
+        - {document_of(doc) for doc, grade in case.relevant.items() if grade > 0}
     )
-    documents = {_document(passage.id) for _, passages in tops for passage in passages}
+    documents = {document_of(passage.id) for _, passages in tops for passage in passages}
     if len(documents) <= TOP or not strays:
         return None
     doc, count = min(strays.items(), key=lambda item: (-item[1], item[0]))
@@ -60,10 +61,6 @@ def _dominating(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | Non
     )
 
 
-def _document(doc_id: str) -> str:
-    return doc_id
-
-
 def _near_duplicates(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | None:
     pairs = [pair for _, passages in tops if (pair := _alike_pair(passages))]
     if not pairs or len(pairs) < 0.1 * len(tops):
@@ -76,17 +73,11 @@ def _near_duplicates(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern 
 
 
 def _alike_pair(passages: Sequence[Passage]) -> tuple[str, str] | None:
-    described = [(p.id, _COPY_SUFFIX.sub("", p.id[-200:]), _phrases(p.text)) for p in passages]
-    for (one, stem, phrases), (other, other_stem, other_phrases) in combinations(described, 2):
-        if phrases and other_phrases:
-            alike = len(phrases & other_phrases) >= 0.7 * len(phrases | other_phrases)
-        else:
-            alike = stem == other_stem
+    described = [
+        (p.id, _COPY_SUFFIX.sub("", p.id[-200:]), words_of(p.text)[:300]) for p in passages
+    ]
+    for (one, stem, words), (other, other_stem, other_words) in combinations(described, 2):
+        alike = nearly_the_same(words, other_words) if words and other_words else stem == other_stem
         if alike:
             return one, other
     return None
-
-
-def _phrases(text: str | None) -> set[tuple[str, str]]:
-    words = ["", *re.findall(r"\w+", text[:4000].lower())] if text else []
-    return set(pairwise(words))

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import fire, resolve
 from monitor.config.evaluate import ReplaySettings
 from monitor.config.settings import Settings
-from monitor.errors import InputError
+from monitor.errors import InputError, StoreUnavailable
+from monitor.evaluate.answers import with_grades
 from monitor.evaluate.baseline import parse_baseline
 from monitor.evaluate.cases import Case, GoldenSet
 from monitor.evaluate.comparison import shared_cases
@@ -18,6 +20,7 @@ from monitor.evaluate.endpoint import Endpoint
 from monitor.evaluate.gate import Gate, Outcome
 from monitor.evaluate.golden_files import read_golden
 from monitor.evaluate.json_output import figures, to_json
+from monitor.evaluate.live import Progress
 from monitor.evaluate.result import Result
 from monitor.evaluate.reviewed import reviewed_cases
 from monitor.evaluate.scoring import evaluate
@@ -28,6 +31,7 @@ from monitor.workspace import Workspace
 
 # Without this, a first replay during an outage would pass, and become the baseline.
 MOST_ERRORS = 0.05
+_OWN_ERRORS = ("the endpoint", "no reply within")
 
 _turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -55,12 +59,17 @@ def replay(ws: Workspace, pipeline: str | None, now: datetime, *, accept: bool =
     pipeline, settings = _chosen(ws, pipeline)
     with _turns[pipeline]:
         golden = _golden_set(ws, pipeline, settings)
-        result = _ask(golden, settings)
+        progress = partial(_give_up_if_stopping, ws)
+        judge = ws.settings.judge.model_copy(
+            update={"cache_dir": ws.settings.data_dir / "judge-cache"}
+        )
+        result = with_grades(_ask(golden, settings, progress), judge, progress)
         saved = None if accept else replays.baseline(ws.db, pipeline)
         outcome = _gate(golden, settings, saved).check(result)
         data = to_json(result, outcome)
         found = figures(result, None)
         kept = {name: found[name] for name in ("metrics", "intervals", "counts")}
+        kept["judge"] = result.grading.summary.series if result.grading else None
         record = replays.Replay(
             pipeline, now, outcome.passed, kept | {"failures": outcome.failures}
         )
@@ -76,7 +85,7 @@ def check_replay(settings: Settings) -> str:
     lines = []
     for one in [golden] * bool(golden.endpoint) + list(golden.pipelines.values()):
         cases = read_golden(one.file) if one.file else GoldenSet.of([Case("check", "test")])
-        result = _ask(GoldenSet.of([cases[0]]), one)
+        result = _ask(GoldenSet.of([cases[0]]), one, lambda done, total: None)
         for error in result.errors.values():
             raise InputError(f"Replay would fail: {error}. Check golden.endpoint and golden.body.")
         source = f"{len(cases):,} cases in {one.file}" if one.file else "the reviewed requests"
@@ -84,7 +93,12 @@ def check_replay(settings: Settings) -> str:
     return " ".join(lines)
 
 
-def _ask(golden: GoldenSet, settings: ReplaySettings) -> Result:
+def _give_up_if_stopping(ws: Workspace, done: int, total: int) -> None:
+    if ws.stopping.is_set():
+        raise StoreUnavailable("The daemon is stopping, so the replay was given up.")
+
+
+def _ask(golden: GoldenSet, settings: ReplaySettings, progress: Progress) -> Result:
     headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
     url = settings.endpoint.get_secret_value() if settings.endpoint else ""
     return evaluate(
@@ -92,6 +106,7 @@ def _ask(golden: GoldenSet, settings: ReplaySettings) -> Result:
         Endpoint(url, headers=headers, body=settings.body),
         concurrency=settings.concurrency,
         timeout=settings.timeout_seconds,
+        progress=progress,
     )
 
 
@@ -126,6 +141,7 @@ def _gate(golden: GoldenSet, settings: ReplaySettings, saved: bytes | None) -> G
         baseline=baseline,
         max_drop=settings.max_drop,
         allow_different_golden=True,
+        ignore_baseline_answers=True,
     )
 
 
@@ -139,7 +155,9 @@ def _alert(ws: Workspace, pipeline: str, result: Result, outcome: Outcome, now: 
         return
     lines = [*outcome.failures, recall]
     if result.run.errors:
-        cause = next(iter(result.run.errors.values()))
+        # A retriever's own error text may repeat the question.
+        ours = (one for one in result.run.errors.values() if one.startswith(_OWN_ERRORS))
+        cause = next(ours, "see `ragmon golden replay`")
         lines.append(f"{len(result.run.errors):,} queries failed and count as misses: {cause}.")
     if outcome.comparison:
         missed = [one for one in outcome.comparison.regressions if not one.error]

@@ -1,9 +1,12 @@
 """Everything that one evaluation found."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,22 +14,22 @@ from monitor.errors import InputError
 from monitor.evaluate.cases import Case, GoldenSet
 from monitor.evaluate.files import write_file
 from monitor.evaluate.patterns import Pattern
-from monitor.evaluate.retrieval import Retrieval
+from monitor.evaluate.retrieval import Passage, Retrieval
 from monitor.evaluate.runs import MISSING, Run
+from monitor.evaluate.segments import Segment, estimate_known, segment
 from monitor.evaluate.tenants import Leak
-from monitor.quality.intervals import Estimate, estimate_mean
+from monitor.quality.diagnosis import TOP, Diagnosis, Facts, diagnose
+from monitor.quality.grades import Grade
+from monitor.quality.intervals import Estimate
 from monitor.quality.metric_names import RANKING_METRIC
 from monitor.quality.ranking import Floats, Rankings
 
+if TYPE_CHECKING:
+    from monitor.judge.grading import Grading
+
 HEADLINE = ("recall@5", "precision@5", "hit_rate@5", "mrr", "ndcg@10")
-
-
-@dataclass(frozen=True)
-class Segment:
-    tag: str
-    value: str
-    cases: int
-    metrics: Mapping[str, Estimate]
+AT_EACH_K = ("recall", "precision", "hit_rate", "ndcg")
+MOST_DIAGNOSED_IN_A_TREC_RUN = 1000
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,14 @@ class CaseResult:
     retrieval: Retrieval
     ranks: Mapping[str, int | None]
     """Where each relevant passage stands in the final list, from 1. None if it is absent."""
+    grade: Grade | None
+    diagnosis: Diagnosis | None
+    """The stage that most likely failed. None if the case passed, or its query failed."""
 
     @property
     def missed(self) -> list[str]:
         """The relevant passages that are not in the top 5."""
-        return [doc for doc, rank in self.ranks.items() if rank is None or rank > 5]
+        return [doc for doc, rank in self.ranks.items() if rank is None or rank > TOP]
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,17 +54,17 @@ class Result:
 
     golden: GoldenSet
     run: Run
+    corpus: Mapping[str, Passage]
     rankings: Rankings
+    ks: Sequence[int]
     min_grade: float
-    metrics: Mapping[str, Estimate | None]
-    """None where no case counts towards the metric."""
     other_values: Mapping[str, Floats]
     """Each case's value of the metrics that do not follow from ranks."""
-    segments: Sequence[Segment]
     patterns: Sequence[Pattern]
     leaks: Sequence[Leak] | None
     confidence_rule: str | None
     notes: Sequence[str]
+    grading: "Grading | None" = None
 
     def __getitem__(self, metric: str) -> float:
         estimate = estimate_known(self.values(metric))
@@ -71,6 +77,19 @@ class Result:
         if RANKING_METRIC.fullmatch(metric):
             return self.rankings.values(metric)
         return self.other_values.get(metric, np.full(len(self.golden), np.nan))
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate | None]:
+        """None where no case counts towards the metric."""
+        names = [*(f"{name}@{k}" for name in AT_EACH_K for k in self.ks), "mrr", *self.other_values]
+        return {name: estimate_known(self.values(name)) for name in names}
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        if not self.golden.described:
+            return []
+        names = (*HEADLINE, *self.other_values)
+        return segment(self.golden, {name: self.values(name) for name in names})
 
     @property
     def counts(self) -> dict[str, int]:
@@ -93,18 +112,52 @@ class Result:
 
     @property
     def failing(self) -> list[CaseResult]:
-        """The cases with a relevant passage outside the top 5."""
-        return list(map(self.case, np.flatnonzero(self.values("recall@5") < 1).tolist()))
+        """The cases with a relevant passage outside the top 5, or an answer that failed."""
+        return [one for one in map(self.case, self._suspects) if one.missed or one.diagnosis]
+
+    @cached_property
+    def diagnoses(self) -> dict[int, Diagnosis]:
+        """By the case's position. A large TREC run has an even sample of its failures here."""
+        step = 1 if self.diagnosed_all else -(-len(self._suspects) // MOST_DIAGNOSED_IN_A_TREC_RUN)
+        found = {index: self.case(index).diagnosis for index in self._suspects[::step]}
+        return {index: diagnosis for index, diagnosis in found.items() if diagnosis}
+
+    @property
+    def diagnosed_all(self) -> bool:
+        return bool(self.run.described) or len(self._suspects) <= MOST_DIAGNOSED_IN_A_TREC_RUN
 
     def case(self, index: int) -> CaseResult:
-        case = self.golden[index]
-        ranks = self.rankings.label_ranks[self.golden.labels.span(index)].tolist()
-        relevant = {
+        case, retrieval = self.golden[index], self.run[index]
+        found = self.rankings.label_ranks[self.golden.labels.span(index)].tolist()
+        ranks = {
             doc: int(rank) if rank < np.inf else None
-            for (doc, grade), rank in zip(case.relevant.items(), ranks, strict=True)
+            for (doc, grade), rank in zip(case.relevant.items(), found, strict=True)
             if grade > 0 and grade >= self.min_grade
         }
-        return CaseResult(case, self.run[index], relevant)
+        grade = self.grading.grades[index] if self.grading else None
+        facts = Facts(
+            relevant=ranks.keys() or None,
+            retrieved=[passage.id for passage in retrieval.passages],
+            reranked=retrieval.reranked_doc_ids,
+            unanswerable=case.should_abstain,
+            texts=self.texts(index) if self.run.described else {},
+            foreign=self._foreign[case.id],
+            reference=case.reference_answer,
+            grade=grade,
+        )
+        return CaseResult(
+            case, retrieval, ranks, grade, None if retrieval.error else diagnose(facts)
+        )
+
+    def texts(self, index: int) -> dict[str, str]:
+        """Those known of a case's retrieved and relevant passages."""
+        retrieval = self.run[index]
+        wanted = (*retrieval.final_ids, *self.golden[index].relevant)
+        passages = [
+            *(self.corpus[doc] for doc in wanted if doc in self.corpus),
+            *retrieval.passages,
+        ]
+        return {passage.id: passage.text for passage in passages if passage.text}
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the figures and each case's result as JSON, which also serves as a baseline."""
@@ -112,12 +165,18 @@ class Result:
 
         write_file(Path(path), to_json(self))
 
+    @cached_property
+    def _suspects(self) -> list[int]:
+        suspect = (self.values("recall@5") < 1) | (self.grading is not None)
+        return list(np.flatnonzero(suspect).tolist())
+
+    @cached_property
+    def _foreign(self) -> Mapping[str, set[str]]:
+        foreign = defaultdict(set)
+        for leak in self.leaks or ():
+            foreign[leak.case_id].add(leak.doc_id)
+        return foreign
+
     def __repr__(self) -> str:
-        shown = [f"{m}={e.value:.3f}" for m in HEADLINE if (e := self.metrics.get(m))]
-        return (
-            f"Result({len(self.golden)} cases, {', '.join(shown)}, errors={len(self.run.errors)})"
-        )
-
-
-def estimate_known(values: Floats) -> Estimate | None:
-    return estimate_mean(values[~np.isnan(values)])
+        shown = ", ".join(f"{m}={e.value:.3f}" for m in HEADLINE if (e := self.metrics[m]))
+        return f"Result({len(self.golden)} cases, {shown}, errors={len(self.run.errors)})"

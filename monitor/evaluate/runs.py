@@ -38,6 +38,10 @@ class Run:
         final = IdLists.of([() if one.error else one.final_ids for one in retrievals])
         return cls(final, errors, retrievals, unused)
 
+    @property
+    def has_answers(self) -> bool:
+        return any(one.answer is not None for one in self.described)
+
     def __getitem__(self, index: int) -> Retrieval:
         if self.described:
             return self.described[index]

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monitor.evaluate.result import Result
+from monitor.evaluate.result import AT_EACH_K, Result
+from monitor.quality.diagnosis import STAGES
+from monitor.quality.grades import ANSWER_METRICS
 from monitor.quality.intervals import Estimate
 
 if TYPE_CHECKING:
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 10
 MOST_SEGMENTS = 20
-_AT_K = ("recall", "precision", "hit_rate", "ndcg")
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,13 @@ def summarise(result: Result, outcome: "Outcome | None") -> list[Section]:
     comparison = None if outcome is None else outcome.comparison
     sections = [
         _metrics(result),
+        _answers(result),
         _segments(result),
         _abstention(result),
         _leaks(result),
         _errors(result),
         Section("Patterns", [pattern.description for pattern in result.patterns]),
+        _stages(result),
         *(_comparison(comparison) if comparison else [_failing(result)]),
         None if outcome is None else _verdict(outcome),
     ]
@@ -59,8 +62,10 @@ def describe_misses(regression: "Regression") -> str:
 
 def _metrics(result: Result) -> Section:
     counts = result.counts
-    ks = [name.removeprefix("recall@") for name in result.metrics if name.startswith("recall@")]
-    rows = [[k, *(with_interval(result.metrics[f"{name}@{k}"]) for name in _AT_K)] for k in ks]
+    rows = [
+        [str(k), *(with_interval(result.metrics[f"{name}@{k}"]) for name in AT_EACH_K)]
+        for k in result.ks
+    ]
     lines = [f"MRR {with_interval(result.metrics['mrr'])}. Brackets hold 95% intervals."]
     if not counts["scored"]:
         rows, lines = [], []
@@ -69,6 +74,32 @@ def _metrics(result: Result) -> Section:
     title = f"Retrieval: {counts['scored']:,} of {counts['cases']:,} cases scored"
     headers = ("k", "Recall", "Precision", "Hit rate", "nDCG")
     return Section(title, [*lines, *result.notes], headers, rows)
+
+
+def _answers(result: Result) -> Section | None:
+    if result.grading is None:
+        return None
+    summary = result.grading.summary
+    rows = [
+        [name, with_interval(estimate), f"{estimate.count:,}"]
+        for name in ANSWER_METRICS
+        if (estimate := result.metrics.get(name))
+    ]
+    lines = [summary.scored_detail, *summary.notes]
+    if summary.usage:
+        lines.append(summary.usage.sentence)
+    return Section(f"Answers, graded by {summary.series}", lines, ("Metric", "Mean", "Cases"), rows)
+
+
+def _stages(result: Result) -> Section:
+    lines = []
+    for key, stage in STAGES.items():
+        cases = [index for index, found in result.diagnoses.items() if found.stage == key]
+        if cases:
+            example = f"Case {result.golden.ids[cases[0]]}: {result.diagnoses[cases[0]].detail}"
+            lines.append(f"{stage.title}: {len(cases):,}. {stage.inspect} ({_short(example, 200)})")
+    sample = "" if result.diagnosed_all else f", for a sample of {len(result.diagnoses):,}"
+    return Section(f"Where the failing cases went wrong{sample}", lines)
 
 
 def _segments(result: Result) -> Section:

@@ -5,11 +5,13 @@ from datetime import datetime
 
 from monitor.evaluate.known_answers import known_answer_figures
 from monitor.exporter.metric import Collector, Metric, Sample
+from monitor.quality.grades import ANSWER_METRICS
 from monitor.store import replays
 from monitor.workspace import Workspace
 
 _PIPELINE = ("pipeline",)
-_BY_METRIC = ("pipeline", "metric")
+# Scores from different judges are different series. Retrieval metrics have no judge.
+_BY_METRIC = ("pipeline", "metric", "judge")
 SCORE = Metric(
     "ragmon_golden_score", "gauge", "Each metric of the latest golden-set replay.", _BY_METRIC
 )
@@ -57,9 +59,11 @@ def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
         yield ERRORS(figures["counts"]["errors"], pipeline=pipeline)
         yield RAN_AT(replay.ran_at.timestamp(), pipeline=pipeline)
         for metric, interval in figures["intervals"].items():
-            yield SCORE(figures["metrics"][metric], pipeline=pipeline, metric=metric)
-            yield SCORE_LOW(interval["low"], pipeline=pipeline, metric=metric)
-            yield SCORE_HIGH(interval["high"], pipeline=pipeline, metric=metric)
+            judge = figures["judge"] if metric in ANSWER_METRICS else None
+            labels = {"pipeline": pipeline, "metric": metric, "judge": judge}
+            yield SCORE(figures["metrics"][metric], **labels)
+            yield SCORE_LOW(interval["low"], **labels)
+            yield SCORE_HIGH(interval["high"], **labels)
     for known in known_answer_figures(ws, now):
         yield KNOWN_RECALL(known.recall, pipeline=known.pipeline)
         yield KNOWN_REQUESTS(known.requests, pipeline=known.pipeline)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from monitor.quality.grades import HIGHER_IS_BETTER, LOWER_IS_BETTER
+
 RANKING_METRIC = re.compile(r"mrr|(recall|precision|hit_rate|ndcg|mrr)@[1-9][0-9]{0,5}")
-HIGHER_IS_BETTER: tuple[str, ...] = ()
-LOWER_IS_BETTER: tuple[str, ...] = ("false_confidence",)
 COUNTS = ("errors", "tenant_leaks")
 DEFAULT_MAX_DROP = 0.03
 
@@ -13,7 +13,7 @@ DEFAULT_MAX_DROP = 0.03
 def checked_limits(limits: Mapping[str, float], *, ceilings: bool) -> dict[str, float]:
     """The same floors or ceilings with their names in lower case. Raises ValueError."""
     checked = {name.strip().lower().replace("-", "_"): limit for name, limit in limits.items()}
-    named = (*LOWER_IS_BETTER, *COUNTS) if ceilings else HIGHER_IS_BETTER
+    named = ("false_confidence", *LOWER_IS_BETTER, *COUNTS) if ceilings else HIGHER_IS_BETTER
     for name, limit in checked.items():
         if name not in named and (ceilings or not RANKING_METRIC.fullmatch(name)):
             ranking = () if ceilings else ("recall@K", "precision@K", "hit_rate@K", "ndcg@K", "mrr")

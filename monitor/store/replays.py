@@ -14,7 +14,7 @@ class Replay:
     ran_at: datetime
     passed: bool
     figures: dict[str, Any]
-    """`metrics`, `intervals` and `counts` as `ragmon eval --json` has them, and `failures`."""
+    """`metrics`, `intervals` and `counts` as `ragmon eval --json` has them, `judge`, `failures`."""
 
 
 def record(db: Database, replay: Replay, result: bytes) -> None:
