@@ -1,0 +1,62 @@
+"""Timing whole commands, and printing figures beside their targets."""
+
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.commands import RAGMON
+from tests.support.daemon import Daemon, environment
+
+
+@dataclass(frozen=True)
+class Ran:
+    seconds: float
+    peak_mib: float
+
+
+def run(command: list, env: dict | None = None) -> Ran:
+    started = time.perf_counter()
+    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    complaints = process.stderr.read().decode()
+    _, status, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (0, 1) or "Traceback" in complaints:
+        raise RuntimeError(f"{command} failed:\n{complaints}")
+    return Ran(time.perf_counter() - started, usage.ru_maxrss / 1024)
+
+
+def ragmon(data_dir: Path, *arguments: object) -> Ran:
+    return run([*RAGMON, *map(str, arguments)], environment(data_dir))
+
+
+def memory_mib(daemon: Daemon, measure: str = "VmRSS") -> float:
+    """`VmHWM` is the peak."""
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(status.split(f"{measure}:")[1].split()[0]) / 1024
+
+
+class Results:
+    def __init__(self) -> None:
+        self.missed = 0
+
+    def show(
+        self,
+        name: str,
+        value: float,
+        unit: str,
+        at_least: float | None = None,
+        at_most: float | None = None,
+    ) -> None:
+        target = ""
+        if at_least is not None or at_most is not None:
+            met = value >= at_least if at_least is not None else value <= at_most
+            bound = f"at least {at_least:,}" if at_least is not None else f"at most {at_most:,}"
+            target = f"{bound}: {'met' if met else 'MISSED'}"
+            self.missed += not met
+        figure = f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.2f}"
+        print(f"{name:62} {figure:>10} {unit:10} {target}".rstrip(), flush=True)
+
+    @property
+    def status(self) -> int:
+        return 1 if self.missed else 0

@@ -1,0 +1,143 @@
+"""Every command and page on a large store, while it ingests 1,000 records a second.
+
+python -m benchmarks.scale [--records 10000000] [--pipelines 1] [--results 10] [--passage-words 0]
+"""
+
+import argparse
+import csv
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from benchmarks.logs import Shape, ending_now, write_logs
+from benchmarks.measuring import Results, memory_mib, ragmon
+from benchmarks.senders import live_traffic
+from monitor.weeks import Week
+from tests.support.daemon import Daemon
+
+FILES = 10
+SPAN = timedelta(weeks=8)
+PIPELINE = "pipeline-0"
+
+
+def fill(folder: Path, records: int, shape: Shape, results: Results) -> None:
+    """Loads a tenth at a time. The last tenth also goes into an empty store, to compare."""
+    timing, share = ending_now(records, SPAN), records // FILES
+    for first in range(0, records, share):
+        logs = write_logs(folder / "logs.jsonl", range(first, first + share), *timing, shape)
+        last = ragmon(folder / "data", "ingest", logs)
+    empty = ragmon(folder / "empty", "ingest", logs)
+    shutil.rmtree(folder / "empty")
+    results.show("Record size", logs.stat().st_size / share, "bytes")
+    results.show("ragmon ingest, last tenth", share / last.seconds, "records/s")
+    results.show("  of the rate into an empty store", empty.seconds / last.seconds, "x", 0.8)
+    results.show("  peak memory", last.peak_mib, "MiB", at_most=1024)
+    results.show(
+        "The same file again", share / ragmon(folder / "data", "ingest", logs).seconds, "records/s"
+    )
+    size = sum(path.stat().st_size for path in (folder / "data").glob("*.duckdb*"))
+    results.show("Store size", size / 2**20, "MiB")
+    first_drift = ragmon(folder / "data", "drift")
+    results.show("ragmon drift, first run over all history", first_drift.seconds, "s")
+    results.show("  peak memory", first_drift.peak_mib, "MiB", at_most=1024)
+
+
+def time_commands(folder: Path, week: Week, results: Results) -> None:
+    def timed(*arguments: object, at_most: float | None = None) -> None:
+        seconds = ragmon(folder / "data", *arguments).seconds
+        words = [getattr(argument, "name", str(argument)) for argument in arguments]
+        name = " ".join(words).replace(f" --week {week} --pipeline {PIPELINE}", "")
+        results.show(f"ragmon {name}"[:62], seconds, "s", at_most=at_most)
+
+    of_week = ("--week", week, "--pipeline", PIPELINE)
+    sheet = folder / "sheet.csv"
+    timed("sample", *of_week, at_most=2)
+    timed("review", "export", *of_week, "-o", folder / "sheet.xlsx")
+    timed("review", "export", *of_week, "-o", sheet)
+    _label_at_random(sheet)
+    timed("review", "import", sheet)
+    timed("report", *of_week, at_most=2)
+    timed("report", *of_week, "--html", folder / "report.html", at_most=2)
+    timed("baseline", "show", "--pipeline", PIPELINE)
+    timed("golden", "export", "--pipeline", PIPELINE, "-o", folder / "golden.jsonl")
+    timed("golden", "draw", "--pipeline", PIPELINE, "-o", folder / "drawn.jsonl")
+    timed("golden", "check", folder / "golden.jsonl")
+    for command in ("drift", "alerts", "status", "check"):
+        timed(command)
+    timed("sql", "SELECT count(*) FROM requests")
+    timed("sql", "FROM requests ORDER BY timestamp DESC LIMIT 10")
+
+
+def _label_at_random(sheet: Path) -> None:
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    with sheet.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(row | {"relevant": int(n % 7 == 0)} for n, row in enumerate(rows))
+
+
+def time_pages(daemon: Daemon, week: Week, records: int, results: Results) -> None:
+    def median_ms(path: str, times: int) -> float:
+        taken = []
+        for _ in range(times):
+            time.sleep(0.2)
+            started = time.perf_counter()
+            daemon.http.get(path, follow_redirects=True).raise_for_status()
+            taken.append(time.perf_counter() - started)
+        return statistics.median(taken) * 1000
+
+    results.show("GET /metrics", median_ms("/metrics", 25), "ms", at_most=50)
+    for path in (
+        f"/?pipeline={PIPELINE}",
+        f"/review?pipeline={PIPELINE}&week={week}",
+        f"/reports/{week}?pipeline={PIPELINE}",
+        f"/incidents?pipeline={PIPELINE}",
+        f"/requests?pipeline={PIPELINE}",
+        f"/requests?pipeline={PIPELINE}&q=nowhere",
+        f"/requests/{records // 3}",
+    ):
+        name = f"GET {path}".replace(f"pipeline={PIPELINE}", "").rstrip("?").replace("?&", "?")
+        results.show(name, median_ms(path, 7), "ms", at_most=300)
+
+
+def measure(folder: Path, records: int, results: Results) -> None:
+    # Not last week, which the daemon samples by itself as it starts.
+    week = Week.containing(datetime.now(UTC), UTC).shift(-2)
+    started = time.perf_counter()
+    daemon = Daemon(folder / "data")
+    try:
+        daemon.http.get("/readyz").raise_for_status()
+        results.show("Daemon ready", time.perf_counter() - started, "s", at_most=2)
+        with live_traffic(daemon.port, folder / "logs.jsonl", 1000, most_seconds=1200):
+            daemon.http.get("/metrics")
+            time.sleep(10)
+            time_commands(folder, week, results)
+            time_pages(daemon, week, records, results)
+            backup = ragmon(folder / "data", "backup", folder / "backup.duckdb")
+            results.show("ragmon backup", backup.seconds, "s")
+        results.show("Daemon's peak memory", memory_mib(daemon, "VmHWM"), "MiB", at_most=1024)
+    finally:
+        daemon.stop()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, default=10_000_000)
+    parser.add_argument("--pipelines", type=int, default=1)
+    parser.add_argument("--results", type=int, default=10)
+    parser.add_argument("--passage-words", type=int, default=0)
+    options, results = parser.parse_args(), Results()
+    shape = Shape(options.pipelines, options.results, options.passage_words)
+    with tempfile.TemporaryDirectory() as folder:
+        fill(Path(folder), options.records, shape, results)
+        measure(Path(folder), options.records, results)
+    return results.status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,25 @@
+import sys
+
+import pytest
+
+from monitor.store.migrate import latest_version
+from tests.support import crashes
+from tests.support.kills import KillTally
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="watches /proc")
+
+
+def test_kills_during_http_ingest_lose_nothing_acknowledged_and_double_nothing(data_dir):
+    tally = crashes.kill_during_http_ingest(data_dir, kills=4)
+    assert tally.sent > 500
+    assert tally == KillTally(tally.sent, lost=0, doubled=0, miscounted=0)
+
+
+@on_linux
+def test_a_killed_label_import_leaves_the_whole_sheet_or_none_of_it(data_dir):
+    assert set(crashes.kill_during_label_import(data_dir, kills=5)) <= {0, crashes.QUEUE_SIZE}
+
+
+@on_linux
+def test_a_store_whose_migration_was_killed_opens(tmp_path):
+    assert crashes.kill_during_migration(tmp_path, kills=6) == {latest_version(): 6}
