@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from textwrap import fill
 
 from monitor.cli.common import print_table, say
+from monitor.judge.wording import weekly_lines
+from monitor.quality.diagnosis import STAGES
 from monitor.quality.intervals import Estimate
 from monitor.review.history import WeekResult
 from monitor.review.report import FeedbackBand, Report
@@ -11,7 +13,8 @@ from monitor.review.settled import RECALL, K
 from monitor.review.wording import describe_baseline
 
 _RECENT_WEEKS = 8
-_LISTED = 15
+_LISTED = 10
+_WIDTH = 100
 
 
 def result_json(result: WeekResult) -> dict[str, object]:
@@ -41,7 +44,7 @@ def say_result(result: WeekResult) -> None:
     say(f"{result.pipeline}, {result.week}: {result.verdict}")
     if result.recall:
         say(f"{RECALL} {_with_interval(result.recall)}, from {result.recall.count} requests")
-    say(fill(result.explanation, 100))
+    say(fill(result.explanation, _WIDTH))
 
 
 def say_report(report: Report) -> None:
@@ -64,6 +67,10 @@ def say_report(report: Report) -> None:
         ["By", "Value", "Requests", f"{RECALL} (95% interval)"],
         [[s.dimension, s.value, s.recall.count, _with_interval(s.recall)] for s in report.segments],
     )
+    if report.answers:
+        say("\nAnswers")
+        for line in weekly_lines(report.answers):
+            say(fill(line, _WIDTH))
     _say_failures(report)
     _section(
         "Thumbs-down by top score, over all of the week's requests",
@@ -116,22 +123,23 @@ def _say_metrics(report: Report) -> None:
 
 
 def _say_failures(report: Report) -> None:
-    _section(
-        f"Failing requests ({len(report.failures)})",
-        ["Request", "Question", "Recall", "Missed", "Stage"],
-        [
+    for stage in STAGES.values():
+        failures = [failure for failure in report.failures if failure.stage == stage.title]
+        _section(
+            fill(f"{stage.title}: {len(failures)} failing. {stage.inspect}", _WIDTH),
+            ["Request", "Question", "Recall", "Missed"],
             [
-                f.request_id,
-                _short(f.query),
-                f"{f.recall:.2f}",
-                _short(", ".join(f.missed_doc_ids)),
-                f.stage,
-            ]
-            for f in report.failures[:_LISTED]
-        ],
-    )
-    if len(report.failures) > _LISTED:
-        say(f"and {len(report.failures) - _LISTED} more, which --json and --html list.")
+                [
+                    f.request_id,
+                    _short(f.query),
+                    _figure(f.recall),
+                    _short(", ".join(f.missed_doc_ids)),
+                ]
+                for f in failures[:_LISTED]
+            ],
+        )
+        if len(failures) > _LISTED:
+            say(f"and {len(failures) - _LISTED} more, which --json and --html list.")
     _section(
         "Gaps in the corpus: questions that no document answers",
         ["Request", "Question", "Notes"],
@@ -149,8 +157,12 @@ def _with_interval(estimate: Estimate | None) -> str:
     return f"{estimate.value:.3f} ({estimate.low:.2f} to {estimate.high:.2f})" if estimate else ""
 
 
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
 def _baseline(result: WeekResult) -> str:
-    return f"{result.baseline.value:.3f}" if result.baseline else ""
+    return _figure(result.baseline.value if result.baseline else None)
 
 
 def _scores(band: FeedbackBand) -> str:

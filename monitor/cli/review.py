@@ -160,12 +160,15 @@ def import_docs(
     file: Annotated[
         Path, typer.Argument(help="JSON Lines, JSON, CSV or a workbook, with ids and texts.")
     ],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="The file is the whole corpus: forget other passages.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Load passage texts by id, for logs that do not carry them."""
     from monitor.review.documents import import_documents
 
-    loaded = call(import_documents, read_bytes(file), file.name, now())
+    loaded = call(import_documents, read_bytes(file), file.name, now(), replace=replace)
     if loaded.without_text:
         warn(f"Left out {loaded.without_text:,} rows that have no text.")
     if as_json:

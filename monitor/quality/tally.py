@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 LEAST_REVIEWED = 0.8
-MOST_SKIPPED = 0.1
+# Even if all of these were misses, they could not move recall by as much as a drop.
+MOST_SKIPPED = 0.05
 
 Shortfall = Literal["too_few", "only_hits", "skipped"]
 

@@ -36,7 +36,7 @@ def set_baseline(
 ) -> History:
     """Sets a value, takes the recall of some weeks, or learns again from the next good weeks.
 
-    It applies from the newest reviewed week, so that earlier verdicts stand.
+    By default the newest reviewed week is judged again, and earlier verdicts stand.
     """
     if (value is not None) + bool(weeks) + relearn != 1:
         raise InputError("Give one of: a value such as 0.8, --week, or --relearn.")
@@ -50,7 +50,7 @@ def set_baseline(
         "relearn" if relearn else "weeks" if weeks else "value",
         value,
         tuple(sorted(set(weeks))),
-        from_week or min(weeks, default=None) or max(judged, default=None),
+        from_week or min(weeks, default=None) or _after_earlier_verdicts(sorted(judged)),
         author.name,
         author.reason,
         now,
@@ -69,6 +69,10 @@ def set_target(
     change = BaselineChange(pipeline, "target", value, (), None, author.name, author.reason, now)
     review_state.add_baseline_change(ws.db, change)
     return history_of(ws, pipeline)
+
+
+def _after_earlier_verdicts(judged: Sequence[Week]) -> Week | None:
+    return judged[-2].shift(1) if len(judged) > 1 else None
 
 
 def check_recall(value: float | None, name: str) -> None:

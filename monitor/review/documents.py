@@ -24,8 +24,10 @@ class Documents:
     id_column: str
 
 
-def import_documents(ws: Workspace, data: bytes, name: str, now: datetime) -> Documents:
-    """The whole file is checked before any of it is stored."""
+def import_documents(
+    ws: Workspace, data: bytes, name: str, now: datetime, *, replace: bool = False
+) -> Documents:
+    """Checks the whole file before storing any. With `replace`, it is the entire corpus."""
     table = read_table(data, name, [*ID_COLUMNS, *TEXT_COLUMNS, "title"])
     id_column, text_column = _column(table, name, ID_COLUMNS), _column(table, name, TEXT_COLUMNS)
     found: dict[str, Passage] = {}
@@ -44,9 +46,13 @@ def import_documents(ws: Workspace, data: bytes, name: str, now: datetime) -> Do
                 f"{name}, {row.where(id_column)}: {doc_id[:80]!r} came before with another text. "
                 "Each passage needs an id of its own."
             )
+    if not found:
+        raise InputError(f"{name} has no passage with a text.")
     every = list(found.values())
     for start in range(0, len(every), _STORED_AT_ONCE):
         passages.put(ws.db, every[start : start + _STORED_AT_ONCE], now)
+    if replace:
+        passages.forget_others(ws.db, found)
     return Documents(len(every), without_text, table.headers[table.columns[id_column]])
 
 

@@ -18,11 +18,11 @@ SheetRow = dict[str, str]
 
 COLUMNS = [
     *("request_id", "query", "doc_id", "passage"),
-    *("relevant", "missing_doc_ids", "unanswerable", "notes", "reviewer"),
-    *("earlier_label", "title", "link", "reviewed_by", "pipeline", "week", "row_key"),
+    *("relevant", "earlier_label", "missing_doc_ids", "unanswerable", "notes", "reviewer"),
+    *("title", "link", "reviewed_by", "pipeline", "week", "row_key"),
 ]
 _LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "link", "reviewed_by"}
-NOTHING_FOUND = "(Nothing was found for this question.)"
+NOTHING_FOUND = "(Nothing was found. Choose no, or mark the question as unanswerable.)"
 NO_TEXT = "(The text of this passage is not known.)"
 
 

@@ -1,25 +1,17 @@
 """Finds the request and passage that a row means, though a spreadsheet may have rewritten ids."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from decimal import Decimal
+from collections.abc import Sequence
 
 from monitor.errors import InputError
+from monitor.review.spreadsheet_ids import NUMBER, ROUNDED, Ids, could_have_become
 from monitor.store import review_queue
 from monitor.store.review_queue import SampledRequest
 from monitor.tabular.rows import Row, split_list
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
-_NUMBER = re.compile(r"[-+]?\d{1,100}([.,]\d{1,100})?(e[-+]?\d{1,3})?", re.IGNORECASE)
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# What a spreadsheet may read as a date, a time, an amount, a truth value or a formula.
-_REWRITABLE = re.compile(rf"([\d\s.,:/+\-%$()et]|{_MONTH}|[ap]m)+|true|false|['=+\-@].*", re.I)
-_BEYOND_ASCII = re.compile(r"[^ ->@-~]+")
-_DIGITS_KEPT = 15
+_RETYPE = "Format the column as text and type the id again."
 
 
 class Matcher:
@@ -31,14 +23,15 @@ class Matcher:
         self._pipeline, self._week = pipeline, week
         keys = {_key(row)[0] for row in rows}
         ids = {row.get("request_id") for row in rows if not row.get("row_key")}
-        numeric = any(map(_NUMBER.fullmatch, ids))
+        numeric = any(map(NUMBER.fullmatch, ids))
         found = review_queue.named_in_sheet(ws.db, keys, ids, numeric_ids=numeric)
         self._by_key = {request.sheet_key: request for request in found}
         by_id = defaultdict(list)
         for request in found:
-            by_id[request.request_id.strip()].append(request)
+            by_id[request.request_id].append(request)
+        known = Ids(by_id)
         self._by_id = {
-            cell: [request for match in _meant(cell, by_id) for request in by_id[match]]
+            cell: [request for meant in known.meant_by(cell) for request in by_id[meant]]
             for cell in ids
         }
         # Where ids repeat from week to week, the sheet belongs to the queue that has them all.
@@ -55,7 +48,7 @@ class Matcher:
         request = self._by_key.get(key)
         if request is None:
             raise InputError(f"{row.where('row_key')}: this row is from no review queue here.")
-        if cell and not _could_have_become(request.request_id, cell):
+        if cell and not could_have_become(request.request_id, cell):
             raise _moved(row, "request_id", request.request_id)
         if self._pipeline not in (None, request.pipeline) or self._week not in (None, request.week):
             raise InputError(
@@ -93,12 +86,12 @@ class Matcher:
 def passage_of(row: Row, request: SampledRequest) -> str | None:
     """The passage that the row is about, or None where it is about the whole request."""
     cell, place, shown = row.get("doc_id"), _key(row)[1], request.shown_doc_ids
-    keyed = shown[int(place)] if place.isdecimal() and int(place[:9]) < len(shown) else None
-    if keyed and (not cell or _could_have_become(keyed, cell)):
+    keyed = {str(n): doc for n, doc in enumerate(shown)}.get(place)
+    if keyed and (not cell or could_have_become(keyed, cell)):
         return keyed
     if not cell:
         return None
-    doc = _one_of(row, "doc_id", cell, request)
+    doc = _one_of(_retrieved(request), cell, row.where("doc_id"))
     if doc is None:
         raise InputError(
             f"{row.where('doc_id')}: {cell[:80]!r} was not retrieved for this request. "
@@ -112,74 +105,33 @@ def passage_of(row: Row, request: SampledRequest) -> str | None:
 def passages_listed(row: Row, column: str, request: SampledRequest) -> set[str]:
     """The ids in a cell, with those of the request's own passages restored."""
     cell, known = row.get(column), _retrieved(request)
-    if cell in known:
-        return {known[cell]}
     listed = set()
-    for item in split_list(cell):
-        parts = item.split()
-        for part in parts if item not in known and known.keys() & parts else [item]:
-            doc = _one_of(row, column, part, request)
-            if doc is None and _ROUNDED.fullmatch(part):
+    for item in [cell] if cell in known else split_list(cell):
+        spaced = item not in known and any(part in known for part in item.split())
+        for part in item.split() if spaced else [item]:
+            doc = _one_of(known, part, row.where(column))
+            if doc is None and ROUNDED.fullmatch(part):
                 raise InputError(
-                    f"{row.where(column)}: the spreadsheet has rounded an id to {part}. "
-                    "Format the column as text and type the id again."
+                    f"{row.where(column)}: the spreadsheet has rounded an id to {part}. {_RETYPE}"
                 )
             listed.add(doc or part)
     return listed
 
 
-def _one_of(row: Row, column: str, cell: str, request: SampledRequest) -> str | None:
-    known = _retrieved(request)
-    found = _meant(cell, known)
+def _one_of(known: Ids, cell: str, where: str) -> str | None:
+    found = known.meant_by(cell)
     if len(found) > 1:
-        raise InputError(
-            f"{row.where(column)}: {cell!r} could be {found[0]!r} or {found[1]!r}. "
-            "Format the column as text and type the id again."
-        )
-    return known[found[0]] if found else None
+        raise InputError(f"{where}: {cell!r} could be {found[0]!r} or {found[1]!r}. {_RETYPE}")
+    return found[0] if found else None
 
 
-def _retrieved(request: SampledRequest) -> dict[str, str]:
-    return {doc.strip(): doc for doc in [*request.retrieved_doc_ids, *request.final_doc_ids] if doc}
+def _retrieved(request: SampledRequest) -> Ids:
+    return Ids(filter(None, [*request.retrieved_doc_ids, *request.final_doc_ids]))
 
 
 def _key(row: Row) -> tuple[str, str]:
     key, _, place = row.get("row_key").lower().partition("-")
     return key, place
-
-
-def _meant(cell: str, ids: Collection[str]) -> list[str]:
-    if cell in ids:
-        return [cell]
-    if _NUMBER.fullmatch(cell):
-        return [each for each in ids if _same_number(each, cell)]
-    return [each for each in ids if _folded(each) == _folded(cell)]
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).lower()
-
-
-def _could_have_become(original: str, cell: str) -> bool:
-    original = original.strip()
-    if _NUMBER.fullmatch(original) and _NUMBER.fullmatch(cell):
-        return _same_number(original, cell)
-    # Saving in a narrower encoding turns letters into question marks, or into other letters.
-    kept, now = (_BEYOND_ASCII.sub("?", _folded(text)) for text in (original, cell))
-    return kept == now or bool(_REWRITABLE.fullmatch(original[:60]))
-
-
-def _same_number(original: str, cell: str) -> bool:
-    """Whether the cell is the id as a number: without its zeros, or with only its first digits."""
-    if not _NUMBER.fullmatch(original):
-        return False
-    exact, shown = (Decimal(text.replace(",", ".")) for text in (original, cell))
-    last_shown = int(shown.as_tuple().exponent) if "e" in cell.lower() else 0
-    last_kept = (
-        shown.adjusted() + 1 - _DIGITS_KEPT if cell.endswith("0") or "e" in cell.lower() else 0
-    )
-    place = max(last_shown, last_kept)
-    return abs(exact - shown) < Decimal(10) ** place if place > 0 else exact == shown
 
 
 def _moved(row: Row, column: str, exported: str) -> InputError:

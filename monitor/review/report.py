@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.judge.failures import FailingRequest, week_diagnoses
+from monitor.judge.weekly import WeeklyAnswers, weekly_answers
 from monitor.quality.intervals import Estimate, estimate_mean, estimate_share
 from monitor.quality.labels import Agreement, agreement
 from monitor.quality.query_length import length_segment
@@ -43,11 +45,12 @@ class Failure:
     seq: int
     request_id: str
     query: str
-    recall: float
+    recall: float | None
+    """None where only the answer was graded, or the question is unanswerable."""
     missed_doc_ids: list[str]
     notes: str
-    stage: str = ""
-    advice: str = ""
+    stage: str
+    advice: str
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class Report:
     feedback: list[FeedbackBand]
     reviewers: dict[str, int]
     agreement: Agreement | None
-    answers: None = None
+    answers: WeeklyAnswers | None
 
 
 def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
@@ -99,7 +102,7 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
         metrics=_metrics(counted),
         reranker=_reranker([each for each in counted if each.request.reranked_doc_ids]),
         segments=_segments(counted),
-        failures=_failures(answerable),
+        failures=_failures(week_diagnoses(ws, pipeline, week), answerable),
         gaps=[
             Gap(each.request.seq, each.request.request_id, each.request.query, _notes(each))
             for each in reviewed
@@ -108,6 +111,7 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
         feedback=_feedback(ws, pipeline, week),
         reviewers=dict(Counter(label.reviewer for each in reviewed for label in each.labels)),
         agreement=agreement((each.request.shown_doc_ids, each.labels) for each in reviewed),
+        answers=weekly_answers(ws, pipeline, week),
     )
 
 
@@ -148,18 +152,25 @@ def _segments(counted: Sequence[Reviewed]) -> list[Segment]:
     return segments
 
 
-def _failures(answerable: Sequence[Reviewed]) -> list[Failure]:
+def _failures(failing: Sequence[FailingRequest], answerable: Sequence[Reviewed]) -> list[Failure]:
+    """The most severe stage first."""
+    recalls = metric_values(answerable, RECALL).tolist()
+    known = {
+        each.request.seq: (
+            recall,
+            sorted(each.relevant.difference(each.request.final_doc_ids[:K])),
+            _notes(each),
+        )
+        for each, recall in zip(answerable, recalls, strict=True)
+    }
     failures = []
-    for each, recall in zip(answerable, metric_values(answerable, RECALL).tolist(), strict=True):
-        request = each.request
-        if recall < 1:
-            missed = sorted(each.relevant.difference(request.final_doc_ids[:K]))
-            failures.append(
-                Failure(
-                    request.seq, request.request_id, request.query, recall, missed, _notes(each)
-                )
-            )
-    return sorted(failures, key=lambda failure: failure.recall)
+    for each in failing:
+        recall, missed, notes = known.get(each.seq, (None, [], ""))
+        stage, advice = each.diagnosis.title, f"{each.diagnosis.detail} {each.diagnosis.inspect}"
+        failures.append(
+            Failure(each.seq, each.request_id, each.query, recall, missed, notes, stage, advice)
+        )
+    return failures
 
 
 def _feedback(ws: Workspace, pipeline: str, week: Week) -> list[FeedbackBand]:

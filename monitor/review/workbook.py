@@ -8,7 +8,7 @@ from typing import Any
 
 import xlsxwriter
 
-_WIDTHS = {"query": 38, "passage": 95, "missing_doc_ids": 18, "notes": 28, "title": 28}
+_WIDTHS = {"query": 34, "passage": 88, "missing_doc_ids": 18, "notes": 28, "title": 28}
 _USUAL_WIDTH = 14
 _WRAPPED = ("query", "passage", "notes", "title", "earlier_label")
 _LINE_HEIGHT, _TALLEST_ROW = 15, 409

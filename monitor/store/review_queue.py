@@ -93,7 +93,7 @@ def add_batch(
     db: Database, pipeline: str, week: Week, number: int, seqs: Sequence[int], now: datetime
 ) -> bool:
     """Queues the requests in this order. False if another call drew the batch first."""
-    copies = db.arrow(f"SELECT {_COPIED} FROM request_log WHERE {seq_among(seqs)}")
+    copies = _copy_requests(db, seqs)
     batch = {"pipeline": pipeline, "week": week.monday, "batch": number}
     with db.transaction():
         if any(known.number == number for known in batches(db, pipeline, week)):
@@ -168,12 +168,12 @@ def named_in_sheet(
 ) -> list[SampledRequest]:
     """Those with one of the keys or ids, and with `numeric_ids` all whose id is a number."""
     where = """
-        sheet_key IN (SELECT unnest(?::VARCHAR[]))
-        OR lower(nfc_normalize(trim(request_id)))
-            IN (SELECT lower(nfc_normalize(unnest(?::VARCHAR[]))))
+        sheet_key IN (FROM keys)
+        OR lower(nfc_normalize(trim(request_id))) IN (SELECT lower(nfc_normalize(id)) FROM ids)
         OR (? AND try_cast(request_id AS DOUBLE) IS NOT NULL)
     """
-    return _select(db, where, list(keys), list(request_ids), numeric_ids)
+    keyed, named = (pa.table({"id": pa.array(each, pa.string())}) for each in (keys, request_ids))
+    return _select(db, where, numeric_ids, keys=keyed, ids=named)
 
 
 def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
@@ -190,9 +190,18 @@ def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
     return {row["seq"]: row["others"] for row in rows}
 
 
-def _select(db: Database, where: str, *params: Any) -> list[SampledRequest]:
+def _copy_requests(db: Database, seqs: Sequence[int]) -> pa.Table:
+    # A scan for each is several times quicker than one for all, which unpacks whole blocks.
+    scans = [f"SELECT {_COPIED} FROM request_log WHERE seq = {seq:d}" for seq in seqs or [-1]]
+    groups = (scans[start : start + 100] for start in range(0, len(scans), 100))
+    return pa.concat_tables(db.arrow(" UNION ALL ".join(group)) for group in groups)
+
+
+def _select(db: Database, where: str, *params: Any, **tables: pa.Table) -> list[SampledRequest]:
     rows = db.rows(
-        f"FROM review_requests WHERE {where} ORDER BY pipeline, week, batch, position", params
+        f"FROM review_requests WHERE {where} ORDER BY pipeline, week, batch, position",
+        params,
+        **tables,
     )
     for row in rows:
         row.update(week=Week(row["week"]), tags=row["tags"] or {})

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from monitor.errors import InputError
 from monitor.tabular.grid import find_header, from_grid, no_header
@@ -44,7 +44,7 @@ def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
     return read_separated(text[:_HEAD_BYTES], io.StringIO(text, newline=""), name, wanted)
 
 
-def stream_table(stream: BinaryIO, name: str, known: Collection[str]) -> Table:
+def stream_table(stream: io.BufferedIOBase, name: str, known: Collection[str]) -> Table:
     """CSV of any size, read as its rows are. The encoding is told from its first lines."""
     head = stream.read(_HEAD_BYTES)
     # Whole lines only, since half a character would rule the right encoding out.
@@ -52,7 +52,7 @@ def stream_table(stream: BinaryIO, name: str, known: Collection[str]) -> Table:
     match = _best_reading(lines_ended[0] if lines_ended else head, name)
     encoding = "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
     text = io.TextIOWrapper(
-        io.BufferedReader(_Rejoined(head, stream)), encoding, "surrogateescape", newline=""
+        io.BufferedReader(Rejoined(head, stream)), encoding, "surrogateescape", newline=""
     )
     lines = iter(lambda: _bounded_line(text, name), "")
     return read_separated(str(match), lines, name, dict.fromkeys(map(column_name, known)))
@@ -73,17 +73,17 @@ def _best_reading(data: bytes, name: str) -> "CharsetMatch":
     return match
 
 
-class _Rejoined(io.RawIOBase):
+class Rejoined(io.RawIOBase):
     """A stream with its first bytes put back."""
 
-    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+    def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
         self._head, self._rest = io.BytesIO(head), rest
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        data = self._head.read(len(buffer)) or self._rest.read1(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 

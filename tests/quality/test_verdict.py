@@ -80,7 +80,8 @@ def test_a_low_week_that_proves_to_be_chance_joins_the_baseline():
         (39, 0, 6, "too_few"),
         (49, 1, 0, "only_hits"),
         (45, 0, 0, "only_hits"),
-        (42, 8, 1, "skipped"),
+        (48, 2, 1, "skipped"),
+        (45, 5, 10, "skipped"),
     ],
 )
 def test_a_review_counts_only_where_the_blanks_cannot_be_the_misses(

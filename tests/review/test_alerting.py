@@ -138,6 +138,13 @@ def test_an_unusable_baseline_is_refused(ws, change):
         set_baseline(ws, "default", ON_CALL, NOW, **change)
 
 
+def test_a_new_value_judges_only_the_newest_week_again(ws):
+    for n in range(3):
+        review_week(ws, WEEK.shift(n), misses=20)
+    set_baseline(ws, "default", ON_CALL, NOW, 0.9)
+    assert verdicts(ws) == ["learning", "ok", "drop"]
+
+
 def test_pipelines_have_their_own_baselines(with_baseline):
     assert review_week(with_baseline, WEEK, 30, pipeline="other").verdict == "learning"
 

@@ -50,6 +50,7 @@ def test_the_report_shows_segments_failures_gaps_and_agreement(ws):
         ("r3", []),
         ("r1", ["d7"]),
     ]
+    assert len({failure.stage for failure in report.failures}) == 2
     assert [(gap.request_id, gap.notes) for gap in report.gaps] == [("r2", "no such page")]
     assert report.reviewers == {"reviewer-a": 1, "reviewer-b": 4}
     assert (report.agreement.share, report.agreement.conflicts) == (0.75, 1)

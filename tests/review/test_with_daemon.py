@@ -1,0 +1,60 @@
+import csv
+import subprocess
+import time
+from datetime import UTC, datetime
+from random import Random
+
+from monitor.weeks import Week
+from tests.support.commands import RAGMON
+from tests.support.daemon import eventually
+from tests.support.review import WEEK, as_csv, filled, week_of_requests
+from tests.support.workspace import write_records
+
+
+def filled_sheet(ragmon, path, misses):
+    ragmon("review", "export", "-o", path)
+    with path.open(encoding="utf-8-sig", newline="") as lines:
+        rows = list(csv.DictReader(lines))
+    path.write_text(as_csv(filled(rows, misses)))
+    return path
+
+
+def test_the_daemon_draws_last_week_and_posts_one_alert_for_its_drop(
+    ragmon, start_daemon, slack, tmp_path
+):
+    week = Week.containing(datetime.now(UTC), UTC).shift(-1)
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", week_of_requests(week)))
+    ragmon("baseline", "set", "0.8")
+    daemon = start_daemon(slack__webhook_url=slack.webhook_url)
+    eventually(lambda: any("ready for review" in text for text in slack.texts()))
+
+    sheet = filled_sheet(ragmon, tmp_path / "sheet.csv", misses=30)
+    for _ in range(2):
+        assert ragmon("review", "import", sheet, "--json").json["weeks"][0]["verdict"] == "drop"
+    eventually(lambda: daemon.metric("ragmon_weekly_recall") == 0.4)
+    through_daemon = ragmon("report", "--json", "--html", tmp_path / "report.html").json
+    assert "question" in (tmp_path / "report.html").read_text()
+
+    ragmon("baseline", "set", "0.4")
+    eventually(lambda: "Resolved" in slack.texts()[-1])
+    assert len(slack.texts()) == 3
+    ragmon("baseline", "set", "0.8")
+    daemon.stop()
+    assert ragmon("report", "--json").json == through_daemon
+
+
+def test_an_import_that_is_killed_stores_all_of_its_labels_or_none(ragmon, tmp_path):
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", week_of_requests()))
+    ragmon("sample", "--week", WEEK)
+    command = [*RAGMON, "review", "import", filled_sheet(ragmon, tmp_path / "sheet.csv", 10)]
+    started = time.monotonic()
+    subprocess.run(command, check=True, capture_output=True)
+    usual = time.monotonic() - started
+
+    for n in range(4):
+        with subprocess.Popen([*command, "--reviewer", str(n)], stdout=subprocess.DEVNULL) as run:
+            time.sleep(usual * Random(n).uniform(0.6, 1))
+            run.kill()
+        report = ragmon("report", "--json").json
+        assert set(report["reviewers"].values()) == {50}
+        assert report["recall"]["value"] == 0.8
