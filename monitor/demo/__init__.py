@@ -1,0 +1,1 @@
+"""The whole loop on simulated traffic, with nothing else installed."""
