@@ -1,6 +1,7 @@
 """What ids and texts say about which chunks belong together."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 
 NEIGHBOUR_DISTANCE = 2
@@ -32,6 +33,12 @@ def place_of(doc_id: str) -> tuple[str, int | None]:
 
 def document_of(doc_id: str) -> str:
     return place_of(doc_id)[0]
+
+
+def prefix_owner(doc_id: str, tenants: Collection[str]) -> str | None:
+    """The tenant that an id such as `acme/guide#3` begins with. `tenants` are case-folded."""
+    prefix, *rest = re.split("[/:]|__", doc_id, maxsplit=1)
+    return prefix if rest and prefix.casefold() in tenants else None
 
 
 def numbered_as_neighbours(one: str, other: str) -> bool:

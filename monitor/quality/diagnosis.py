@@ -29,7 +29,7 @@ STAGES = {
     "wrong_source": Stage(
         "Right answer from the wrong document or tenant",
         "retrieval",
-        "Check the tenant and metadata filters, then look for copies and old versions in the index.",
+        "Check the tenant and metadata filters, then look for copies and old versions.",
     ),
     "never_retrieved": Stage(
         "Never retrieved",

@@ -1,5 +1,6 @@
 """What a judge says about an answer, and the scores that follow from it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,21 @@ LOWER_IS_BETTER = ("contradicted", "unsupported", "false_refusal")
 ANSWER_METRICS = (*HIGHER_IS_BETTER, *LOWER_IS_BETTER)
 
 _CREDIT = {"full": 1.0, "agrees": 1.0, "partial": 0.5, "off_topic": 0.0, "disagrees": 0.0}
+
+
+@dataclass(frozen=True)
+class Series:
+    """All that a score depends on, besides the answer."""
+
+    model: str
+    prompts: int
+    passages: int
+
+    def name(self, served: Iterable[str | None] = ()) -> str:
+        """With the models that the endpoint said it used. Only scores of one name are compared."""
+        others = sorted({model for model in served if model} - {self.model})
+        model = f"{self.model} (served as {', '.join(others)})" if others else self.model
+        return f"{model}, prompts v{self.prompts}, top {self.passages}"
 
 
 @dataclass(frozen=True)

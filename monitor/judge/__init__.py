@@ -1,0 +1,1 @@
+"""Grades answers with a language model, and audits that model against people."""

@@ -1,0 +1,176 @@
+"""One call to an OpenAI-compatible endpoint."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from monitor.config.judge import JudgeSettings
+from monitor.errors import InputError, RagmonError
+from monitor.judge.prompts import Prompt
+
+# The client adds keys, ids and headers from OPENAI_* variables that are meant for someone else.
+_HEADERS_SENT = {
+    *("accept", "accept-encoding", "content-length", "content-type", "host"),
+    "x-stainless-raw-response",
+}
+_WRONG_SETTING = {
+    401: "Check judge.api_key.",
+    402: "Check the account's credit.",
+    403: "Check that judge.api_key may use judge.model.",
+    404: "Check judge.model, and that judge.base_url is whole: most end in /v1.",
+    405: "Check that judge.base_url is whole: most end in /v1.",
+}
+
+
+class NoVerdict(RagmonError):
+    """This answer got no verdict. The message never quotes the endpoint, which may echo secrets."""
+
+
+class Unavailable(NoVerdict):
+    """The endpoint failed in a way that has nothing to do with the answer."""
+
+
+class TimedOut(Unavailable):
+    pass
+
+
+class Misconfigured(Unavailable):
+    """No other call would work either."""
+
+
+class _Message(BaseModel):
+    content: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Tokens(BaseModel):
+    prompt_tokens: NonNegativeInt = 0
+    completion_tokens: NonNegativeInt = 0
+
+
+class Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    model: str | None = None
+    usage: _Tokens | None = None
+
+    @property
+    def content(self) -> str:
+        return self.choices[0].message.content or ""
+
+    @property
+    def cut_off(self) -> bool:
+        return self.choices[0].finish_reason == "length"
+
+
+@dataclass
+class _Dialect:
+    """Endpoints differ in the options that they take, and say so only by refusing one."""
+
+    length_option: str = "max_tokens"
+    takes_temperature: bool = True
+    takes_schema: bool = True
+
+    def options(self, prompt: Prompt[BaseModel], max_tokens: int) -> dict[str, Any]:
+        options: dict[str, Any] = {self.length_option: max_tokens}
+        if self.takes_temperature:
+            options["temperature"] = 0
+        if self.takes_schema:
+            schema = {"name": "verdict", "strict": True, "schema": prompt.schema}
+            options["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return options
+
+    def learn(self, complaint: str) -> None:
+        if "max_completion_tokens" in complaint and "unsupported" in complaint:
+            self.length_option = "max_completion_tokens"
+        elif "temperature" in complaint:
+            self.takes_temperature = False
+        elif "response_format" in complaint or "json_schema" in complaint:
+            self.takes_schema = False
+
+
+class Endpoint:
+    """Safe to share between threads. The client retries, and waits as long as a 429 asks."""
+
+    def __init__(self, settings: JudgeSettings) -> None:
+        base_url = configured_url(settings)
+        try:
+            import openai
+        except ImportError:
+            raise InputError("Grading answers needs: pip install 'ragmon[judge]'") from None
+        self._settings = settings
+        self._dialect = _Dialect()
+        self._client = openai.OpenAI(
+            base_url=base_url,
+            api_key="set-with-the-headers",
+            timeout=settings.timeout_seconds,
+            max_retries=settings.retries,
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False, event_hooks={"request": [self._set_headers]}
+            ),
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def complete(self, prompt: Prompt[BaseModel]) -> Completion:
+        import openai
+
+        options = self._dialect.options(prompt, self._settings.max_output_tokens)
+        try:
+            reply = self._client.chat.completions.with_raw_response.create(
+                model=self._settings.model,
+                messages=[
+                    {"role": "system", "content": prompt.instructions},
+                    {"role": "user", "content": prompt.data},
+                ],
+                **options,
+            )
+            return Completion.model_validate_json(reply.content)
+        except ValidationError:
+            raise Unavailable(
+                "The judge's endpoint did not reply with a chat completion."
+            ) from None
+        except openai.APITimeoutError:
+            raise TimedOut("The judge did not reply within judge.timeout_seconds.") from None
+        except openai.APIConnectionError:
+            raise Unavailable("The judge cannot be reached. Check judge.base_url.") from None
+        except openai.APIStatusError as error:
+            if error.status_code in (400, 422):
+                self._dialect.learn(error.message.lower())
+                if options != self._dialect.options(prompt, self._settings.max_output_tokens):
+                    return self.complete(prompt)
+            raise _refusal(error.status_code) from None
+
+    def _set_headers(self, request: Any) -> None:
+        for name in set(request.headers) - _HEADERS_SENT:
+            del request.headers[name]
+        request.headers["User-Agent"] = "ragmon"
+        if key := self._settings.api_key:
+            request.headers["Authorization"] = f"Bearer {key.get_secret_value()}"
+
+
+def configured_url(settings: JudgeSettings) -> str:
+    if settings.base_url is None:
+        raise InputError("No judge is configured. Set judge.base_url and judge.model.")
+    return settings.base_url.get_secret_value()
+
+
+def _refusal(status: int) -> NoVerdict:
+    said = f"The judge replied with HTTP {status}."
+    if status < 400:
+        return Misconfigured(f"{said} Redirects are not followed: check judge.base_url.")
+    if status in _WRONG_SETTING:
+        return Misconfigured(f"{said} {_WRONG_SETTING[status]}")
+    if status == 429:
+        return Unavailable(f"{said} Lower judge.concurrency, or check the account's quota.")
+    if status >= 500:
+        return Unavailable(f"{said} Look at its log.")
+    return NoVerdict(
+        f"{said} Check judge.model, and that its context has room for judge.passages "
+        "and judge.max_output_tokens."
+    )

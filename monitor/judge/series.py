@@ -1,0 +1,22 @@
+"""Which scores may be compared, and whether the judge is marking its own work."""
+
+import re
+
+from monitor.config.judge import JudgeSettings
+from monitor.judge.prompts import VERSION
+from monitor.quality.grades import Series
+
+_RELEASE = re.compile(r"[-:@_](latest|\d{4}-?\d\d-?\d\d|\d{4})$|\.gguf$")
+
+
+def series_of(settings: JudgeSettings) -> Series:
+    return Series(settings.model, VERSION, settings.passages)
+
+
+def same_model(one: str, other: str) -> bool:
+    """True also for `openai/GPT-4o` and `gpt-4o-2024-08-06`."""
+    return _bare(one) == _bare(other)
+
+
+def _bare(model: str) -> str:
+    return re.sub(r"[\W_]", "", _RELEASE.sub("", model.rpartition("/")[2].lower()))

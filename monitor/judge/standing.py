@@ -1,0 +1,55 @@
+"""Where each pipeline stands under the configured judge. Alerts and metrics both follow it."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from monitor.judge.series import series_of
+from monitor.judge.verdicts import MetricVerdict
+from monitor.judge.weekly import AnswerHistory, WeeklyAnswers
+from monitor.store import answer_grades
+from monitor.store.database import Database
+from monitor.weeks import Week
+from monitor.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Standing:
+    newest: WeeklyAnswers
+    counted: WeeklyAnswers | None
+    """The newest week with enough verdicts to count."""
+    verdicts: dict[str, tuple[Week, MetricVerdict]]
+    """The newest for each metric. Many weeks have no unanswerable question."""
+
+
+_known: WeakKeyDictionary[Database, dict[str, tuple[object, Standing | None]]] = WeakKeyDictionary()
+
+
+def standings(ws: Workspace) -> dict[str, Standing]:
+    """A pipeline's history is read again only when it has changed."""
+    if not ws.settings.judge.enabled:
+        return {}
+    known = _known.setdefault(ws.db, {})
+    found = {}
+    for pipeline, fingerprint in answer_grades.fingerprints(ws.db).items():
+        stamp = fingerprint, ws.settings.judge, ws.settings.review
+        if pipeline not in known or known[pipeline][0] != stamp:
+            known[pipeline] = stamp, _standing(ws, pipeline)
+        if standing := known[pipeline][1]:
+            found[pipeline] = standing
+    return found
+
+
+def _standing(ws: Workspace, pipeline: str) -> Standing | None:
+    history = AnswerHistory(ws, pipeline)
+    weeks = [week for week in history.weeks if week.series == series_of(ws.settings.judge)]
+    if not weeks:
+        return None
+    counted = [week for week in weeks if week.verdicts]
+    verdicts = {
+        metric: (week.week, verdict)
+        for week in counted
+        if week.name == counted[-1].name
+        for metric, verdict in week.verdicts.items()
+    }
+    newest = history.answers(weeks[-1])
+    return Standing(newest, history.answers(counted[-1]) if counted else None, verdicts)
