@@ -1,19 +1,46 @@
 """Settings of the HTTP port."""
 
-from pydantic import Field
+from ipaddress import ip_address
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
 
 from monitor.config.section import Section
+
+
+def is_loopback(host: str) -> bool:
+    """No name is looked up, since whoever owns a name can point it at 127.0.0.1."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().removesuffix(".") == "localhost"
 
 
 class HttpSettings(Section):
     """The one port that serves ingest, metrics and the pages."""
 
     host: str = "127.0.0.1"
-    """The address to listen on."""
+    """The address to listen on. On any but a loopback address, tokens are required."""
     port: int = Field(default=8741, ge=0, le=65535)
     """The port to listen on. 0 picks a free one."""
-    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s/]+/?$")
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+/?$")
     """Where people reach the pages, for links in alerts, such as `https://ragmon.example.com`."""
+    require_tokens: bool | None = None
+    """Left out, tokens are required unless both `host` and `public_url` are loopback. `false` is
+    for a proxy on this machine that signs people in itself."""
+
+    @model_validator(mode="after")
+    def _never_open_to_the_network(self) -> Self:
+        if not self.tokens_required and not is_loopback(self.host):
+            raise ValueError("require_tokens can be false only while host is a loopback address")
+        return self
+
+    @property
+    def tokens_required(self) -> bool:
+        if self.require_tokens is not None:
+            return self.require_tokens
+        return not (is_loopback(self.host) and is_loopback(urlsplit(self.base_url).hostname or ""))
 
     @property
     def base_url(self) -> str:

@@ -1,28 +1,62 @@
 """Puts the routes together."""
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from monitor.errors import RagmonError, StoreUnavailable, TooLarge
-from monitor.web import evaluate, health, traces
+from monitor.web import (
+    assets,
+    evaluate,
+    health,
+    incidents,
+    overview,
+    reports,
+    requests,
+    review,
+    sign_in,
+    traces,
+)
+from monitor.web.access import AccessCheck
 from monitor.web.context import Services
 from monitor.web.logs import post_logs
+from monitor.web.pages import problem
+from monitor.web.review_steps import OpenRequests
+
+_MACHINE_ROUTES = (traces, health, evaluate)
+_PAGE_ROUTES = (assets, sign_in, overview, review, reports, incidents, requests)
 
 
 def create_app(services: Services) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.services = services
+    app.state.open_requests = OpenRequests()
     # A plain route: FastAPI's parameter handling would halve the rate of single records.
     app.add_route("/v1/logs", post_logs, methods=["POST"])
-    for routes in (traces, health, evaluate):
+    for routes in (*_MACHINE_ROUTES, *_PAGE_ROUTES):
         app.include_router(routes.router)
-    app.add_exception_handler(RagmonError, _explain)
+    app.add_middleware(AccessCheck, ws=services.ws)
+    for expected in (RagmonError, HTTPException, RequestValidationError):
+        app.add_exception_handler(expected, _explain)
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
+    app.add_exception_handler(Exception, _apologise)
     return app
 
 
 async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        reason = (
+            "There is nothing at this address." if error.detail == "Not Found" else error.detail
+        )
+        return problem(request, error.status_code, reason, error.headers)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return problem(request, 400, f"{'.'.join(map(str, first['loc'][1:2]))}: {first['msg']}.")
     if isinstance(error, StoreUnavailable):
-        return JSONResponse({"error": str(error)}, 503, {"Retry-After": "1"})
-    return JSONResponse({"error": str(error)}, 413 if isinstance(error, TooLarge) else 400)
+        return problem(request, 503, str(error), {"Retry-After": "1"})
+    return problem(request, 413 if isinstance(error, TooLarge) else 400, str(error))
+
+
+async def _apologise(request: Request, error: Exception) -> Response:
+    return problem(request, 500, "This is a fault in ragmon. The daemon's log has the details.")

@@ -1,0 +1,93 @@
+"""The pages, served over the test's store, and a real Chromium to drive them."""
+
+import shutil
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from tests.support.workspace import configured
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--disable-quic",
+]
+
+
+class Site:
+    """The daemon's HTTP server in this process, with no jobs to race the test."""
+
+    def __init__(self, ws, **sections):
+        self.ws = configured(ws, **sections | {"http": {"port": 0} | sections.get("http", {})})
+        self.start()
+
+    def start(self):
+        from monitor.exporter.registry import Exporter
+        from monitor.web.app import create_app
+        from monitor.web.context import open_services
+        from monitor.web.server import HttpServer, listen
+        from monitor.workspace import Workspace
+
+        self._parts = parts = ExitStack()
+        listener = parts.enter_context(listen(self.ws.settings.http))
+        http = self.ws.settings.http.model_copy(update={"port": listener.getsockname()[1]})
+        self.ws = Workspace(self.ws.settings.model_copy(update={"http": http}), self.ws.db)
+        services = parts.enter_context(open_services(self.ws, Exporter(self.ws, [])))
+        parts.enter_context(HttpServer(create_app(services), listener))
+        self.url = f"http://127.0.0.1:{http.port}"
+        self.http = parts.enter_context(
+            httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        )
+
+    def stop(self):
+        self._parts.close()
+
+    def open(self, path, **params):
+        """Asks for a page as a browser does."""
+        return self.http.get(path, params=params or None, headers={"Accept": "text/html"})
+
+
+@pytest.fixture
+def serve(ws):
+    """`serve(http={"require_tokens": True})` gives a `Site` on a free port."""
+    with ExitStack() as sites:
+
+        def start(**sections):
+            site = Site(ws, **sections)
+            sites.callback(site.stop)
+            return site
+
+        yield start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: Playwright leaves an event loop running in the thread until it ends."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    executable = next(filter(None, found), None)
+    if executable is None:
+        pytest.skip("Chromium is not on PATH")
+    playwright.expect.set_options(timeout=60_000)
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=executable, args=QUIET)
+
+
+@pytest.fixture
+def page(browser, serve):
+    """Fails the test on a script's error or a breach of the content security policy."""
+    faults = []
+
+    def note(message):
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            faults.append(message.text)
+
+    with browser.new_context() as context:
+        context.set_default_timeout(60_000)
+        context.on("console", note)
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        yield context.new_page()
+    assert faults == []
