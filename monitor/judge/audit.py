@@ -9,7 +9,7 @@ from monitor.errors import InputError
 from monitor.judge.agreement import Audit, audit_of
 from monitor.judge.backlog import answers_of
 from monitor.quality.grades import Grade
-from monitor.quality.labels import _carried as carried
+from monitor.quality.labels import carried as carried
 from monitor.store import answer_grades, review_queue
 from monitor.store.review_queue import SampledRequest
 from monitor.workspace import Workspace

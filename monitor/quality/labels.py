@@ -58,15 +58,16 @@ def settle(labels: Sequence[Label]) -> Settled | None:
     voters = [label for label in labels if label.reviewed]
     if not voters:
         return None
-    if _carried([label.unanswerable for label in voters]):
+    if carried([label.unanswerable for label in voters]):
         return Settled(frozenset(), unanswerable=True)
     voters = [label for label in voters if not label.unanswerable]
     marked = {doc for label in voters for doc in label.relevant}
-    relevant = {doc for doc in marked if _carried([doc in label.relevant for label in voters])}
+    relevant = {doc for doc in marked if carried([doc in label.relevant for label in voters])}
     return Settled(frozenset(relevant).union(*(label.missing for label in voters)), False)
 
 
-def _carried(votes: Sequence[bool]) -> bool:
+def carried(votes: Sequence[bool]) -> bool:
+    """By majority, or in a tie by the last vote."""
     lead = 2 * sum(votes) - len(votes)
     return lead > 0 if lead else votes[-1]
 
