@@ -19,10 +19,6 @@ class Author:
     reason: str = ""
 
 
-def current_target(ws: Workspace, pipeline: str) -> float | None:
-    return history_of(ws, pipeline).target
-
-
 def set_baseline(
     ws: Workspace,
     pipeline: str,
