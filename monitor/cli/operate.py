@@ -1,0 +1,121 @@
+"""`ragmon check`, `status`, `backup`, `restore` and `prune`."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli.common import JsonOption, call, now, print_json, say, settings, warn
+from monitor.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    send_test: Annotated[
+        bool, typer.Option("--send-test", help="Post a test alert to each channel.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Validate the settings and try each service that they name. Exits 2 if any fails."""
+    from monitor.cli.status_view import say_checks
+    from monitor.operate.check import run_checks
+    from monitor.web.server import listen
+
+    checks = run_checks(settings(), listen, now(), send_test)
+    failed = [one.name for one in checks if one.outcome == "failed"]
+    if as_json:
+        print_json({"ok": not failed, "checks": checks})
+    else:
+        say_checks(checks)
+    if failed:
+        raise InputError(f"These checks failed: {', '.join(failed)}.")
+
+
+@app.command()
+def status(as_json: JsonOption = False) -> None:
+    """Show whether ragmon is working, and how each pipeline is doing."""
+    from monitor.cli.status_view import say_status, status_json
+    from monitor.operate.status import current_status
+
+    own = settings()
+    found = current_status(own, now())
+    if as_json:
+        print_json(status_json(found, own))
+    else:
+        say_status(found, own, now())
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="The file to write, or - for standard output.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy everything that is stored into one file. The daemon can keep running."""
+    from monitor.operate.backup import back_up
+    from monitor.operate.files import readable_size
+
+    if str(file) == "-":
+        _stream_backup(as_json)
+        return
+    made = back_up(settings(), file, overwrite)
+    if as_json:
+        print_json(made)
+    else:
+        say(f"Backed up {made.requests:,} requests to {file} ({readable_size(made.size_bytes)}).")
+
+
+def _stream_backup(as_json: bool) -> None:
+    from monitor.operate.backup import staged_copy
+
+    if as_json or sys.stdout.isatty():
+        raise InputError("With -, redirect standard output to a file and leave out --json.")
+    with staged_copy(settings()) as copy, copy.path.open("rb") as data:
+        try:
+            shutil.copyfileobj(data, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            raise InputError(f"Cannot write the backup: {error.strerror}.") from None
+    warn(f"Backed up {copy.requests:,} requests.")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `ragmon backup` wrote.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Set aside the store that is there. It is kept.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a backup and make it the store. Stop the daemon first."""
+    from monitor.operate import backup
+
+    restored = backup.restore(settings(), file, replace, now())
+    if as_json:
+        print_json(restored)
+        return
+    say(f"Restored {restored.requests:,} requests to {settings().data_dir}.")
+    if restored.replaced:
+        say(f"The store that was there is now {restored.replaced}.")
+
+
+@app.command()
+def prune(as_json: JsonOption = False) -> None:
+    """Delete what is older than retention.days now. The daemon does so each day by itself."""
+    from monitor.operate import retention
+
+    pruned = call(retention.prune, now())
+    if as_json:
+        print_json(pruned)
+        return
+    say(
+        f"Deleted {pruned.requests:,} requests, {pruned.rejects:,} rejects and "
+        f"{pruned.feedback:,} late thumbs from before {pruned.before:%Y-%m-%d}, "
+        f"and {pruned.texts:,} passage texts that nothing uses."
+    )
+    if (pruned.requests or pruned.rejects) and (folder := settings().retention.archive_dir):
+        say(f"The requests and rejects are archived in {folder}.")

@@ -1,0 +1,91 @@
+"""What `ragmon check` and `ragmon status` print."""
+
+from datetime import datetime, timedelta
+
+from monitor.cli.common import print_table, say
+from monitor.config.settings import Settings
+from monitor.drift.explain import duration, moment
+from monitor.operate.check import Check
+from monitor.operate.files import readable_size
+from monitor.operate.status import PipelineStatus, Status
+
+_PIPELINES_SHOWN, _ALERTS_SHOWN = 6, 3
+
+
+def say_checks(checks: list[Check]) -> None:
+    width = max(len(check.name) for check in checks)
+    for check in checks:
+        outcome = check.outcome.upper() if check.outcome == "failed" else check.outcome
+        say(f"{outcome:7}  {check.name:{width}}  {' '.join(check.detail.splitlines())}")
+
+
+def status_json(status: Status, settings: Settings) -> dict[str, object]:
+    alerts = [alert.as_json(status.url or settings.http.base_url) for alert in status.firing]
+    return {"working": not status.problems} | vars(status) | {"firing": alerts}
+
+
+def say_status(status: Status, settings: Settings, now: datetime) -> None:
+    say("ragmon needs attention:" if status.problems else "ragmon is working.")
+    for problem in status.problems:
+        say(f"  {problem}")
+    if status.store_bytes is None or status.disk_free_bytes is None:
+        return
+    zone = settings.schedule.timezone
+    lag = (
+        ", ".join(f"{topic} is {n:,} behind" for topic, n in status.kafka.lag.items())
+        if status.kafka
+        else ""
+    )
+    channels = ", ".join(f"{one.channel} ({one.waiting} waiting)" for one in status.channels)
+    facts = {
+        "Pages": status.url,
+        "Store": f"{readable_size(status.store_bytes)} in {settings.data_dir}, "
+        f"{readable_size(status.disk_free_bytes)} free",
+        "Kafka": lag,
+        "Rejected": status.rejected and f"{status.rejected:,} records; the view `rejects` says why",
+        "Alerts to": channels or "the log and the pages only",
+        "Next": ", ".join(f"{job} {moment(at, zone)}" for job, at in _soonest(status)),
+    }
+    say()
+    for name, fact in facts.items():
+        if fact:
+            say(f"{name:10} {fact}")
+    say()
+    _say_pipelines(status.pipelines, now)
+    for alert in status.firing[:_ALERTS_SHOWN]:
+        say(f"{alert.severity.upper()} since {moment(alert.since, zone)}: {alert.message.title}")
+    if len(status.firing) > _ALERTS_SHOWN:
+        say(f"and {len(status.firing) - _ALERTS_SHOWN} more, which `ragmon alerts` lists.")
+    elif not status.firing:
+        say("No alert is firing.")
+
+
+def _soonest(status: Status) -> list[tuple[str, datetime]]:
+    return sorted(status.next_runs.items(), key=lambda run: run[1])[:2] if status.url else []
+
+
+def _say_pipelines(pipelines: list[PipelineStatus], now: datetime) -> None:
+    if not pipelines:
+        say("No requests yet. POST them to /v1/logs, or load a file with `ragmon ingest`.")
+        return
+    rows = [
+        (
+            one.name,
+            f"{one.requests:,}",
+            _ago(now - one.last_request_at),
+            f"{one.recall:.2f} {one.verdict}, {one.week}" if one.week else "not reviewed",
+            one.open_incidents,
+            one.to_review,
+        )
+        for one in pipelines[:_PIPELINES_SHOWN]
+    ]
+    print_table(["Pipeline", "Requests", "Latest", "Recall@5", "Incidents", "To review"], rows)
+    if len(pipelines) > _PIPELINES_SHOWN:
+        say(f"and {len(pipelines) - _PIPELINES_SHOWN} more, which --json lists.")
+    say()
+
+
+def _ago(age: timedelta) -> str:
+    if age < -timedelta(minutes=5):
+        return "in the future"
+    return "just now" if age < timedelta(minutes=1) else f"{duration(age)} ago"

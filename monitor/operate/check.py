@@ -1,0 +1,189 @@
+"""Tries everything that the settings name, and says how to fix what fails."""
+
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from monitor.alerts.channel import Channel
+from monitor.alerts.channels import configured
+from monitor.alerts.outbox import send_test
+from monitor.config.cron import next_run
+from monitor.config.http import HttpSettings
+from monitor.config.settings import Settings
+from monitor.control import Session, daemon_is_running
+from monitor.errors import RagmonError
+from monitor.operate.files import readable_size
+from monitor.operate.schedule import all_jobs
+from monitor.pipelines import readings
+from monitor.store import tokens
+from monitor.workspace import DATABASE_FILE, Workspace
+
+LOW_DISK_BYTES = 1024**3
+_RUNS_SHOWN = 3
+
+Listen = Callable[[HttpSettings], socket.socket]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    outcome: Literal["ok", "off", "warning", "failed"]
+    detail: str
+
+
+def run_checks(settings: Settings, listen: Listen, now: datetime, post_test: bool) -> list[Check]:
+    """Changes nothing, and posts nothing unless `post_test`."""
+    services = _services(settings, now, post_test)
+    # Together, so that several services that are down cost one timeout.
+    with ThreadPoolExecutor(len(services) or 1) as pool:
+        tried = pool.map(_try, services, services.values())
+        return [
+            *_folders(settings),
+            _try("port", partial(_port, settings, listen)),
+            *_stored(settings, now),
+            *tried,
+            *_unused(settings),
+            *_schedule(settings, now),
+        ]
+
+
+def _try(name: str, attempt: Callable[[], str]) -> Check:
+    try:
+        return Check(name, "ok", attempt())
+    except RagmonError as error:
+        return Check(name, "failed", str(error))
+
+
+def _services(settings: Settings, now: datetime, post_test: bool) -> dict[str, Callable[[], str]]:
+    services: dict[str, Callable[[], str]] = {}
+    if settings.kafka.bootstrap_servers:
+        from monitor.ingest.kafka import check as kafka
+
+        services["kafka"] = partial(kafka.check, settings)
+    for channel in configured(settings):
+        services[channel.name] = partial(_post_test, channel, now) if post_test else channel.check
+    if settings.golden.endpoint or settings.golden.pipelines:
+        from monitor.evaluate.replay import check_replay
+
+        services["golden set"] = partial(check_replay, settings)
+    if settings.judge.enabled:
+        from monitor.judge import check as judge
+
+        services["judge"] = partial(judge.check, settings)
+    return services
+
+
+def _post_test(channel: Channel, now: datetime) -> str:
+    send_test(channel, now)
+    return "took a test alert and its resolution"
+
+
+def _unused(settings: Settings) -> Iterator[Check]:
+    if not settings.kafka.bootstrap_servers:
+        yield Check("kafka", "off", "set kafka.bootstrap_servers to read logs from a topic")
+    if not configured(settings):
+        yield Check(
+            "alerts", "warning", "They reach only the log and the pages. Set slack.webhook_url."
+        )
+    if days := settings.retention.days:
+        fate = "archived and deleted" if settings.retention.archive_dir else "deleted"
+        yield Check("retention", "ok", f"requests are {fate} after {days} days")
+    else:
+        yield Check("retention", "off", "nothing is ever deleted")
+
+
+def _folders(settings: Settings) -> Iterator[Check]:
+    data = settings.data_dir
+    checked = _folder("data folder", data, "data_dir")
+    yield checked
+    if checked.outcome != "failed" and (data / DATABASE_FILE).exists() and _open_to_others(data):
+        yield Check("privacy", "warning", f"Others can read the store. Run: chmod -R go= {data}")
+    if settings.review.export_dir:
+        yield _folder("export folder", settings.review.export_dir, "review.export_dir")
+    if settings.retention.archive_dir:
+        yield _folder("archive folder", settings.retention.archive_dir, "retention.archive_dir")
+
+
+def _open_to_others(folder: Path) -> bool:
+    # Kubernetes opens a volume to the pod's own group, so the group does not count.
+    return bool(folder.stat().st_mode & 0o001 and (folder / DATABASE_FILE).stat().st_mode & 0o004)
+
+
+def _folder(name: str, folder: Path, setting: str) -> Check:
+    try:
+        nearest = next(one for one in (folder, *folder.absolute().parents) if one.exists())
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+            probe.write(b"ragmon")
+            os.fsync(probe.fileno())
+    except OSError as error:
+        fix = f"Make it a folder that this user can write to, or change {setting}."
+        return Check(name, "failed", f"Cannot write in {folder}: {error.strerror}. {fix}")
+    free = shutil.disk_usage(nearest).free
+    state = "is writable" if nearest == folder else "can be created"
+    detail = f"{folder} {state}, with {readable_size(free)} free"
+    if free < LOW_DISK_BYTES:
+        return Check(name, "warning", f"{detail}. Free some space, or set retention.days.")
+    return Check(name, "ok", detail)
+
+
+def _port(settings: Settings, listen: Listen) -> str:
+    if daemon_is_running(settings):
+        return "not tried, since the daemon is running"
+    listen(settings.http).close()
+    return f"{settings.http.host}:{settings.http.port} is free"
+
+
+def _stored(settings: Settings, now: datetime) -> list[Check]:
+    try:
+        if not (settings.data_dir / DATABASE_FILE).exists():
+            return [Check("store", "ok", "will be created at the first start"), *_access(settings)]
+        with closing(Session(settings)) as session:
+            return session.call(check_store, now)
+    except (RagmonError, OSError) as error:
+        return [Check("store", "failed", str(error))]
+
+
+def check_store(ws: Workspace, now: datetime) -> list[Check]:
+    store = Check("store", "ok", f"opens, and takes {readable_size(ws.db.size_bytes())}")
+    if ws.db.problem:
+        store = Check("store", "failed", f"{ws.db.problem}. Check the disk's space and health.")
+    newest = {name: (model, reading) for (name, model), reading in readings(ws, now).items()}
+    scores = [
+        Check("scores", "ok", f"{name}{f' ({model})' if model else ''}: {reading.description}")
+        for name, (model, reading) in sorted(newest.items())
+    ]
+    return [store, *_access(ws.settings, len(tokens.active(ws.db))), *scores]
+
+
+def _access(settings: Settings, active_tokens: int = 0) -> Iterator[Check]:
+    if not settings.http.tokens_required:
+        yield Check("access", "ok", "from this machine only, with no tokens needed")
+    elif active_tokens:
+        yield Check("access", "ok", f"by token; {active_tokens} active")
+    else:
+        yield Check(
+            "access",
+            "warning",
+            "Tokens are required and there is none, so nobody can sign in or post logs. "
+            "Run: ragmon token create on-call --role admin",
+        )
+
+
+def _schedule(settings: Settings, now: datetime) -> Iterator[Check]:
+    zone = settings.schedule.timezone
+    for job in all_jobs(settings):
+        if job.cron:
+            runs = [now]
+            for _ in range(_RUNS_SHOWN):
+                runs.append(next_run(job.cron, zone, runs[-1]))
+            times = ", ".join(f"{run.astimezone(zone):%a %Y-%m-%d %H:%M}" for run in runs[1:])
+            yield Check("schedule", "ok", f"{job.name} ({job.cron}, {zone}) runs {times}")

@@ -1,0 +1,113 @@
+"""Deletes what is older than `retention.days`, after everything that reads it has done so."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from monitor.drift.operations import catch_up
+from monitor.errors import InputError
+from monitor.evaluate.known_answers import watch_known_answers
+from monitor.operate.archive import archive
+from monitor.store import retention as store
+from monitor.store import review_state, rollups
+from monitor.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_MERGES = 4
+# The daemon's job and a command must not both archive the same rows.
+_step = threading.Lock()
+
+
+@dataclass
+class Pruned:
+    before: datetime
+    requests: int = 0
+    rejects: int = 0
+    feedback: int = 0
+    texts: int = 0
+
+
+def prune(ws: Workspace, now: datetime) -> Pruned:
+    pruned = Pruned(cutoff(ws, now))
+    for _ in steps(ws, now, pruned):
+        pass
+    return pruned
+
+
+def cutoff(ws: Workspace, now: datetime) -> datetime:
+    """A midnight, so that the work comes once a day."""
+    days = ws.settings.retention.days
+    if not days:
+        raise InputError("Retention is off, so nothing expires. Set retention.days to turn it on.")
+    before = now - timedelta(days=days)
+    # After long downtime, the weeks that were missed still have their samples to come.
+    if drawn := review_state.last_scheduled(ws.db):
+        before = min(before, drawn.start(ws.settings.schedule.timezone))
+    return _midnight(before)
+
+
+def steps(ws: Workspace, now: datetime, pruned: Pruned) -> Iterator[None]:
+    """Counts into `pruned`, and pauses after each short step. Any pause may be the last."""
+    through_seq = rollups.progress(ws.db)[1]
+    if store.oldest_request(ws.db, pruned.before, through_seq):
+        watch_known_answers(ws)
+        catch_up(ws, now)
+        rollups.roll_up(ws.db)
+        yield
+    while count := _expire_requests(ws, pruned.before, through_seq):
+        pruned.requests += count
+        yield
+    while count := _expire_rejects(ws, pruned.before):
+        pruned.rejects += count
+        yield
+    pruned.feedback = store.delete_feedback(ws.db, pruned.before)
+    yield from _expire_texts(ws, pruned)
+    if pruned != Pruned(pruned.before):
+        ws.db.compact(merges=_MERGES)
+        log.info("Deleted what had expired", extra=vars(pruned))
+
+
+def _expire_requests(ws: Workspace, before: datetime, through_seq: int) -> int:
+    folder = ws.settings.retention.archive_dir
+    with _step:
+        oldest = store.oldest_request(ws.db, before, through_seq)
+        if oldest is None:
+            return 0
+        if folder:
+            before = _midnight(oldest) + timedelta(days=1)
+        chosen = store.choose_requests(ws.db, before, through_seq, small=folder is not None)
+        if not len(chosen):
+            return 0
+        if folder:
+            archive(folder, "requests", _midnight(oldest), store.read_requests(ws.db, chosen))
+        store.delete_requests(ws.db, chosen)
+        return len(chosen)
+
+
+def _expire_rejects(ws: Workspace, before: datetime) -> int:
+    with _step:
+        expired = store.expired_rejects(ws.db, before)
+        if not len(expired):
+            return 0
+        if folder := ws.settings.retention.archive_dir:
+            archive(folder, "rejects", expired["received_at"][0].as_py(), expired)
+        store.delete_rejects(ws.db, expired)
+        return len(expired)
+
+
+def _expire_texts(ws: Workspace, pruned: Pruned) -> Iterator[None]:
+    through_seq = rollups.progress(ws.db)[1]
+    unused = store.superseded_texts(ws.db)
+    for seqs in store.stored_seqs(ws.db, through_seq):
+        if len(unused):
+            unused = store.unused_by(ws.db, unused, seqs)
+            yield
+    if len(unused):
+        pruned.texts = store.delete_texts(ws.db, unused, through_seq)
+
+
+def _midnight(at: datetime) -> datetime:
+    return at.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)

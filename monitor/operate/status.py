@@ -1,0 +1,148 @@
+"""Whether ragmon is working, and what it has seen."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from monitor.alerts.events import Alert, firing
+from monitor.config.settings import Settings
+from monitor.control import Session, daemon_is_running
+from monitor.drift.operations import list_incidents
+from monitor.ingest.kafka.status import KafkaStatus
+from monitor.ingest.kafka.status import status as kafka_status
+from monitor.operate.check import LOW_DISK_BYTES
+from monitor.operate.files import readable_size
+from monitor.operate.schedule import all_jobs
+from monitor.quality.verdict import Verdict
+from monitor.review.history import History, histories
+from monitor.review.queues import queues_in
+from monitor.store import jobs, outbox, rejects, rollups
+from monitor.weeks import Week
+from monitor.workspace import DATABASE_FILE, Workspace
+
+_LATE_JOB = timedelta(hours=1)
+_LATE_DELIVERY = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class PipelineStatus:
+    name: str
+    requests: int
+    last_request_at: datetime
+    open_incidents: int
+    to_review: int
+    week: Week | None
+    """The newest one that has a recall."""
+    recall: float | None
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True)
+class Status:
+    problems: list[str]
+    """What is wrong with ragmon itself. What is wrong with retrieval is in `firing`."""
+    url: str | None = None
+    """None while no daemon runs."""
+    store_bytes: int | None = None
+    disk_free_bytes: int | None = None
+    kafka: KafkaStatus | None = None
+    rejected: int = 0
+    channels: list[outbox.Backlog] = field(default_factory=list)
+    next_runs: dict[str, datetime] = field(default_factory=dict)
+    pipelines: list[PipelineStatus] = field(default_factory=list)
+    """Those that need attention first."""
+    firing: list[Alert] = field(default_factory=list)
+
+
+def current_status(settings: Settings, now: datetime) -> Status:
+    if not (settings.data_dir / DATABASE_FILE).exists():
+        where = settings.data_dir
+        return Status([f"Nothing is stored in {where}. Start `ragmon run`, or check --data-dir."])
+    running = daemon_is_running(settings)
+    with closing(Session(settings)) as session:
+        return session.call(read_status, running, now)
+
+
+def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
+    free = shutil.disk_usage(ws.settings.data_dir).free
+    runs, zone = jobs.last_runs(ws.db), ws.settings.schedule.timezone
+    scheduled = all_jobs(ws.settings)
+    due = {job.name: at for job in scheduled if (at := job.due_at(runs.get(job.name), zone))}
+    channels = outbox.backlog(ws.db)
+    problems = list(_store_problems(ws, free))
+    if running:
+        problems += [*_source_problems(ws), *_job_problems(runs, due, now)]
+        problems += _delivery_problems(channels, now)
+    else:
+        problems.insert(0, "The daemon is not running. Start it with `ragmon run`.")
+    return Status(
+        problems,
+        url=ws.settings.http.base_url if running else None,
+        store_bytes=ws.db.size_bytes(),
+        disk_free_bytes=free,
+        kafka=kafka_status(ws),
+        rejected=sum(rejects.totals(ws.db).values()),
+        channels=channels,
+        next_runs={job.name: due[job.name] for job in scheduled if job.cron and job.name in due},
+        pipelines=sorted(_pipelines(ws), key=_urgency),
+        firing=firing(ws),
+    )
+
+
+def _store_problems(ws: Workspace, free: int) -> Iterator[str]:
+    if ws.db.problem:
+        yield ws.db.problem
+    if free < LOW_DISK_BYTES:
+        yield f"The disk has only {readable_size(free)} free."
+
+
+def _source_problems(ws: Workspace) -> Iterator[str]:
+    consumer = kafka_status(ws)
+    if consumer and consumer.problem:
+        yield f"Kafka: {consumer.problem}"
+    elif ws.settings.kafka.bootstrap_servers and not consumer:
+        yield "The daemon has not heard from Kafka. `ragmon check` tries the brokers."
+
+
+def _job_problems(
+    runs: dict[str, jobs.JobRun], due: dict[str, datetime], now: datetime
+) -> Iterator[str]:
+    for name, run in runs.items():
+        # A job that fails is tried again each minute, so an older failure is of one now off.
+        if run.error and now - run.last_attempt < _LATE_JOB:
+            yield f"The job {name} fails: {run.error}"
+        elif name in due and now - due[name] > _LATE_JOB:
+            yield f"The job {name} was due {due[name]:%Y-%m-%d %H:%M} UTC and has not run."
+
+
+def _delivery_problems(channels: list[outbox.Backlog], now: datetime) -> Iterator[str]:
+    for backlog in channels:
+        if backlog.oldest and (backlog.last_error or now - backlog.oldest > _LATE_DELIVERY):
+            cause = f": {backlog.last_error}" if backlog.last_error else "."
+            yield f"Messages are waiting for {backlog.channel}{cause}"
+
+
+def _pipelines(ws: Workspace) -> Iterator[PipelineStatus]:
+    reviews = histories(ws)
+    incidents = Counter(incident.pipeline for incident in list_incidents(ws, open_only=True))
+    for traffic in rollups.pipelines(ws.db):
+        history = reviews.get(traffic.name) or History([], None, [])
+        latest = history.latest
+        yield PipelineStatus(
+            traffic.name,
+            traffic.requests,
+            traffic.last_at,
+            incidents[traffic.name],
+            sum(queue.remaining for queue in queues_in(ws, history) if queue.needs_review),
+            latest.week if latest else None,
+            latest.recall.value if latest and latest.recall else None,
+            latest.verdict if latest else None,
+        )
+
+
+def _urgency(pipeline: PipelineStatus) -> tuple[bool, int]:
+    troubled = pipeline.open_incidents or pipeline.verdict in ("drop", "possible_drop")
+    return not troubled, -pipeline.requests

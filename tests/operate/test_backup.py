@@ -1,0 +1,191 @@
+import shutil
+import subprocess
+import threading
+from datetime import UTC, datetime
+
+import duckdb
+import pytest
+
+from monitor.config.settings import Settings
+from monitor.demo.story import Story
+from monitor.workspace import DATABASE_FILE, open_workspace
+from tests.support.commands import RAGMON
+from tests.support.daemon import eventually
+from tests.support.workspace import record, write_records
+
+
+@pytest.fixture
+def backup(ragmon, tmp_path):
+    """Of three requests, which the test's data folder holds too."""
+    load(ragmon, tmp_path, "a", "b", "c")
+    assert ragmon("backup", tmp_path / "backup.duckdb", "--json").json["requests"] == 3
+    return tmp_path / "backup.duckdb"
+
+
+def load(ragmon, tmp_path, *ids):
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", [record(request_id=i) for i in ids]))
+
+
+def stored_ids(ragmon, *options):
+    rows = ragmon(*options, "sql", "SELECT request_id FROM requests ORDER BY seq", "--json").json
+    return [row["request_id"] for row in rows]
+
+
+def contents(folder):
+    with open_workspace(Settings(data_dir=folder)) as ws:
+        db = ws.db
+        tables = db.column("SELECT table_name FROM duckdb_tables()")
+        sequences = db.column("SELECT sequence_name FROM duckdb_sequences()")
+        return (
+            {t: db.row(f"SELECT count(*), sum(hash(t)) FROM {t} t") for t in tables},
+            set(db.column("SELECT view_name FROM duckdb_views() WHERE NOT internal")),
+            {name: db.value("SELECT nextval(?)", [name]) for name in sequences},
+        )
+
+
+def test_a_restored_store_has_every_table_view_and_counter_of_the_original(
+    ragmon, data_dir, tmp_path
+):
+    with open_workspace(Settings(data_dir=data_dir)) as ws:
+        list(Story(datetime.now(UTC)).play(ws))
+    assert ragmon("backup", tmp_path / "backup.duckdb").status == 0
+    assert ragmon("--data-dir", tmp_path / "new", "restore", tmp_path / "backup.duckdb").status == 0
+
+    restored = contents(tmp_path / "new")
+    assert restored == contents(data_dir)
+    assert restored[2]["incident_ids"] > 1
+    assert ragmon("--data-dir", tmp_path / "new", "report", "--json").json["sampled"] == 50
+
+
+def test_a_backup_during_ingest_holds_whole_batches_and_loses_none(ragmon, start_daemon, tmp_path):
+    daemon, sent, done = start_daemon(), [], threading.Event()
+
+    def post():
+        while not done.is_set() and len(sent) < 200_000:
+            batch = [record(request_id=str(len(sent) + n)) for n in range(100)]
+            daemon.http.post("/v1/logs", json=batch).raise_for_status()
+            sent.extend(one["request_id"] for one in batch)
+
+    poster = threading.Thread(target=post)
+    poster.start()
+    try:
+        acknowledged = eventually(lambda: len(sent))
+        made = ragmon("backup", tmp_path / "backup.duckdb", "--json").json
+        eventually(lambda: len(sent) > made["requests"])
+    finally:
+        done.set()
+        poster.join()
+
+    ragmon("--data-dir", tmp_path / "new", "restore", made["path"])
+    assert made["requests"] >= acknowledged
+    assert made["requests"] % 100 == 0
+    assert stored_ids(ragmon, "--data-dir", tmp_path / "new") == sent[: made["requests"]]
+    assert stored_ids(ragmon) == sent
+
+
+def test_backups_and_restored_stores_are_private_and_leave_nothing_behind(
+    ragmon, backup, data_dir, tmp_path
+):
+    backup.chmod(0o644)
+    ragmon("--data-dir", tmp_path / "new", "restore", backup)
+    ragmon("backup", backup, "--overwrite")
+
+    assert backup.stat().st_mode & 0o777 == 0o600
+    assert {path.name for path in (tmp_path / "new").iterdir()} == {DATABASE_FILE, "lock"}
+    for folder in (data_dir, tmp_path / "new"):
+        assert not [path for path in (folder, *folder.rglob("*")) if path.stat().st_mode & 0o077]
+    assert not list((data_dir / "staging").iterdir())
+
+
+def test_a_backup_can_go_to_standard_output(ragmon, backup, tmp_path):
+    with (tmp_path / "piped").open("wb") as file:
+        subprocess.run([*RAGMON, "backup", "-"], stdout=file, check=True)
+    ragmon("--data-dir", tmp_path / "new", "restore", tmp_path / "piped")
+    assert stored_ids(ragmon, "--data-dir", tmp_path / "new") == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("backup.duckdb", "--overwrite"),
+        (".", "is a folder"),
+        ("data/ragmon.duckdb", "in the data folder"),
+        ("no/such/folder.duckdb", "No such file"),
+    ],
+)
+def test_a_backup_to_an_unusable_place_is_refused(ragmon, backup, tmp_path, name, cause):
+    before = backup.read_bytes()
+    outcome = ragmon("backup", tmp_path / name)
+    assert outcome.status == 2
+    assert cause in outcome.err
+    assert backup.read_bytes() == before
+
+
+def test_a_mistyped_data_folder_gives_no_empty_backup(ragmon, tmp_path):
+    outcome = ragmon("backup", tmp_path / "backup.duckdb")
+    assert outcome.status == 2
+    assert "nothing to back up" in outcome.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_restore_never_replaces_a_store_unasked(ragmon, backup, tmp_path):
+    load(ragmon, tmp_path, "d")
+    outcome = ragmon("restore", backup)
+    assert outcome.status == 2
+    assert "--replace" in outcome.err
+    assert stored_ids(ragmon) == ["a", "b", "c", "d"]
+
+
+def test_a_replaced_store_is_kept_with_its_unflushed_writes(ragmon, backup, start_daemon):
+    daemon = start_daemon()
+    daemon.http.post("/v1/logs", json=record(request_id="d")).raise_for_status()
+    refused = ragmon("restore", backup, "--replace")
+    assert (refused.status, "Stop the daemon" in refused.err) == (2, True)
+    daemon.kill()
+
+    replaced = ragmon("restore", backup, "--replace", "--json").json["replaced"]
+    assert stored_ids(ragmon) == ["a", "b", "c"]
+    ragmon("restore", replaced, "--replace")
+    assert stored_ids(ragmon) == ["a", "b", "c", "d"]
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def flip_bits(path):
+    data = bytearray(path.read_bytes())
+    data[data.rindex(b"reset my password")] ^= 1
+    path.write_bytes(data)
+
+
+def run_sql(sql, fresh=False):
+    def change(path):
+        if fresh:
+            path.unlink()
+        with duckdb.connect(path) as connection:
+            connection.execute(sql)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (cut_short, "damaged or cut short"),
+        (flip_bits, "damaged or cut short"),
+        (lambda path: path.write_bytes(b""), "not a ragmon backup"),
+        (lambda path: path.write_text("request_id,query\n1,hello\n"), "not a ragmon backup"),
+        (lambda path: path.unlink(), "No such file"),
+        (run_sql("CREATE TABLE other (n INTEGER)", fresh=True), "not a ragmon backup"),
+        (run_sql("INSERT INTO schema_version VALUES (999, now())"), "newer ragmon"),
+    ],
+)
+def test_a_bad_backup_is_refused_and_the_store_stays(ragmon, backup, tmp_path, spoil, cause):
+    load(ragmon, tmp_path, "d")
+    spoiled = shutil.copy(backup, tmp_path / "spoiled.duckdb")
+    spoil(spoiled)
+    outcome = ragmon("restore", spoiled, "--replace")
+    assert outcome.status == 2
+    assert cause in outcome.err
+    assert stored_ids(ragmon) == ["a", "b", "c", "d"]
