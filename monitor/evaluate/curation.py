@@ -62,7 +62,10 @@ def stale_in_store(
         retrieved = store.retrieved_since(ws.db, pipeline, docs, min(*newest, now) - SILENCE)
     absent = dict.fromkeys(docs - retrieved, "not_retrieved")
     if has_texts:
-        absent |= dict.fromkeys(docs - current.keys() - (retrieved if newest else set()), "gone")
+        # A passage that is still retrieved may simply never have had its text imported.
+        had_text = {doc for case in cases for doc in case.passage_hashes}
+        textless = (retrieved if newest else set()) - had_text
+        absent |= dict.fromkeys(docs - current.keys() - textless, "gone")
     hashes = {doc: one.text_hash for doc, one in current.items() if one.text_hash is not None}
     return _stale(cases, hashes, absent)
 

@@ -2,18 +2,21 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from monitor.errors import InputError
-from monitor.tabular.marks import NO, YES
+from monitor.tabular.marks import read_mark
 from monitor.tabular.rows import cell_text, column_name, split_list
 
 CASE_ID = ("query_id", "question_id", "case_id", "qid", "id", "test_id", "request_id")
 QUESTION = ("question", "query", "query_text", "question_text", "user_input", "input", "prompt")
 DOC_ID = ("doc_id", "chunk_id", "passage_id", "corpus_id", "document_id", "docid", "docno")
 TENANT = ("tenant", "tenant_id")
+# 1,234 is left out: it could be either.
+_DECIMAL_COMMA = re.compile(r"-?0,\d+|-?\d+,(\d{1,2}|\d{4,})")
 
 
 class Fields:
@@ -37,7 +40,11 @@ class Fields:
 
 
 def as_text(value: object) -> str:
-    text = cell_text(value).strip()
+    return as_exact_text(value).strip()
+
+
+def as_exact_text(value: object) -> str:
+    text = cell_text(value)
     # JSON can carry half of a surrogate pair, which cannot be stored or printed.
     return text if text.isascii() else text.encode(errors="replace").decode()
 
@@ -62,7 +69,7 @@ def as_collection(value: object) -> Sequence[object] | Mapping[Any, object]:
 def as_number(value: object, what: str) -> float:
     number = as_score(value, what)
     if number is None:
-        raise InputError(f"the {what} is missing")
+        raise InputError(f"the {what} is missing or not finite")
     return number
 
 
@@ -70,6 +77,8 @@ def as_score(value: object, what: str = "score") -> float | None:
     """None for a value that is absent or not finite."""
     if value is None or value == "":
         return None
+    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value.strip()):
+        value = value.replace(",", ".")
     try:
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
@@ -79,5 +88,5 @@ def as_score(value: object, what: str = "score") -> float | None:
 
 def as_flag(value: object) -> bool | None:
     """None where the value is neither a yes nor a no."""
-    text = as_text(value).lower()
-    return text in YES if not text or text in YES | NO else None
+    text = as_text(value)
+    return read_mark(text) if text else False

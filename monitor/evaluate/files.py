@@ -69,12 +69,13 @@ def for_each_record(
 def _records(
     data: bytes, name: str, known: Collection[str], under: str
 ) -> Iterator[tuple[str, object]]:
-    if not reader.JSON_START.match(ascii_start(data)):
+    if not (name.endswith((".json", ".jsonl")) or reader.JSON_START.match(ascii_start(data))):
         table = reader.read_table(data, name, known)
         for row in table.rows:
             if row.problem:
                 raise InputError(f"{name}, {row.where()}: {row.problem}")
-            yield row.where(), {column: row.get(column) for column in table.columns}
+            cells = [*row.values, *[""] * len(table.headers)]
+            yield row.where(), {column: cells[index] for column, index in table.columns.items()}
         return
     text = reader.decode(data, name)
     unit, items = reader.json_items(text, name)

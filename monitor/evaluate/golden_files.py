@@ -72,6 +72,10 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
     def take(fields: Fields) -> None:
         columns.update(fields.values)
         case = _case(fields)
+        if not (
+            case.question or case.relevant or case.should_abstain or fields.get(RELEVANT) == []
+        ):
+            return  # A footer or a row of totals.
         first = cases.setdefault(case.id, case)
         if case.question and question_key(case.question) != question_key(first.question):
             raise InputError(f"the id {case.id!r} is used for two different questions")
@@ -85,7 +89,7 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
             raise InputError("a case that should abstain cannot have a relevant passage")
 
     for_each_record(data, name, KNOWN, take, under="relevant_doc_ids")
-    if cases and columns.isdisjoint((*RELEVANT, *ONE_PASSAGE, *ABSTAIN)):
+    if columns and columns.isdisjoint((*RELEVANT, *ONE_PASSAGE, *ABSTAIN)):
         raise InputError(
             f"{name} does not say which passages are relevant. Call that field relevant_doc_ids. "
             f"It has: {', '.join(sorted(columns)[:20])}."

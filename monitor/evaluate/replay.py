@@ -25,6 +25,7 @@ from monitor.evaluate.result import Result
 from monitor.evaluate.reviewed import reviewed_cases
 from monitor.evaluate.scoring import evaluate
 from monitor.evaluate.summary import Section, describe_misses, summarise, with_interval
+from monitor.judge.backlog import CACHE_FOLDER
 from monitor.pipelines import choose_pipeline
 from monitor.store import replays
 from monitor.workspace import Workspace
@@ -61,7 +62,7 @@ def replay(ws: Workspace, pipeline: str | None, now: datetime, *, accept: bool =
         golden = _golden_set(ws, pipeline, settings)
         progress = partial(_give_up_if_stopping, ws)
         judge = ws.settings.judge.model_copy(
-            update={"cache_dir": ws.settings.data_dir / "judge-cache"}
+            update={"cache_dir": ws.settings.data_dir / CACHE_FOLDER}
         )
         result = with_grades(_ask(golden, settings, progress), judge, progress)
         saved = None if accept else replays.baseline(ws.db, pipeline)

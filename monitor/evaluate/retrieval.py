@@ -7,7 +7,15 @@ from typing import Any
 from uuid import UUID
 
 from monitor.errors import InputError
-from monitor.evaluate.fields import DOC_ID, TENANT, Fields, as_collection, as_score, as_text
+from monitor.evaluate.fields import (
+    DOC_ID,
+    TENANT,
+    Fields,
+    as_collection,
+    as_exact_text,
+    as_score,
+    as_text,
+)
 
 MAX_RESULTS = 10_000
 RESULTS = (
@@ -23,7 +31,7 @@ TEXTS = ("retrieved_texts", "texts", "retrieved_contexts", "contexts", "passages
 TENANTS = ("retrieved_tenants", "tenants", "doc_tenants")
 ANSWER = ("answer", "response", "generated_answer", "actual_output", "output")
 SCORE = ("score", "similarity", "relevance_score", "distance")
-TEXT = ("text", "content", "page_content", "passage", "chunk", "contents")
+TEXT = ("text", "content", "page_content", "passage", "chunk", "contents", "body")
 _DETAILS = ("metadata", "payload", "meta", "source")
 _FAISS_PADDING = "-1"
 
@@ -181,6 +189,6 @@ def parse_passage(item: Any) -> Passage:
     return Passage(
         doc,
         as_score(fields.get(SCORE)),
-        fields.text(TEXT) or inner.text(TEXT) or None,
+        as_exact_text(fields.get(TEXT) or inner.get(TEXT)) or None,
         fields.text(TENANT) or inner.text(TENANT) or None,
     )

@@ -29,11 +29,11 @@ class Run:
     """Why a case has no results, by its position."""
     described: Sequence[Retrieval] = ()
     """Every retrieval, or none where the file holds nothing but ids and scores."""
-    unused: int = 0
+    unused: Sequence[str] = ()
     """Queries in the file that the golden set does not have."""
 
     @classmethod
-    def of(cls, retrievals: Sequence[Retrieval], unused: int = 0) -> Self:
+    def of(cls, retrievals: Sequence[Retrieval], unused: Sequence[str] = ()) -> Self:
         errors = {index: one.error for index, one in enumerate(retrievals) if one.error}
         final = IdLists.of([() if one.error else one.final_ids for one in retrievals])
         return cls(final, errors, retrievals, unused)
@@ -57,8 +57,10 @@ def read_run(path: Path, golden: GoldenSet) -> Run:
             return Run(lists, {})
         position = {query: index for index, query in enumerate(ids)}
         rows = np.array([position.get(query, -1) for query in golden.ids], np.int64)
-        missing = np.flatnonzero(rows < 0).tolist()
-        unused = len(ids) - (len(rows) - len(missing))
+        # A line for each result leaves no way but silence to say that nothing was found.
+        abstains = {index for index, case in enumerate(golden.described) if case.should_abstain}
+        missing = [index for index in np.flatnonzero(rows < 0).tolist() if index not in abstains]
+        unused = sorted(position.keys() - set(golden.ids))
         return Run(lists.take(rows), dict.fromkeys(missing, MISSING), unused=unused)
     entries = _Entries()
     if data.strip():
@@ -101,9 +103,11 @@ class _Entries:
         rows = self._rows.setdefault(key, [])
         if doc := fields.text(DOC_ID):
             passage = replace(retrieval.parse_passage(fields.values), id=doc)
-            rank = as_number(fields.get(["rank"]), "rank") if fields.name(["rank"]) else None
-            if rank is None and (passage.score is None or fields.name(["distance"])):
-                rank = len(rows) if passage.score is None else passage.score
+            rank: float | None = len(rows)
+            if order := fields.name(["rank", "distance"]):
+                rank = as_number(fields.get([order]), order)
+            elif fields.name(retrieval.SCORE):
+                rank, passage = None, replace(passage, score=as_number(passage.score, "score"))
             rows.append((rank, passage))
 
     def align(self, golden: GoldenSet) -> Run:
@@ -114,9 +118,13 @@ class _Entries:
                 passages = [passage for _, passage in sorted(rows, key=lambda row: row[0] or 0)]
             self._whole[key] = Retrieval(passages)
         keys = [self._key(case) for case in golden]
-        missing = Retrieval(error=MISSING)
-        found = [missing if key is None else self._whole[key] for key in keys]
-        return Run.of(found, unused=len(self._whole.keys() - set(keys)))
+        found = [
+            self._whole[key]
+            if key
+            else Retrieval(error=None if case.should_abstain and self._rows else MISSING)
+            for case, key in zip(golden, keys, strict=True)
+        ]
+        return Run.of(found, unused=sorted(self._whole.keys() - set(keys)))
 
     def _key(self, case: Case) -> str | None:
         if case.id in self._whole:

@@ -111,12 +111,12 @@ def _notes(golden: GoldenSet, run: Run, rankings: Rankings) -> list[str]:
     notes = []
     if run.unused:
         notes.append(
-            f"Queries in the run but not in the golden set, so not scored: {run.unused:,}."
+            f"Queries in the run but not in the golden set, so not scored: {len(run.unused):,}."
         )
     if run.unused and len(run.errors) == len(golden):
         notes.append(
-            f"No query of the run matches a case, such as {golden.ids[0]!r}. "
-            "Do the two files use the same query ids?"
+            "No query of the run matches a case. Are the ids spelled alike? The golden set has "
+            f"{golden.ids[0]!r}, the run {run.unused[0].strip()[:80]!r}."
         )
     if len(run.final.docs) and rankings.mean("mrr") == 0:
         notes.append(

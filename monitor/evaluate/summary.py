@@ -128,9 +128,11 @@ def _abstention(result: Result) -> Section | None:
         f"{estimate.count if estimate else 0:,}: false_confidence {with_interval(estimate)}.",
         f"Confident means {result.confidence_rule}.",
     ]
+    if estimate is None:
+        lines = ["Each of their queries failed, so false_confidence is not known."]
     if confident:
         lines.append(f"Cases: {_some([result.golden.ids[index] for index in confident])}.")
-    return Section(f"Should abstain: {result.counts['should_abstain']:,} cases", lines)
+    return Section(f"Cases that should abstain: {result.counts['should_abstain']:,}", lines)
 
 
 def _leaks(result: Result) -> Section | None:

@@ -46,6 +46,7 @@ def test_a_golden_set_reads_the_same_in_each_layout(file, content):
         [{"id": 1, "relevant_doc_ids": ["a", "b"], "relevance": {"a": 2}}],
         'id,relevant_doc_ids,grades\n1,"a,b","2,1"\n',
         "query-id\tcorpus-id\tscore\n1\ta\t2\n1\tb\t1\n",
+        "query-id,corpus-id,score\n1,a,2\n1,b,1\nTotal,,3\n",
         "1 0 a 2\n1 0 b 1\n",
     ],
 )
@@ -126,6 +127,7 @@ def test_what_is_written_reads_back_unchanged(suffix, written):
         'query_id,doc_ids\n1,"x, 7"\n',
         "query_id,doc_id,rank\n1,7,2\n1,x,1\n",
         "query_id,doc_id,score\n1,7,0.2\n1,x,0.9\n",
+        "query_id;doc_id;score\n1;7;0,2\n1;x;0,9\n",
         "query_id,doc_id,distance\n1,7,0.9\n1,x,0.2\n",
     ],
 )

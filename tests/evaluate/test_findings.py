@@ -53,6 +53,13 @@ def test_without_scores_any_result_is_confident():
     assert evaluate(golden, {"a": ["x"], "b": []})["false_confidence"] == 0.5
 
 
+@pytest.mark.parametrize("run", ["a Q0 x 1 0.9 run\n", "query_id,doc_id\na,x\n"])
+def test_in_a_file_of_one_line_a_result_silence_is_abstaining(tmp_path, run):
+    (tmp_path / "run").write_text(run)
+    result = evaluate([Case(name, "?", should_abstain=True) for name in "ab"], tmp_path / "run")
+    assert (result["false_confidence"], result.errors) == (0.5, {})
+
+
 def test_a_passage_of_another_tenant_is_found_and_fails_a_gate(tmp_path):
     golden = [Case(name, "?", {f"{name}-faq": 1}, tags={"tenant": name}) for name in ("ax", "by")]
     (tmp_path / "corpus.csv").write_text("id,tenant\nlisted,by\nterms,public\n")

@@ -108,4 +108,4 @@ def test_a_query_missing_from_the_run_is_a_reported_miss(tmp_path):
     result = score(tmp_path, "1 0 a 1\n2 0 b 1\n", "3 Q0 b 1 1 run\n1 Q0 a 1 1 run\n")
     assert result["recall@5"] == 0.5
     assert result.errors == {"2": "missing from the run"}
-    assert result.run.unused == 1
+    assert result.run.unused == ["3"]
