@@ -1,44 +1,107 @@
-"""`ragmon ingest`."""
+"""`ragmon ingest` and `ragmon rejects replay`."""
 
-from contextlib import closing
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.common import JsonOption, print_json, progress_bar, say, settings, warn
+from monitor.cli.common import (
+    JsonOption,
+    now,
+    plain,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+    settings,
+    warn,
+)
 from monitor.errors import InputError, RagmonError
 
+if TYPE_CHECKING:
+    from monitor.config.settings import Settings
+    from monitor.ingest.loading import Loaded
+    from monitor.ingest.payloads import Payloads
+    from monitor.ingest.preview import Preview
+
 app = typer.Typer()
+rejects = typer.Typer(help="Records that could not be read.", no_args_is_help=True)
+app.add_typer(rejects, name="rejects")
+
+_EXAMPLE_WIDTH = 60
 
 
 @app.command()
 def ingest(
-    files: Annotated[list[Path], typer.Argument(help="JSON Lines, gzip too; - is standard input.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="JSON Lines, JSON, CSV or Parquet, gzip too; - is standard input."),
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the files would be read; store nothing.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Load log files. Loading a file twice stores nothing new."""
     from monitor.control import Session
-    from monitor.ingest.files import STANDARD_INPUT, read_file
+    from monitor.ingest.files import STANDARD_INPUT
     from monitor.ingest.loading import Loaded, load, store_batch
     from monitor.ingest.parsing import RecordParser
+    from monitor.ingest.preview import preview
 
-    on_disk = [path for path in files if path != STANDARD_INPUT]
-    for path in on_disk:
-        if not path.exists():
+    for path in files:
+        if path != STANDARD_INPUT and not path.exists():
             raise InputError(f"There is no file {path}.")
-    loaded = Loaded()
     in_force = settings()
+    if dry_run:
+        with _reading(files, in_force) as blocks:
+            seen = preview(blocks, RecordParser(in_force), now())
+        _show_preview(seen, as_json)
+        return
+    loaded = Loaded()
     try:
-        with closing(Session(in_force)) as session, progress_bar() as bar:
-            task = bar.add_task("Loading", total=sum(p.stat().st_size for p in on_disk) or None)
-            blocks = (b for path in files for b in read_file(path, partial(bar.advance, task)))
-            load(blocks, RecordParser(in_force), partial(session.call, store_batch), loaded)
+        with closing(Session(in_force)) as session, _reading(files, in_force) as blocks:
+            load(blocks, RecordParser(in_force), lambda b: session.call(store_batch, b), loaded)
     except RagmonError:
         if loaded.counts.stored:
             warn(f"Stored {loaded.counts.stored:,} records, which a second run will not repeat.")
         raise
+    _show_loaded(loaded, as_json)
+
+
+@rejects.command("replay")
+def replay_rejects(as_json: JsonOption = False) -> None:
+    """Read rejected records again, after a change to the mapping. Those that fail again stay."""
+    from monitor.control import Session
+    from monitor.ingest.replay import replay, replay_step
+
+    with closing(Session(settings())) as session:
+        loaded = replay(lambda after: session.call(replay_step, after, now()))
+    _show_loaded(loaded, as_json)
+
+
+@contextmanager
+def _reading(files: list[Path], in_force: "Settings") -> Iterator[Iterator["Payloads"]]:
+    from monitor.ingest.files import STANDARD_INPUT, name_of, read_file
+    from monitor.ingest.first_look import vetted
+    from monitor.ingest.parsing import RecordParser
+
+    def blocks() -> Iterator["Payloads"]:
+        for path in files:
+            read = read_file(path, in_force.mapping, partial(bar.advance, task))
+            yield from vetted(read, name_of(path), RecordParser(in_force), warn)
+
+    size = sum(path.stat().st_size for path in files if path != STANDARD_INPUT)
+    with progress_bar() as bar:
+        task = bar.add_task("Reading", total=size or None)
+        yield blocks()
+
+
+def _show_loaded(loaded: "Loaded", as_json: bool) -> None:
     counts = loaded.counts
     for reject in loaded.first_rejects:
         warn(f"Rejected {reject}")
@@ -48,3 +111,27 @@ def ingest(
         print_json(counts)
     else:
         say(", ".join(f"{count:,} {name}" for name, count in vars(counts).items()))
+
+
+def _show_preview(seen: "Preview", as_json: bool) -> None:
+    if as_json:
+        print_json({"stored": 0, "duplicates": 0} | plain(seen))
+        return
+    if seen.requests:
+        print_table(
+            ["Field", "Requests with it", "Example"],
+            [(name, f"{count:,}", _shortened(seen, name)) for name, count in seen.fields.items()],
+        )
+        say()
+    for reason in seen.reasons:
+        say(f"{reason.records:,} rejected, first at {reason.first_at}: {reason.reason}")
+    say(
+        f"Read {seen.requests:,} requests and {seen.feedback:,} late thumbs; "
+        f"{seen.rejected:,} records would be rejected. Nothing was stored."
+    )
+
+
+def _shortened(seen: "Preview", name: str) -> str:
+    value = next((one[name] for one in seen.examples if one[name] is not None), None)
+    text = "" if value is None else json.dumps(plain(value), ensure_ascii=False)
+    return text if len(text) <= _EXAMPLE_WIDTH else text[: _EXAMPLE_WIDTH - 3] + "..."

@@ -17,6 +17,6 @@ def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
         alerts.COLLECTOR,
         kafka.COLLECTOR,
         jobs.collector(scheduled),
-        health.STORED_COLLECTOR,
+        health.stored_collector(),
         health.DISK_COLLECTOR,
     ]

@@ -1,8 +1,10 @@
 """The monitor's own state: what it has stored, and its disk."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.store import rejects, rollups
@@ -22,10 +24,14 @@ DISK_FREE = Metric("ragmon_disk_free_bytes", "gauge", "Free space on the data fo
 DISK_SIZE = Metric("ragmon_disk_size_bytes", "gauge", "Size of the data folder's disk.")
 
 
-def _stored(ws: Workspace, now: datetime) -> Iterator[Sample]:
+def _stored(highest: Counter[tuple[str, str]], ws: Workspace, now: datetime) -> Iterator[Sample]:
     for pipeline in sorted(rollups.pipelines(ws.db), key=lambda p: -p.requests):
-        yield STORED(pipeline.requests, pipeline=pipeline.name)
-        yield MISSING_SCORES(pipeline.missing_scores, pipeline=pipeline.name)
+        counts = (STORED, pipeline.requests), (MISSING_SCORES, pipeline.missing_scores)
+        for metric, count in counts:
+            # Merging nested retrievers removes requests, and Prometheus takes any dip for a reset.
+            series = metric.name, pipeline.name
+            highest[series] = max(highest[series], count)
+            yield metric(highest[series], pipeline=pipeline.name)
     for source, count in (dict.fromkeys(rejects.SOURCES, 0) | rejects.totals(ws.db)).items():
         yield REJECTED(count, source=source)
 
@@ -39,5 +45,9 @@ def _disk(ws: Workspace, now: datetime) -> Iterator[Sample]:
     yield DISK_SIZE(disk.total)
 
 
-STORED_COLLECTOR = Collector([STORED, MISSING_SCORES, REJECTED], _stored, every_seconds=0.8)
+def stored_collector() -> Collector:
+    metrics = [STORED, MISSING_SCORES, REJECTED]
+    return Collector(metrics, partial(_stored, Counter()), every_seconds=0.8)
+
+
 DISK_COLLECTOR = Collector([WRITABLE, STORE_BYTES, DISK_FREE, DISK_SIZE], _disk, every_seconds=0.8)

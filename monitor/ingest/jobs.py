@@ -1,8 +1,24 @@
-"""Scheduled work."""
+"""Forgets the spans of traces that have gone quiet."""
+
+from datetime import datetime, timedelta
 
 from monitor.config.settings import Settings
 from monitor.scheduling import Job
+from monitor.store import spans
+from monitor.workspace import Workspace
+
+# Senders and Kafka hold spans back while the daemon is down. Their traces must still be here.
+_TIME_TO_CATCH_UP = timedelta(minutes=10)
 
 
 def jobs(settings: Settings) -> list[Job]:
-    return []
+    wait = timedelta(minutes=settings.otlp.wait_minutes)
+    started: datetime | None = None
+
+    def forget_spans(ws: Workspace, now: datetime) -> None:
+        nonlocal started
+        started = min(started or now, now)
+        if now - started >= min(wait, _TIME_TO_CATCH_UP):
+            spans.forget(ws.db, now - wait)
+
+    return [Job("spans", forget_spans, every_seconds=60)]

@@ -1,8 +1,6 @@
 """Bodies posted to /v1/logs: one object, an array, or JSON Lines."""
 
 import codecs
-import json
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,16 +9,14 @@ from itertools import accumulate, chain
 
 from monitor.errors import InputError, TooLarge
 from monitor.ingest.batching import build_batch
+from monitor.ingest.json_document import BrokenDocument, is_document, split_document
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.limits import MAX_BODY_RECORDS
+from monitor.limits import MAX_BODY_RECORDS, MIB
 from monitor.store.append import append
 from monitor.workspace import Workspace
 
 _ERRORS_SHOWN = 10
-# Only finds where a value ends, so it passes what validation will turn down record by record.
-_SCANNER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
-_SEPARATOR = re.compile(r"\s*([,\]])\s*")
 
 
 @dataclass(frozen=True)
@@ -52,27 +48,18 @@ def split_body(body: bytes) -> list[bytes]:
 
 
 def _whole_document(body: bytes) -> list[bytes] | None:
-    """The records of a body that is one JSON value; None for any other."""
-    # Latin-1 has one character a byte, so positions in the text are positions in the body.
-    text = body.decode("latin-1")
-    try:
-        if not text.startswith("["):
-            return [body] if _SCANNER.raw_decode(text)[1] == len(text) else None
-        records: list[bytes] = []
-        start = len(body) - len(body[1:].lstrip())
-        if text[start:] == "]":
-            return records
-        while len(records) <= MAX_BODY_RECORDS:
-            end = _SCANNER.raw_decode(text, start)[1]
-            records.append(body[start:end])
-            if not (separator := _SEPARATOR.match(text, end)):
-                return None
-            start = separator.end()
-            if separator[1] == "]":
-                return records if start == len(text) else None
-        return records
-    except (ValueError, RecursionError):
+    """The records of an array, or of objects on several lines each; None for any other body."""
+    if not is_document(body):
         return None
+    records: list[bytes] = []
+    try:
+        for items in split_document(body[at : at + MIB] for at in range(0, len(body), MIB)):
+            records += items
+            if len(records) > MAX_BODY_RECORDS:
+                break
+    except BrokenDocument:
+        return None
+    return records
 
 
 def store_posts(ws: Workspace, parser: RecordParser, posts: Sequence[Post]) -> list[Receipt]:

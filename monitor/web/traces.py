@@ -1,5 +1,39 @@
-"""Routes."""
+"""POST /v1/traces: OTLP over HTTP."""
 
-from fastapi import APIRouter
+import asyncio
+from typing import TYPE_CHECKING
+
+from fastapi import APIRouter, Request, Response
+
+from monitor.errors import RagmonError, StoreUnavailable, TooLarge
+from monitor.web.context import services
+
+if TYPE_CHECKING:
+    from monitor.ingest.otlp.replies import Reply
 
 router = APIRouter()
+
+
+@router.post("/v1/traces")
+async def post_traces(request: Request) -> Response:
+    """Replies once the spans are on disk. Senders retry a 503, and give up on a 500."""
+    from monitor.ingest.otlp import replies
+    from monitor.ingest.otlp.reading import WITHOUT_IDS, read_export
+
+    available = services(request)
+    as_json = "json" in request.headers.get("content-type", "").lower()
+    origin = f"POST /v1/traces from {request.client.host if request.client else 'unknown'}"
+    try:
+        async with available.bodies.read(request) as body:
+            received = await asyncio.to_thread(read_export, body, origin, available.ws.settings)
+            reasons = await asyncio.wrap_future(available.traces.submit(received))
+    except StoreUnavailable as error:
+        return _response(replies.failure(str(error), as_json), 503, {"Retry-After": "1"})
+    except RagmonError as error:
+        status = 413 if isinstance(error, TooLarge) else 400
+        return _response(replies.failure(str(error), as_json), status)
+    return _response(replies.success(reasons + [WITHOUT_IDS] * received.without_ids, as_json))
+
+
+def _response(reply: "Reply", status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(reply.body, status, headers, reply.media_type)

@@ -1,0 +1,227 @@
+"""Lists, numbers and times that arrive as text, as in a CSV cell.
+
+What has more than one reading is left as it is. Validation then rejects the record, `advice` says
+which setting settles it, and a replay reads it.
+"""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from pydantic_core import from_json
+
+from monitor.config.ingest import MappingSettings
+from monitor.limits import MIB
+
+# Python's parser needs several hundred times the size of its input.
+_LONGEST_LITERAL = MIB
+_NOTHING = {"", "none", "null", "nan", "na", "n/a", "#n/a", "<na>", "nat", "-", "\\n"}
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ITEM = re.compile(rf"{_QUOTED}|[^\s,;'\"][^,;\n]*", re.DOTALL)
+_NUMPY_SCALAR = re.compile(rf"({_QUOTED})|\bnp\.\w{{1,12}}\(({_QUOTED}|[^()]{{1,40}})\)", re.DOTALL)
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
+_YEAR_LAST = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}")
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
+_DAYS = (
+    "%Y/%m/%d",
+    "%Y-%m-%d",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%b %d %Y",
+    "%d %B %Y",
+    "%B %d %Y",
+)
+_DAY_AND_CLOCK = re.compile(r"(.{6,20}?)(?:[ T]+(\d{1,2})(:\d\d[\d:.,]*) ?([AP]M)? ?(\S*))?")
+
+
+def readers(mapping: MappingSettings) -> dict[str, Callable[[str], Any]]:
+    """For each field of the record, how to read it from text."""
+    number = partial(_number, mark=mapping.decimal_mark)
+    return {
+        "request_id": _identifier,
+        "timestamp": partial(_time, form=mapping.timestamp_format),
+        "query": str,
+        "answer": lambda text: text or None,
+        "retrieved_doc_ids": _ids,
+        "retrieval_scores": partial(_scores, mark=mapping.decimal_mark),
+        "retrieved_texts": _texts,
+        "reranked_doc_ids": lambda text: _ids(text) or None,
+        "retrieval_latency_ms": number,
+        "generation_latency_ms": number,
+        "total_latency_ms": number,
+        "embedding_model": _word,
+        "llm_model": _word,
+        "pipeline": _word,
+        "tags": _tags,
+        "feedback": _word,
+    }
+
+
+def advice(field: str, value: Any) -> str:
+    """Why a value was turned down, where a setting or a new export would help."""
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, dict) and "rounded" in item:
+            return "a spreadsheet has rounded the id. Export the column as text"
+        if isinstance(item, dict) and isinstance(value, list) and field != "tags":
+            return f'is a list of objects. Set mapping.{field} to a path such as "{field}[].id"'
+        if not isinstance(item, str):
+            continue
+        if field == "timestamp" and (date := _YEAR_LAST.match(item.strip())):
+            return (
+                f"the order of day and month in {date[0]} is not known. "
+                'Set mapping.timestamp_format, such as "%d/%m/%Y %H:%M:%S"'
+            )
+        if field.endswith(("_ms", "_scores")) and re.search(r"\d,\d", item):
+            return 'is the comma a decimal one? Set mapping.decimal_mark to "," or "."'
+    return ""
+
+
+def structure(text: str) -> Any:
+    """The list or object that the text holds, as JSON or as Python prints one; else the text."""
+    stripped = text.strip()
+    if stripped[:1] + stripped[-1:] not in ("[]", "{}"):
+        return text
+    with suppress(ValueError):
+        return from_json(stripped)
+    # numpy prints ['a' 'b'], which Python would read as the one string 'ab'.
+    if len(stripped) <= _LONGEST_LITERAL and ("{" in stripped or "(" in stripped):
+        plain = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2], stripped)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return from_json(json.dumps(_literal(plain)))
+    return text
+
+
+def _literal(text: str) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(text)
+
+
+def _word(text: str) -> str | None:
+    return None if text.strip().lower() in _NOTHING else text.strip()
+
+
+def _identifier(text: str) -> Any:
+    # An object fails validation, where the text would pass as another request's id.
+    return {"rounded": text} if _ROUNDED_ID.fullmatch(text) else _word(text)
+
+
+def _ids(text: str) -> list[Any]:
+    items = _bracketed(text)
+    if items is None:
+        items = [_identifier(item) for item in _separated(text)]
+    return [] if items == [None] else items
+
+
+def _scores(text: str, mark: str | None) -> Any:
+    found = structure(text)
+    if isinstance(found, list):
+        return found
+    inner = text.strip().strip("[]{}()")
+    if re.search(r"[;|\n]", inner):
+        items = _separated(inner)
+    elif "." in inner or mark == ".":
+        items = re.split(r"\s*,\s*|\s+", inner.strip())
+    elif mark == "," or re.search(r",\s|\d\s+-?\d", inner):
+        items = re.split(r",?\s+", inner.strip())
+    elif "," in inner:
+        return text
+    else:
+        items = [inner]
+    scores = [_number(item, mark) for item in items]
+    return None if scores in ([], [None]) else scores
+
+
+def _texts(text: str) -> Any:
+    """Prose holds every separator, so a cell that is not a list is one passage."""
+    items = _bracketed(text) if re.match(r"""\s*\[\s*(['"\]]|None|null|np\.)""", text) else None
+    return items if items is not None else [text] if text.strip() else None
+
+
+def _bracketed(text: str) -> list[Any] | None:
+    """A list as JSON, Python, numpy or PostgreSQL writes it."""
+    found, stripped = structure(text), text.strip()
+    if isinstance(found, list):
+        return found
+    if stripped[:1] + stripped[-1:] not in ("[]", "{}", "()"):
+        return None
+    items = _ITEM.findall(stripped[1:-1])
+    if len(items) == 1 and re.fullmatch(r"[\d\s-]+", items[0]):
+        items = items[0].split()
+    return [_unquoted(item.strip()) for item in items]
+
+
+def _unquoted(item: str) -> Any:
+    if not re.fullmatch(_QUOTED, item, re.DOTALL):
+        return _identifier(item)
+    if "\\" in item:
+        with suppress(ValueError, SyntaxError):
+            return _literal(item).encode(errors="replace").decode()
+    return item[1:-1]
+
+
+def _separated(text: str) -> list[str]:
+    separator = next((mark for mark in "\n;|" if mark in text.strip()), ",")
+    items = [item.strip() for item in text.strip().removesuffix(separator).split(separator)]
+    return [] if items == [""] else items
+
+
+def _number(text: str, mark: str | None) -> Any:
+    word = _word(text)
+    if word is None:
+        return None
+    word = re.sub(r"(?<=\d)[ '\u00a0\u202f](?=\d{3})", "", word).replace("\N{MINUS SIGN}", "-")
+    if _GROUPED_BY_POINTS.fullmatch(word) and (mark == "," or "," in word):
+        word = word.replace(".", "").replace(",", ".")
+    elif _GROUPED.fullmatch(word) and (mark != "," or "." in word):
+        if mark is None and "." not in word and word.count(",") == 1:
+            return text
+        word = word.replace(",", "")
+    elif _DECIMAL_COMMA.fullmatch(word):
+        word = word.replace(",", ".")
+    try:
+        return float(word)
+    except ValueError:
+        return text
+
+
+def _time(text: str, form: str | None) -> Any:
+    word = _word(text)
+    if word is None or (
+        form is None and word[4:5] == "-" and word[13:14] == ":" and "M" not in word
+    ):
+        return word
+    if form:
+        with suppress(ValueError):
+            return datetime.strptime(word, form).isoformat()  # noqa: DTZ007
+    parts = _DAY_AND_CLOCK.fullmatch(word.upper().replace(", ", " "))
+    if not parts:
+        return word
+    day, hour, rest, half, zone = parts.groups("")
+    hours = int(hour or 0) % 12 + 12 * (half == "PM") if half else int(hour or 0)
+    for day_form in _DAYS:
+        with suppress(ValueError):
+            date = datetime.strptime(day, day_form).date()  # noqa: DTZ007
+            return f"{date}T{hours:02}{rest or ':00'}{zone}"
+    return word
+
+
+def _tags(text: str) -> Any:
+    """An object, or pairs such as `tenant=acme; language=de`."""
+    if _word(text) is None:
+        return None
+    found = structure(text)
+    if not isinstance(found, str):
+        return found
+    pairs = [item.partition("=") for item in _separated(text)]
+    if not all(sign for _, sign, _ in pairs):
+        return text
+    return {name.strip(): value.strip() for name, _, value in pairs}

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces: decoded, read by their convention, and assembled into requests."""

@@ -1,0 +1,176 @@
+"""Works out the requests of one trace from the spans that have arrived.
+
+The result depends on which spans there are and never on their order, so assembling again after a
+late span gives what sending them all together would have given.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+from operator import attrgetter
+from typing import Any
+
+from monitor.limits import MAX_TAGS
+from monitor.store.spans import Role, Span
+
+Fields = dict[str, Any]
+
+# Also ends the walk where spans name each other as parents.
+_MOST_ANCESTORS = 100
+_WHOLE_TRACE = 0
+_END = attrgetter("end_ns")
+_BY_END = attrgetter("end_ns", "span_id")
+_BY_START = attrgetter("start_ns", "span_id")
+# A model called inside one of these rewrites the query or checks the answer.
+_NOT_ANSWERING = (Role.RETRIEVER, Role.UNUSABLE, Role.RERANKER, Role.CHECK)
+
+
+def assemble(trace_id: bytes, spans: list[Span]) -> dict[int, Fields]:
+    """By span id of each outermost retriever, all of its request but the question and results."""
+    if len(spans) == 1 and spans[0].role is Role.RETRIEVER:
+        only = spans[0]
+        total = only if _is_entry(only) else None
+        return {only.span_id: _own(only, trace_id.hex(), total) | only.facts}
+    if not any(span.role in (Role.RETRIEVER, Role.UNUSABLE) for span in spans):
+        return {}
+    return _Trace(trace_id, spans).requests()
+
+
+class _Trace:
+    def __init__(self, trace_id: bytes, spans: list[Span]) -> None:
+        self._name = trace_id.hex()
+        self._spans = {span.span_id: span for span in spans}
+        self._below: defaultdict[tuple[Role, int], list[Span]] = defaultdict(list)
+        """By role and span id, the spans that count at or under that span, by their end."""
+        for span in sorted(spans, key=_BY_END):
+            if span.role not in (Role.OTHER, Role.CHECK) and self._counts(span):
+                for holder in self._lineage(span):
+                    self._below[span.role, holder].append(span)
+
+    def requests(self) -> dict[int, Fields]:
+        retrievers = self._below[Role.RETRIEVER, _WHOLE_TRACE]
+        requests = {}
+        taken = set()
+        for span in sorted(retrievers, key=_BY_START):
+            fields = requests[span.span_id] = self._request(span, alone=len(retrievers) == 1)
+            if fields["request_id"] in taken:
+                fields["request_id"] += f"-{span.span_id:016x}"
+            taken.add(fields["request_id"])
+        for span in self._below[Role.UNUSABLE, _WHOLE_TRACE]:
+            requests[span.span_id] = _own(span, self._name, None) | span.facts
+        return requests
+
+    def _request(self, span: Span, alone: bool) -> Fields:
+        ancestors = self._ancestors(span)
+        holder, calls = self._following(span, Role.LLM)
+        entries = [outer for outer in (span, *ancestors) if _is_entry(outer)]
+        whole = entries[-1] if entries else None
+        # One trace may serve many questions, each under a span of its own.
+        if not alone and holder in self._spans:
+            whole = self._spans[holder]
+        fields = _own(span, self._name, whole) | self._generation(calls)
+        if model := self._embedding_model(span):
+            fields["embedding_model"] = model
+        if reranked := self._reranked(span):
+            fields["reranked_doc_ids"] = reranked
+        tags: Fields = {}
+        for outer in (*reversed(ancestors), span):
+            tags |= outer.facts.get("tags", {})
+            fields["request_id"] = outer.facts.get("request_id", fields["request_id"])
+        return (
+            fields | span.facts | ({"tags": dict(islice(tags.items(), MAX_TAGS))} if tags else {})
+        )
+
+    def _generation(self, calls: list[Span]) -> Fields:
+        """From the last call that gave text. Wrappers report one call as several nested spans."""
+        if not calls:
+            return {}
+        last = next((call for call in reversed(calls) if "answer" in call.facts), calls[-1])
+        inner = self._below[Role.LLM, last.span_id]
+        model = _last(inner, "llm_model") or _last(self._ancestors(last), "llm_model")
+        return {
+            "answer": last.facts.get("answer"),
+            "llm_model": model,
+            "generation_latency_ms": _duration(last),
+        }
+
+    def _reranked(self, span: Span) -> Any:
+        same_query = [
+            reranker
+            for reranker in self._following(span, Role.RERANKER)[1]
+            if reranker.query_mark == span.query_mark
+        ]
+        rerankers = same_query or self._following(span, Role.RERANKER)[1]
+        return _last(rerankers, "reranked_doc_ids")
+
+    def _embedding_model(self, span: Span) -> Any:
+        for holder in self._lineage(span):
+            calls = self._below.get((Role.EMBEDDING, holder), [])
+            before = (
+                len(calls) if holder == span.span_id else bisect_right(calls, span.end_ns, key=_END)
+            )
+            if before:
+                return calls[before - 1].facts["embedding_model"]
+        return None
+
+    def _following(self, span: Span, role: Role) -> tuple[int, list[Span]]:
+        """The nearest span that holds later spans of this role, and those of them that end before
+        another round of retrieval does."""
+        for holder in self._lineage(span)[1:]:
+            calls = self._below.get((role, holder), [])
+            first = bisect_left(calls, span.end_ns, key=_END)
+            if first == len(calls):
+                continue
+            retrievers = self._below[Role.RETRIEVER, holder]
+            next_round = bisect_right(retrievers, calls[first].end_ns, key=_END)
+            if next_round == len(retrievers):
+                return holder, calls[first:]
+            return holder, calls[
+                first : bisect_left(calls, retrievers[next_round].end_ns, key=_END)
+            ]
+        return _WHOLE_TRACE, []
+
+    def _counts(self, span: Span) -> bool:
+        if span.role is Role.EMBEDDING:
+            return "embedding_model" in span.facts
+        around = {outer.role for outer in self._ancestors(span)}
+        if span.role is Role.LLM:
+            return around.isdisjoint(_NOT_ANSWERING)
+        return Role.RETRIEVER not in around
+
+    def _lineage(self, span: Span) -> list[int]:
+        """The span's id, then those above it. The last known parent counts even before it comes."""
+        known = [span, *self._ancestors(span)]
+        ids = [*(outer.span_id for outer in known), known[-1].parent_id, _WHOLE_TRACE]
+        return list(dict.fromkeys(ids))
+
+    def _ancestors(self, span: Span) -> list[Span]:
+        found: list[Span] = []
+        outer = self._spans.get(span.parent_id)
+        while outer and outer is not span and len(found) < _MOST_ANCESTORS:
+            found.append(outer)
+            outer = self._spans.get(outer.parent_id)
+        return found
+
+
+def _own(span: Span, name: str, whole: Span | None) -> Fields:
+    return {
+        "request_id": name,
+        "timestamp": span.start_ns,
+        "retrieval_latency_ms": _duration(span),
+        "total_latency_ms": _duration(whole) if whole else None,
+    }
+
+
+def _is_entry(span: Span) -> bool:
+    """The root, or where the trace entered a service whose caller may never report to us."""
+    return not span.parent_id or span.parent_is_remote
+
+
+def _duration(span: Span) -> float | None:
+    return (span.end_ns - span.start_ns) / 1e6 if 0 < span.start_ns <= span.end_ns else None
+
+
+def _last(spans: Iterable[Span], fact: str) -> Any:
+    return next((span.facts[fact] for span in reversed(list(spans)) if fact in span.facts), None)

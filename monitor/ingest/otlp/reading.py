@@ -1,0 +1,98 @@
+"""Reads OTLP exports as far as is possible without the store."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from monitor.config.ingest import OtlpSettings
+from monitor.config.settings import Settings
+from monitor.errors import InputError
+from monitor.ingest.batching import build_batch
+from monitor.ingest.otlp import conventions
+from monitor.ingest.otlp.wire import WireSpan, decode
+from monitor.ingest.parsing import RecordParser
+from monitor.ingest.payloads import Payloads
+from monitor.ingest.privacy import Privacy
+from monitor.store.batch import Batch
+from monitor.store.spans import Role, Span
+
+WITHOUT_IDS = "Some spans have no valid trace and span id."
+
+_WITH_QUERY = (Role.RETRIEVER, Role.RERANKER)
+_LAST_NANOSECOND = 2**63 - 1
+
+
+class Arrival(NamedTuple):
+    """A span with nothing private left in it."""
+
+    trace_id: bytes
+    span: Span
+    origin: str
+    retrieval: dict[str, Any] | None = None
+    """For a retriever, its question and results. They are stored only in the request."""
+    problem: str | None = None
+
+
+@dataclass
+class Received:
+    arrivals: list[Arrival] = field(default_factory=list)
+    without_ids: int = 0
+    undecodable: Batch | None = None
+
+
+def read_export(body: bytes, origin: str, settings: Settings) -> Received:
+    """Raises InputError for a body that is not OTLP."""
+    received, privacy = Received(), Privacy(settings)
+    for span in decode(body):
+        if len(span.trace_id) == 16 and len(span.span_id) == 8 and any(span.trace_id):
+            received.arrivals.append(_arrival(span, origin, settings.otlp, privacy))
+        else:
+            received.without_ids += 1
+    return received
+
+
+def read_exports(payloads: Payloads, settings: Settings, now: datetime) -> Received:
+    """For a source that cannot answer its sender: an export that is not OTLP becomes a reject."""
+    received, refused = Received(), dict(payloads.refused)
+    for position, body in enumerate(payloads.data):
+        if position in refused:
+            continue
+        try:
+            export = read_export(body, payloads.origin(position), settings)
+        except InputError as error:
+            refused[position] = str(error)
+            continue
+        received.arrivals += export.arrivals
+        if export.without_ids:
+            refused[position] = WITHOUT_IDS
+    if refused:
+        # Without their content: it is not text, so it could be neither redacted nor replayed.
+        blanks = [b""] * len(payloads.data)
+        rejected = replace(payloads, source="otlp", data=blanks, refused=refused, skip_blank=True)
+        received.undecodable = build_batch(rejected, RecordParser(settings), now)
+    return received
+
+
+def _arrival(wire: WireSpan, origin: str, settings: OtlpSettings, privacy: Privacy) -> Arrival:
+    role = conventions.role_of(wire)
+    facts = conventions.facts(wire, role, settings)
+    retrieval = problem = None
+    if role is Role.RETRIEVER:
+        retrieval, problem = conventions.retrieval(wire, settings)
+    if privacy.is_on:
+        privacy.clean(facts)
+        privacy.clean(retrieval or {})
+    span = Span(
+        xxh3_64_intdigest(wire.trace_id),
+        int.from_bytes(wire.span_id),
+        int.from_bytes(wire.parent_id[:8]),
+        wire.parent_is_remote,
+        Role.UNUSABLE if problem else role,
+        wire.start_ns if 0 < wire.start_ns <= _LAST_NANOSECOND else 0,
+        wire.end_ns if 0 < wire.end_ns <= _LAST_NANOSECOND else 0,
+        conventions.query_mark(wire) if role in _WITH_QUERY else 0,
+        facts,
+    )
+    return Arrival(wire.trace_id, span, origin, retrieval, problem)

@@ -1,0 +1,131 @@
+"""Stores spans, and with them creates or completes the requests of their traces."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pydantic_core import to_json
+from xxhash import xxh3_64_intdigest
+
+from monitor.config.settings import Settings
+from monitor.ingest.batching import build_batch
+from monitor.ingest.otlp.assembly import assemble
+from monitor.ingest.otlp.reading import Arrival, Received
+from monitor.ingest.parsing import RecordParser
+from monitor.ingest.payloads import Payloads
+from monitor.store import revisions, spans
+from monitor.store.append import append
+from monitor.store.batch import Batch
+from monitor.store.spans import Span
+from monitor.workspace import Workspace
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NO_RETRIEVAL = {"query": "", "retrieved_doc_ids": []}
+
+
+class _Request(NamedTuple):
+    arrival: Arrival
+    """The retriever's span if it is new, else any new span of the trace."""
+    span_id: int
+    fields: dict[str, Any]
+
+    @property
+    def key(self) -> int:
+        """Stays the same when a late span changes the request's id."""
+        return xxh3_64_intdigest(self.arrival.trace_id + self.span_id.to_bytes(8))
+
+
+@dataclass
+class _Changes:
+    spans: list[Span] = field(default_factory=list)
+    added: list[_Request] = field(default_factory=list)
+    revised: list[_Request] = field(default_factory=list)
+    removed: list[_Request] = field(default_factory=list)
+    """Those of retrievers that turned out to be inside another one."""
+
+
+def store_spans(ws: Workspace, exports: Sequence[Received], now: datetime) -> list[list[str]]:
+    """Joins the caller's transaction. Returns, for each export, why retrievals were rejected."""
+    arrived: defaultdict[int, dict[int, Arrival]] = defaultdict(dict)
+    for export in exports:
+        for arrival in export.arrivals:
+            arrived[arrival.span.trace_key].setdefault(arrival.span.span_id, arrival)
+    changes = _Changes()
+    with ws.db.transaction():
+        known = spans.of_traces(ws.db, list(arrived))
+        for trace_key, arrivals in arrived.items():
+            _compare(known.get(trace_key, []), arrivals, changes)
+        spans.add(ws.db, changes.spans, now)
+        added = _batch(changes.added, now)
+        for batch in (added, *(export.undecodable for export in exports)):
+            if batch:
+                append(ws.db, batch)
+        if changes.revised:
+            revisions.revise(ws.db, _batch(changes.revised, now).requests)
+        if changes.removed:
+            revisions.remove(ws.db, _batch(changes.removed, now).requests)
+    reasons = {
+        id(changes.added[reject["position"]].arrival): reject["reason"]
+        for reject in added.rejects.select(["position", "reason"]).to_pylist()
+    }
+    return [
+        [reasons[id(one)] for one in export.arrivals if id(one) in reasons] if reasons else []
+        for export in exports
+    ]
+
+
+def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes) -> None:
+    for span in known:
+        arrivals.pop(span.span_id, None)
+    if not arrivals:
+        return
+    some = next(iter(arrivals.values()))
+    fresh = [arrival.span for arrival in arrivals.values()]
+    changes.spans += fresh
+    before = assemble(some.trace_id, known) if known else {}
+    for span_id, fields in assemble(some.trace_id, known + fresh).items():
+        if arrival := arrivals.get(span_id):
+            changes.added.append(_Request(arrival, span_id, fields | (arrival.retrieval or {})))
+        elif before.pop(span_id, fields) != fields:
+            changes.revised.append(
+                _Request(some._replace(problem=None), span_id, fields | _NO_RETRIEVAL)
+            )
+    for span_id, fields in before.items():
+        changes.removed.append(
+            _Request(some._replace(problem=None), span_id, fields | _NO_RETRIEVAL)
+        )
+
+
+def _batch(requests: list[_Request], now: datetime) -> Batch:
+    def origin(position: int) -> str:
+        arrival, span_id, _ = requests[position]
+        return f"{arrival.origin}, trace {arrival.trace_id.hex()} span {span_id:016x}"
+
+    keys = [request.key for request in requests]
+    payloads = Payloads(
+        "otlp",
+        [_as_log_record(request.fields) for request in requests],
+        origin,
+        keys.__getitem__,
+        refused={n: why for n, request in enumerate(requests) if (why := request.arrival.problem)},
+    )
+    batch = build_batch(payloads, _plain_parser(), now)
+    rows = batch.requests
+    id_hashes = pa.array(keys, pa.uint64()).take(rows["position"])
+    column = rows.schema.get_field_index("id_hash")
+    return replace(batch, requests=rows.set_column(column, "id_hash", id_hashes))
+
+
+def _as_log_record(fields: dict[str, Any]) -> bytes:
+    fields["timestamp"] = _EPOCH + timedelta(microseconds=fields["timestamp"] // 1000)
+    return to_json(fields)
+
+
+@cache
+def _plain_parser() -> RecordParser:
+    """The mapping is for logs, and spans were made private as they were read."""
+    return RecordParser(Settings())

@@ -1,0 +1,115 @@
+"""Removes what the settings say must never be stored."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import to_json
+
+from monitor.config.settings import Settings
+from monitor.ingest.json_object import as_object
+from monitor.ingest.mapping import DISPLACED, mapped_paths
+from monitor.ingest.paths import FieldPath
+from monitor.ingest.redaction import names_a_phone, redactor
+from monitor.records import LogRecord
+
+_FREE_TEXT = {"query", "answer", "retrieved_texts", "tags"}
+_EXACT = LogRecord.model_fields.keys() - _FREE_TEXT
+"""Ids, names, numbers and times. Redacting them would merge passages or requests."""
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrtbf])")
+_LONGEST_REMEMBERED = 4096
+
+
+class Privacy:
+    def __init__(self, settings: Settings) -> None:
+        privacy, mapped = settings.privacy, mapped_paths(settings.mapping)
+        self._redacts = bool(privacy.redact or privacy.patterns)
+        self._phones = "phone" in privacy.redact
+        self._redact = redactor(privacy.redact, privacy.patterns)
+        # The same passages, keys and tags come back in request after request.
+        self._redact_short = lru_cache(4096)(self._redact)
+        # A field is dropped under the record's name for it and under the log's.
+        dropped = set(privacy.drop)
+        for field, paths in mapped.items():
+            if {field, field.partition(".")[0], *paths} & set(privacy.drop):
+                dropped |= {field, *paths}
+        dropped -= {"retrieved_doc_ids"}
+        self._drops_query = "query" in dropped
+        self._dropped = [
+            FieldPath.parse(prefix + path) for path in sorted(dropped) for prefix in ("", DISPLACED)
+        ]
+        exact = {path for field in _EXACT for path in mapped.get(field, ())} | _EXACT
+        self._exact_in_logs = {re.sub(r"\[.*?\]", "", path) for path in exact}
+        self.is_on = self._redacts or bool(dropped)
+
+    def clean(self, record: dict[str, Any]) -> None:
+        """For a record, or a part of one, whose fields have the record's own names."""
+        self._drop(record)
+        if self._redacts:
+            for name in list(record):
+                if name not in _EXACT:
+                    value = self._redacted(record.pop(name), name)
+                    record[name if name in _FREE_TEXT else self._text(name)] = value
+
+    def keepable(self, payload: bytes) -> bytes:
+        """What may be stored of a rejected record."""
+        if not self.is_on:
+            return payload
+        if (record := as_object(payload)) is not None:
+            self._drop(record)
+            return to_json(self._redacted(record, "", "") if self._redacts else record)
+        if self._dropped:
+            return b""  # There is no telling where the dropped fields are.
+        # Without the NULs, text in UTF-16 can be searched too.
+        return self._text(payload.replace(b"\0", b"").decode(errors="replace")).encode()
+
+    def _drop(self, record: dict[str, Any]) -> None:
+        had_query = self._drops_query and "query" in record
+        for path in self._dropped:
+            path.remove(record)
+        if had_query:
+            record["query"] = ""
+
+    def _redacted(self, value: Any, key: str, path: str | None = None) -> Any:
+        """With a `path`, the value is part of a raw log, whose exact fields are left alone."""
+        if type(value) is list:
+            return [self._redacted(item, key, path) for item in value]
+        if type(value) is dict:
+            return {
+                self._text(name): self._redacted(
+                    item, name, None if path is None else f"{path}.{name}" if path else name
+                )
+                for name, item in value.items()
+            }
+        if type(value) not in (str, int) or (path in self._exact_in_logs and _is_word(value)):
+            return value
+        text = str(value)
+        if self._phones and re.fullmatch(r"[\d +()./-]{7,24}", text) and names_a_phone(key):
+            return "[phone]"
+        if type(value) is str:
+            return self._text(value)
+        is_card = len(text) in (15, 16) and not key.lower().endswith(("id", "ids"))
+        return "[card]" if is_card and self._redact(text) == "[card]" else value
+
+    def _text(self, text: str) -> str:
+        redact = self._redact_short if len(text) <= _LONGEST_REMEMBERED else self._redact
+        text = redact(text)
+        if "\\" in text:
+            # Text may hold JSON, whose escapes hide an address or touch a number.
+            unescaped = _unescaped(text)
+            if (redacted := redact(unescaped)) != unescaped:
+                return redacted
+        return text
+
+
+def _is_word(value: str | int) -> bool:
+    """A rejected record may hold anything in an id's place. Prose there is still redacted."""
+    return len(str(value).split(None, 2)) <= 2
+
+
+def _unescaped(text: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        return chr(int(escape[1], 16)) if escape[1] else " "
+
+    joined = _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass")
+    return joined.decode("utf-16", "replace")

@@ -1,0 +1,60 @@
+"""Reads rejected records again, under the settings of today."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from uuid import UUID
+
+from monitor.ingest.batching import build_batch
+from monitor.ingest.json_object import as_object
+from monitor.ingest.loading import Loaded
+from monitor.ingest.parsing import RecordParser
+from monitor.ingest.payloads import Payloads
+from monitor.store import rejects
+from monitor.store.append import Counts, append
+from monitor.workspace import Workspace
+
+_REJECTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Step:
+    counts: Counts
+    first_rejects: list[str]
+    last: UUID
+
+
+def replay(take_step: Callable[[UUID], Step | None]) -> Loaded:
+    loaded, after = Loaded(), UUID(int=0)
+    while step := take_step(after):
+        loaded.counts += step.counts
+        loaded.first_rejects = (loaded.first_rejects + step.first_rejects)[:_REJECTS_SHOWN]
+        after = step.last
+    return loaded
+
+
+def replay_step(ws: Workspace, after: UUID, now: datetime) -> Step | None:
+    """Bounded, so that live ingest is not held up. None when no rejects are left."""
+    rows = rejects.replayable(ws.db, after)
+    if not rows:
+        return None
+    payloads = Payloads(
+        "file",
+        [row["payload"] for row in rows],
+        lambda n: rows[n]["origin"],
+        # A posted record has no place. Its reject's id serves, should two replays overlap.
+        lambda n: rows[n]["place"] or rows[n]["id"].int % 2**64,
+        times_ms=[row["time_ms"] for row in rows],
+        # No setting makes a record of these, and their first reading knew best why.
+        refused={
+            n: row["reason"] for n, row in enumerate(rows) if as_object(row["payload"]) is None
+        },
+    )
+    batch = build_batch(payloads, RecordParser(ws.settings), now)
+    failed = batch.rejects.select(["position", "origin", "reason"]).to_pylist()
+    reasons = {rows[reject["position"]]["id"]: reject["reason"] for reject in failed}
+    with ws.db.transaction():
+        counts = append(ws.db, replace(batch, rejects=batch.rejects[:0])).counts
+        rejects.settle(ws.db, [row["id"] for row in rows], reasons)
+    shown = [f"{reject['origin']}: {reject['reason']}" for reject in failed[:_REJECTS_SHOWN]]
+    return Step(replace(counts, rejected=len(failed)), shown, rows[-1]["id"])

@@ -1,0 +1,169 @@
+"""Requests put together from spans that arrive apart, late or twice."""
+
+import random
+from datetime import timedelta
+
+import pytest
+
+from monitor.ingest.jobs import jobs
+from monitor.store import rollups, spans
+from tests.support.spans import START, llm, reranker, retriever, send, span
+
+EMBEDDING = {"openinference.span.kind": "EMBEDDING", "embedding.model_name": "embedder"}
+COLUMNS = """
+    query, retrieved_doc_ids, reranked_doc_ids, answer, llm_model, embedding_model,
+    retrieval_latency_ms, generation_latency_ms, total_latency_ms, tags
+"""
+
+
+def two_rounds(trace=1):
+    """An agent: an ensemble with a query rewriter, a reranker, an answer, then a second round."""
+    return [
+        span(number, parent, ms, attributes, trace)
+        for number, parent, ms, attributes in [
+            (1, None, (0, 1000), {"ragmon.tags.tenant": "acme"}),
+            (2, 1, (10, 100), retriever("first", "abc")),
+            (3, 2, (11, 30), llm("a rewritten query", "rewriter")),
+            (4, 2, (30, 90), {}),
+            (5, 4, (31, 60), retriever("dense", "ab")),
+            (6, 5, (32, 40), EMBEDDING),
+            (7, 4, (31, 80), retriever("lexical", "c")),
+            (8, 1, (100, 150), reranker("ca", "first")),
+            (9, 1, (150, 400), llm("Partly.")),
+            (10, 1, (400, 450), retriever("second", "xy")),
+            (11, 1, (450, 900), llm("Fully.", "writer-2")),
+            (12, 1, (900, 990), {"openinference.span.kind": "GUARDRAIL"}),
+            (13, 12, (901, 980), llm("safe", "guard")),
+        ]
+    ]
+
+
+TENANT = {"tenant": "acme"}
+EXPECTED = [
+    ("first", [*"abc"], [*"ca"], "Partly.", "writer-1", "embedder", 90, 250, 1000, TENANT),
+    ("second", [*"xy"], None, "Fully.", "writer-2", "embedder", 50, 450, 1000, TENANT),
+]
+
+
+def requests(ws, columns=COLUMNS, trace=1):
+    sql = f"SELECT {columns} FROM requests WHERE request_id LIKE ? ORDER BY timestamp, query"
+    return [tuple(row.values()) for row in ws.db.rows(sql, [f"{trace:032x}%"])]
+
+
+def test_each_outermost_retriever_is_a_request_with_its_own_answer(ws):
+    send(ws, two_rounds())
+    assert requests(ws) == EXPECTED
+    assert requests(ws, "request_id") == [(f"{1:032x}",), (f"{1:032x}-{10:016x}",)]
+
+
+@pytest.mark.parametrize("rolling_up", [False, True])
+def test_any_order_and_any_repeat_give_the_same_requests_and_rollups(ws, rolling_up):
+    chance, traces = random.Random(5), range(1, 41)
+    sent = [one for trace in traces for one in two_rounds(trace)]
+    sent += chance.sample(sent, 200)
+    chance.shuffle(sent)
+    for start in range(0, len(sent), 45):
+        send(ws, sent[start : start + 45])
+        if rolling_up:
+            rollups.roll_up(ws.db)
+    for trace in traces:
+        assert requests(ws, trace=trace) == EXPECTED
+        assert requests(ws, "request_id", trace)[0] == (f"{trace:032x}",)
+    assert ws.db.value("SELECT count(DISTINCT seq) FROM requests") == 80
+    hour = timedelta(hours=1)
+    (point,) = rollups.series(ws.db, "default", START, START + hour, hour)
+    assert (point.embedding_model, point.requests) == ("embedder", 80)
+    slowest = rollups.latency_series(ws.db, "default", START, START + hour, hour, 1)
+    assert slowest["generation"][START] == pytest.approx(450, rel=0.02)
+    assert slowest["total"][START] == pytest.approx(1000, rel=0.02)
+
+
+def test_a_span_sent_twice_writes_nothing(ws):
+    send(ws, two_rounds())
+    before = ws.db.rows("FROM request_log"), ws.db.rows("FROM spans")
+    send(ws, two_rounds(), now=START + timedelta(minutes=5))
+    assert (ws.db.rows("FROM request_log"), ws.db.rows("FROM spans")) == before
+
+
+def test_a_trace_sent_again_after_it_was_forgotten_is_still_stored_once(ws):
+    send(ws, two_rounds())
+    spans.forget(ws.db, START + timedelta(days=1))
+    send(ws, [two_rounds()[9]])
+    send(ws, two_rounds())
+    assert requests(ws) == EXPECTED
+
+
+def test_the_seq_of_a_merged_request_is_never_given_out_again(ws):
+    send(ws, [span(1, attributes=retriever("outer")), span(3, 2, attributes=retriever("inner"))])
+    send(ws, [span(2, 1)])
+    send(ws, [span(1, attributes=retriever("next"), trace=2)])
+    stored = ws.db.rows("SELECT seq, query FROM requests ORDER BY seq")
+    assert stored == [{"seq": 1, "query": "outer"}, {"seq": 3, "query": "next"}]
+
+
+def test_questions_served_side_by_side_in_one_trace_keep_their_own_answers(ws):
+    sent = [
+        span(1, None, (0, 9000)),
+        span(2, 1, (0, 800)),
+        span(3, 2, (0, 10), retriever("slow")),
+        span(4, 2, (10, 800), llm("for slow")),
+        span(5, 1, (0, 300)),
+        span(6, 5, (1, 20), retriever("quick")),
+        span(7, 5, (20, 300), llm("for quick")),
+    ]
+    send(ws, sent)
+    expected = [("slow", "for slow", 800), ("quick", "for quick", 300)]
+    assert requests(ws, "query, answer, total_latency_ms") == expected
+
+
+def test_retrievals_that_feed_one_answer_share_it_and_keep_their_own_rerankers(ws):
+    sent = [
+        span(2, 1, (0, 10), retriever("one", "ab")),
+        span(3, 1, (0, 12), retriever("two", "xy")),
+        span(4, 1, (12, 30), reranker("ba", "one")),
+        span(5, 1, (12, 31), reranker("yx", "two")),
+        span(6, 1, (31, 90), llm("both")),
+    ]
+    send(ws, sent)
+    assert requests(ws, "reranked_doc_ids, answer") == [([*"ba"], "both"), ([*"yx"], "both")]
+
+
+def test_a_wrapper_around_the_model_call_does_not_hide_the_model(ws):
+    wrapper = {"openinference.span.kind": "LLM", "output.value": "Yes."}
+    sent = [span(2, 1, (0, 10), retriever()), span(3, 1, (10, 90), wrapper)]
+    send(ws, [*sent, span(4, 3, (11, 89), llm("Yes."))])
+    assert requests(ws, "answer, llm_model, generation_latency_ms") == [("Yes.", "writer-1", 80)]
+
+
+def test_where_the_caller_reports_elsewhere_the_service_gives_the_total(ws):
+    send(ws, [span(2, 1, (0, 70), flags=0x301), span(3, 2, (0, 10), retriever())])
+    assert requests(ws, "total_latency_ms") == [(70,)]
+
+
+def test_spans_that_name_each_other_as_parents_still_give_a_request(ws):
+    send(ws, [span(1, 2), span(2, 1), span(3, 1, attributes=retriever())])
+    assert requests(ws, "query") == [("reset my password",)]
+
+
+def test_traces_are_forgotten_once_quiet_but_not_just_after_a_start(ws):
+    send(ws, [span(1, trace=trace) for trace in range(2, 50)] + two_rounds()[1:2])
+    (job,) = jobs(ws.settings)
+    restart = START + timedelta(hours=5)
+    job.run(ws, restart)
+    send(ws, two_rounds()[8:9], now=restart + timedelta(minutes=3))
+    assert requests(ws, "answer") == [("Partly.",)]
+    job.run(ws, restart + timedelta(minutes=11))
+    assert ws.db.value("SELECT count(*) FROM spans") == 2
+    job.run(ws, restart + timedelta(minutes=64))
+    assert ws.db.value("SELECT count(*) FROM spans") == 0
+
+
+def test_readers_wait_up_to_a_minute_for_the_root(ws):
+    send(ws, [span(1, attributes=retriever(), trace=2)])
+    assert spans.settled_seq(ws.db, START) is None
+    later = START + timedelta(seconds=1)
+    send(ws, [span(2, 1, attributes=retriever())], now=later)
+    assert spans.settled_seq(ws.db, later) == 1
+    assert spans.settled_seq(ws.db, later + timedelta(seconds=61)) is None
+    send(ws, [span(1)], now=later)
+    assert spans.settled_seq(ws.db, later) is None

@@ -1,0 +1,219 @@
+"""What is read from a single span."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from monitor.config.settings import Settings
+from monitor.errors import InputError
+from monitor.ingest.otlp.reading import read_export
+from monitor.store import passages
+from tests.support.spans import START, as_json, as_protobuf, llm, retriever, send, span
+from tests.support.workspace import configured
+
+both_encodings = pytest.mark.parametrize("encode", [as_protobuf, as_json])
+DOCUMENT = "retrieval.documents.{}.document.{}".format
+GENAI = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.query.text": "opening hours"}
+
+
+def only_request(ws):
+    (request,) = ws.db.rows("FROM requests")
+    return request
+
+
+@both_encodings
+def test_a_retriever_span_is_a_request_with_its_ranks_in_numeric_order(ws, encode):
+    ids = ["007", 123456789012345678, *"cdefghijkl"]
+    attributes = dict(sorted(retriever(ids=ids).items())) | {DOCUMENT(1, "content"): "Größe"}
+    send(ws, [span(1, ms=(0, 12.5), attributes=attributes)], {"service.name": "help"}, encode)
+    request = only_request(ws)
+    assert request["retrieved_doc_ids"] == list(map(str, ids))
+    assert request["retrieval_scores"] == [1 / rank for rank in range(2, 14)]
+    assert request["request_id"] == f"{1:032x}"
+    assert (request["timestamp"], request["pipeline"]) == (START, "help")
+    assert request["retrieval_latency_ms"] == request["total_latency_ms"] == 12.5
+    assert passages.current(ws.db, ["123456789012345678"])["123456789012345678"].text == "Größe"
+
+
+@both_encodings
+@pytest.mark.parametrize("form", [list, json.dumps, lambda found: list(map(json.dumps, found))])
+def test_genai_documents_are_read_as_a_structure_or_as_json(ws, encode, form):
+    found = form([{"id": "a", "score": 0.0}, {"id": 7}, {"score": 0.25}])
+    messages = [{"role": "assistant", "parts": [{"type": "text", "content": "Nine to five."}]}]
+    chat = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": "writer",
+        "gen_ai.response.model": "writer-2026",
+        "gen_ai.output.messages": json.dumps(messages),
+    }
+    embed = {"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "embedder"}
+    spans = [
+        span(2, 1, (0, 2), embed),
+        span(3, 1, (2, 10), GENAI | {"gen_ai.retrieval.documents": found}),
+        span(4, 1, (10, 50), chat),
+    ]
+    send(ws, spans, encode=encode)
+    expected = {
+        "query": "opening hours",
+        "retrieved_doc_ids": ["a", "7", None],
+        "retrieval_scores": [0.0, None, 0.25],
+        "answer": "Nine to five.",
+        "llm_model": "writer-2026",
+        "embedding_model": "embedder",
+        "generation_latency_ms": 40,
+        "total_latency_ms": None,
+    }
+    assert expected.items() <= only_request(ws).items()
+
+
+def test_genai_results_that_were_not_recorded_are_no_miss(ws):
+    (reason,) = send(ws, [span(1, attributes=GENAI)])
+    assert "opt-in" in reason
+    send(ws, [span(1, attributes=GENAI | {"gen_ai.retrieval.documents": "[]"}, trace=2)])
+    assert only_request(ws)["retrieved_doc_ids"] == []
+    assert ws.db.column("SELECT source FROM rejects") == ["otlp"]
+
+
+def test_an_unrecorded_search_inside_a_retriever_is_no_reject(ws):
+    assert send(ws, [span(2, 1, attributes=GENAI), span(1, attributes=retriever())]) == []
+    assert only_request(ws)["retrieved_doc_ids"] == ["a", "b"]
+
+
+def test_a_failed_retrieval_found_nothing(ws):
+    send(ws, [span(1, attributes=retriever(ids=[]), status={"code": 2})])
+    request = only_request(ws)
+    assert (request["retrieved_doc_ids"], request["extra"]) == ([], '{"span_failed":true}')
+
+
+def test_a_missing_id_comes_from_the_metadata_or_else_from_the_text(ws):
+    attributes = retriever(ids=[]) | {
+        DOCUMENT(0, "content"): "first",
+        DOCUMENT(0, "metadata"): '{"doc_id": "manual", "chunk_id": 12, "score": 0.5}',
+        DOCUMENT(1, "content"): "second",
+        DOCUMENT(2, "content"): "second",
+        DOCUMENT(3, "content"): "__REDACTED__",
+    }
+    send(ws, [span(1, attributes=attributes | {"input.value": "__REDACTED__"})])
+    request = only_request(ws)
+    first, second, third, hidden = request["retrieved_doc_ids"]
+    assert (first, hidden, request["query"]) == ("12", None, "")
+    assert second == third
+    assert second.startswith("text-")
+    assert request["retrieval_scores"] == [0.5, None, None, None]
+
+
+def test_top_ranks_that_an_sdk_dropped_are_unknown_and_nothing_moves_up(ws):
+    left = {DOCUMENT(1, "content"): "b", DOCUMENT(2, "id"): "c", DOCUMENT(2, "score"): 0.5}
+    send(ws, [span(1, attributes=left, droppedAttributesCount=6)])
+    request = only_request(ws)
+    assert (request["retrieved_doc_ids"], request["top_score"]) == ([None, None, "c"], None)
+
+
+@both_encodings
+def test_a_score_that_is_not_finite_is_missing(ws, encode):
+    one = span(1, attributes=retriever(ids=["a"]))
+    one["attributes"][-1]["value"] = {"doubleValue": "NaN"}
+    send(ws, [one], encode=encode)
+    assert only_request(ws)["retrieval_scores"] == [None]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "service", "pipeline"),
+    [
+        ({}, "unknown_service:python", "default"),
+        ({"ragmon.pipeline": "faq"}, "help", "faq"),
+        ({"metadata": '{"ragmon.pipeline": "faq"}'}, "help", "faq"),
+    ],
+)
+def test_the_pipeline_is_the_service_unless_the_span_names_one(ws, attributes, service, pipeline):
+    send(ws, [span(1, attributes=retriever(**attributes))], {"service.name": service})
+    assert only_request(ws)["pipeline"] == pipeline
+
+
+def test_tags_come_from_the_resource_the_metadata_and_the_spans_above(ws):
+    metadata = {"language": "de", "ls_provider": "x", "nested": {"a": 1}, "request_id": "r-7"}
+    spans = [
+        span(1, attributes={"app.tenant": "acme", "ragmon.tags.language": "en", "user.id": "u"}),
+        span(2, 1, attributes=retriever(metadata=json.dumps(metadata), **{"ragmon.tags.k": 5})),
+    ]
+    tagged = configured(ws, otlp={"tag_attributes": ["app.tenant", "service.version"]})
+    send(tagged, spans, {"service.version": "1.4", "host.name": "h"})
+    request = only_request(ws)
+    expected = {"app.tenant": "acme", "language": "de", "k": "5", "service.version": "1.4"}
+    assert (request["tags"], request["request_id"]) == (expected, "r-7")
+
+
+def test_the_mapping_for_logs_leaves_spans_alone(ws):
+    mapped = configured(ws, mapping={"query": "answer", "latency_unit": "s"})
+    send(mapped, [span(2, 1, attributes=retriever()), span(3, 1, (10, 20), llm("Click here."))])
+    assert only_request(ws)["query"] == "reset my password"
+
+
+def test_a_bad_span_costs_only_itself(ws):
+    spans = [
+        span(1, attributes=retriever(), startTimeUnixNano="0"),
+        span(1, attributes=retriever(), trace=2, startTimeUnixNano=str(2**64 - 1)),
+        span(1, attributes=retriever(**{DOCUMENT(99999, "id"): "far"}), trace=3),
+        span(1, attributes=retriever("cut in two: \ud83d"), trace=4),
+    ]
+    reasons = send(ws, spans, encode=as_json)
+    assert [reason.split(":")[0] for reason in reasons] == [*["timestamp"] * 2, "retrieved_doc_ids"]
+    assert only_request(ws)["query"] == "cut in two: ?"
+
+
+def test_protobuf_that_starts_like_json_is_still_protobuf(ws):
+    bodies = (as_protobuf([span(1, name="n" * length)]) for length in range(200))
+    body = next(body for body in bodies if body.startswith(b"\n{"))
+    assert len(read_export(body, "a test", ws.settings).arrivals) == 1
+
+
+KEYS = [
+    *retriever(),
+    *llm(""),
+    *GENAI,
+    *("metadata", "gen_ai.retrieval.documents", "gen_ai.output.messages", "ragmon.tags.a"),
+    *(DOCUMENT(0, "metadata"), DOCUMENT(0, "content"), "reranker.output_documents.0.document.id"),
+]
+VALUES = st.recursive(
+    st.sampled_from(
+        ["RETRIEVER", "LLM", "RERANKER", "{}", "[1]", '[{"parts":1}]', "", 0, 2.5, True]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["id", "score", "content", "parts"]), inner, max_size=2)
+    ),
+    max_leaves=3,
+)
+
+
+def test_no_attribute_of_any_type_makes_storing_fail(ws):
+    traces = iter(range(1, 10**6))
+
+    @settings(max_examples=40)
+    @given(st.lists(st.dictionaries(st.sampled_from(KEYS), VALUES), min_size=3, max_size=3))
+    def check(odd):
+        trace = next(traces)
+        usual = [retriever(), llm("yes"), {"openinference.span.kind": "RERANKER"}]
+        for number in range(3):
+            send(ws, [span(number + 2, 1, attributes=usual[number] | odd[number], trace=trace)])
+        assert ws.db.value("SELECT count(*) FROM spans") == 3 * trace
+
+    check()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"not otlp",
+        b'{"query": "a log record"}',
+        b'{"resourceSpans": [',
+        b'{"resourceSpans": [{"scopeSpans": [{"spans": [7]}]}]}',
+        b'{"resourceSpans": ' + b"[" * 100_000,
+    ],
+    ids=range(5),
+)
+def test_what_is_not_otlp_is_refused(body):
+    with pytest.raises(InputError):
+        read_export(body, "a test", Settings())
