@@ -1,0 +1,93 @@
+# Faults that ragmon cannot be relied on to report about itself. It sends the alerts on retrieval
+# quality directly, so there is no rule for those.
+groups:
+  - name: ragmon
+    rules:
+      # Every threshold is here. How long it must be passed is each alert's `for`.
+
+      # Records waiting in a topic. A daemon that keeps up has a few seconds of traffic waiting.
+      - record: ragmon:limit:kafka_lag_records
+        expr: vector(10000)
+      # Seconds past a job's time. The weekly sample waits up to an hour for a broker.
+      - record: ragmon:limit:job_overdue_seconds
+        expr: vector(2 * 3600)
+      # Seconds that a message has waited. Retries are at most five minutes apart.
+      - record: ragmon:limit:outbox_age_seconds
+        expr: vector(10 * 60)
+      # The share of the data folder's disk that must stay free.
+      - record: ragmon:limit:disk_free_ratio
+        expr: vector(0.1)
+
+      - alert: RagmonDown
+        expr: up{job="ragmon"} == 0 or absent(up{job="ragmon"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: ragmon cannot be scraped, so nothing is watching retrieval.
+          runbook: docs/runbook.md#ragmondown
+
+      - alert: RagmonStoreUnwritable
+        expr: ragmon_store_writable == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: ragmon cannot write to its store.
+          runbook: docs/runbook.md#ragmonstoreunwritable
+
+      - alert: RagmonKafkaUnreadable
+        expr: ragmon_kafka_up == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: ragmon cannot read every Kafka partition.
+          runbook: docs/runbook.md#ragmonkafkaunreadable
+
+      - alert: RagmonKafkaLagging
+        expr: ragmon_kafka_lag_records > scalar(ragmon:limit:kafka_lag_records)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "ragmon is {{ $value | humanize }} records behind on {{ $labels.topic }}."
+          runbook: docs/runbook.md#ragmonkafkalagging
+
+      - alert: RagmonJobFailing
+        expr: ragmon_job_failing == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The job {{ $labels.task }} keeps failing."
+          runbook: docs/runbook.md#ragmonjobfailing
+
+      - alert: RagmonJobOverdue
+        expr: |
+          time() - ragmon_job_due_timestamp_seconds > scalar(ragmon:limit:job_overdue_seconds)
+            unless ragmon_job_failing == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The job {{ $labels.task }} is overdue."
+          runbook: docs/runbook.md#ragmonjoboverdue
+
+      - alert: RagmonAlertsUndeliverable
+        expr: ragmon_outbox_oldest_age_seconds > scalar(ragmon:limit:outbox_age_seconds)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "ragmon's alerts are not reaching {{ $labels.channel }}."
+          runbook: docs/runbook.md#ragmonalertsundeliverable
+
+      - alert: RagmonDiskLow
+        expr: ragmon_disk_free_bytes / ragmon_disk_size_bytes < scalar(ragmon:limit:disk_free_ratio)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "ragmon's disk has {{ $value | humanizePercentage }} free."
+          runbook: docs/runbook.md#ragmondisklow

@@ -1,0 +1,154 @@
+# promtool test rules deploy/prometheus/rules_test.yml
+# Each alert is silent a minute before its time and fires at it. Healthy series never fire.
+rule_files:
+  - rules.yml
+evaluation_interval: 1m
+
+tests:
+  - name: a daemon that is down fires, and one that only restarts does not
+    interval: 1m
+    input_series:
+      - series: up{job="ragmon", instance="down"}
+        values: 1 0x10
+      - series: up{job="ragmon", instance="restarted"}
+        values: 1 0 0 1x10
+      - series: up{job="another", instance="another"}
+        values: 0x10
+    alert_rule_test:
+      - { alertname: RagmonDown, eval_time: 5m }
+      - alertname: RagmonDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: ragmon, instance: down }
+            exp_annotations: &down
+              summary: ragmon cannot be scraped, so nothing is watching retrieval.
+              runbook: docs/runbook.md#ragmondown
+
+  - name: a daemon that is no longer a target fires too
+    interval: 1m
+    input_series:
+      - series: up{job="ragmon", instance="gone"}
+        values: 1 stale
+    alert_rule_test:
+      - { alertname: RagmonDown, eval_time: 5m }
+      - alertname: RagmonDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: ragmon }
+            exp_annotations: *down
+
+  - name: a store that cannot be written fires until it can
+    interval: 1m
+    input_series:
+      - series: ragmon_store_writable
+        values: 0 0 0 1
+    alert_rule_test:
+      - { alertname: RagmonStoreUnwritable, eval_time: 1m }
+      - alertname: RagmonStoreUnwritable
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: ragmon cannot write to its store.
+              runbook: docs/runbook.md#ragmonstoreunwritable
+      - { alertname: RagmonStoreUnwritable, eval_time: 3m }
+
+  - name: Kafka that is unreadable or far ahead fires, and a burst does not
+    interval: 1m
+    input_series:
+      - series: ragmon_kafka_up{instance="cut-off"}
+        values: 0x20
+      - series: ragmon_kafka_up{instance="healthy"}
+        values: 1x20
+      - series: ragmon_kafka_lag_records{topic="rag-logs"}
+        values: 20000x20
+      - series: ragmon_kafka_lag_records{topic="at-the-limit"}
+        values: 10000x20
+      - series: ragmon_kafka_lag_records{topic="burst"}
+        values: 900000x10 0x10
+    alert_rule_test:
+      - { alertname: RagmonKafkaUnreadable, eval_time: 9m }
+      - alertname: RagmonKafkaUnreadable
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: cut-off }
+            exp_annotations:
+              summary: ragmon cannot read every Kafka partition.
+              runbook: docs/runbook.md#ragmonkafkaunreadable
+      - { alertname: RagmonKafkaLagging, eval_time: 14m }
+      - alertname: RagmonKafkaLagging
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, topic: rag-logs }
+            exp_annotations:
+              summary: ragmon is 20k records behind on rag-logs.
+              runbook: docs/runbook.md#ragmonkafkalagging
+
+  - name: a job is failing or overdue, never both
+    interval: 1m
+    input_series:
+      - series: ragmon_job_due_timestamp_seconds{task="weekly_sample"}
+        values: 0x130
+      - series: ragmon_job_due_timestamp_seconds{task="retention"}
+        values: 0x130
+      - series: ragmon_job_due_timestamp_seconds{task="drift"}
+        values: 0+60x130
+      - series: ragmon_job_failing{task="retention"}
+        values: 1x130
+      - series: ragmon_job_failing{task="drift"}
+        values: 0x130
+    alert_rule_test:
+      - { alertname: RagmonJobFailing, eval_time: 14m }
+      - alertname: RagmonJobFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, task: retention }
+            exp_annotations:
+              summary: The job retention keeps failing.
+              runbook: docs/runbook.md#ragmonjobfailing
+      - { alertname: RagmonJobOverdue, eval_time: 125m }
+      - alertname: RagmonJobOverdue
+        eval_time: 126m
+        exp_alerts:
+          - exp_labels: { severity: warning, task: weekly_sample }
+            exp_annotations:
+              summary: The job weekly_sample is overdue.
+              runbook: docs/runbook.md#ragmonjoboverdue
+
+  - name: a channel that takes nothing fires
+    interval: 1m
+    input_series:
+      - series: ragmon_outbox_oldest_age_seconds{channel="slack"}
+        values: 0+60x20
+      - series: ragmon_outbox_oldest_age_seconds{channel="webhook"}
+        values: 0x20
+    alert_rule_test:
+      - { alertname: RagmonAlertsUndeliverable, eval_time: 15m }
+      - alertname: RagmonAlertsUndeliverable
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: critical, channel: slack }
+            exp_annotations:
+              summary: ragmon's alerts are not reaching slack.
+              runbook: docs/runbook.md#ragmonalertsundeliverable
+
+  - name: a disk with under a tenth free fires
+    interval: 1m
+    input_series:
+      - series: ragmon_disk_free_bytes{instance="low"}
+        values: 9x20
+      - series: ragmon_disk_size_bytes{instance="low"}
+        values: 100x20
+      - series: ragmon_disk_free_bytes{instance="at-the-limit"}
+        values: 10x20
+      - series: ragmon_disk_size_bytes{instance="at-the-limit"}
+        values: 100x20
+    alert_rule_test:
+      - { alertname: RagmonDiskLow, eval_time: 14m }
+      - alertname: RagmonDiskLow
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: low }
+            exp_annotations:
+              summary: ragmon's disk has 9% free.
+              runbook: docs/runbook.md#ragmondisklow
