@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from multiprocessing.pool import ThreadPool
 
@@ -15,7 +15,7 @@ from monitor.judge.client import Client
 from monitor.judge.endpoint import NoVerdict
 from monitor.judge.prompts import claims_prompt, response_prompt
 from monitor.judge.series import series_of
-from monitor.judge.summary import Summary, summarise
+from monitor.judge.summary import Summary, enough_of, scored_sentence, summarise
 from monitor.quality.grades import ANSWER_METRICS, Answer, Claim, Grade, scores
 from monitor.quality.ranking import Floats
 
@@ -30,7 +30,16 @@ class Grading:
     @cached_property
     def summary(self) -> Summary:
         graded = list(zip(self.answers, self.grades, strict=True))
-        return summarise(self.settings, series_of(self.settings), graded, self.usage)
+        summary = summarise(self.settings, series_of(self.settings), graded, self.usage)
+        if summary.unchecked == summary.answered:
+            return summary
+        # A gate must not pass on the faithfulness of the few answers whose passages are known.
+        counts = summary.scored - summary.unchecked, summary.answers
+        return replace(
+            summary,
+            enough_scored=enough_of(self.settings, *counts),
+            scored_detail=scored_sentence(self.settings, *counts),
+        )
 
     def values(self) -> dict[str, Floats]:
         """Each answer's value of each metric, NaN where it does not count."""

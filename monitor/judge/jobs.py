@@ -67,6 +67,9 @@ class Grader:
             run.get()
         except RagmonError as error:
             work.stopped = str(error)
+        except Exception:
+            self._note(ws, "Grading failed unexpectedly. See the log.", now)
+            raise
         self._note(ws, work.stopped, now)
 
     def _note(self, ws: Workspace, problem: str | None, now: datetime) -> None:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from monitor.quality.grades import Agreement, Answer, Relevance, Support
 
@@ -26,8 +26,8 @@ questions and offers of help. Judge each claim by the passages alone, not by wha
 - contradicted: the passages state something that cannot be true along with it.
 - unsupported: the passages do not settle it.
 
-Reply with JSON only:
-{{"claims": [{{"claim": "...", "support": "supported" | "contradicted" | "unsupported"}}]}}"""
+Reply with one JSON object only. Its key "claims" holds a list with an object for each claim, \
+with the keys "claim" (the sentence) and "support" (one of the three words above)."""
 
 _RESPONSE = f"""You classify how an answer responds to a question.
 {_DATA_ONLY}
@@ -49,8 +49,15 @@ _CONTROL_TOKEN = re.compile(r"<(?=[^\s\d=])|\[(?=/?[A-Z_]{3,}\])")
 _Word = BeforeValidator(lambda word: re.sub("[- ]", "_", str(word).strip().lower()))
 
 
+def _not_a_placeholder(claim: str) -> str:
+    # A weak model writes "..." and calls it supported, which would be a faithfulness of 1.
+    if not any(character.isalnum() for character in claim):
+        raise ValueError("the claim has no words")
+    return claim
+
+
 class CheckedClaim(BaseModel):
-    claim: str
+    claim: Annotated[str, AfterValidator(_not_a_placeholder)]
     support: Annotated[Support, _Word]
 
 

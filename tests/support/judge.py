@@ -70,6 +70,7 @@ def _reply(request, failure, model):
         "half": verdict[: len(verdict) // 2],
         "unknown_word": verdict.replace('"supported"', '"great"').replace('"full"', '"great"'),
         "empty": None,
+        "placeholder": '{"claims": [{"claim": "...", "support": "supported"}]}',
         "chatty": f"<think>Is it {{true}}?</think>Here you are:\n```json\n{verdict}\n```",
     }.get(failure, verdict)
     choice = {
