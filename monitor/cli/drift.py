@@ -119,11 +119,20 @@ def silence(
 
 
 @commands.command()
-def accept(incident_id: IdArgument, by: ByOption = None, as_json: JsonOption = False) -> None:
+def accept(
+    incident_ids: Annotated[
+        list[int], typer.Argument(metavar="ID...", help="As `ragmon drift` lists them.")
+    ],
+    by: ByOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """End an incident by taking things as they now are for the new normal."""
     from monitor.drift import operations
 
-    incident = call(operations.accept, incident_id, by=by or getpass.getuser(), now=now())
+    first, *others = incident_ids
+    incident = call(
+        operations.accept, first, by=by or getpass.getuser(), now=now(), along_with=others
+    )
     _confirm(incident, "accepted. The next requests make the new baseline", as_json)
 
 

@@ -7,7 +7,7 @@ from monitor.drift.sample import Array, Sample
 from monitor.drift.signals.catalogue import DIFFERS, FAMILY, SCORED, SIGNALS
 
 _ALLOWANCE = np.array([signal.allowance for signal in SIGNALS])
-_UNPAIRED_SCORES = SCORED & DIFFERS
+_UNPAIRED_SCORES = SCORED & DIFFERS & [signal.name != "low_scores" for signal in SIGNALS]
 # In standard deviations of a share, were a segment's subjects drawn anew.
 _DEVIATIONS = np.where(DIFFERS, 3.0, 1.5) * (FAMILY == "retrieval")
 

@@ -4,12 +4,11 @@ import threading
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from monitor.drift import checkpoint, ledger, reading, rejects, volume
-from monitor.drift.detector import Detector
+from monitor.drift import ledger, reading, rejects, volume
 from monitor.drift.fold import START, Fold, checkpoint_format
 from monitor.drift.reading import Counts
 from monitor.drift.sample import DAY, to_datetime, to_time
-from monitor.store import drift_requests, drift_state, rollups
+from monitor.store import drift_requests, drift_state, rollups, spans
 from monitor.store.drift_requests import QUARTER
 from monitor.store.drift_state import Position, Progress
 from monitor.workspace import Workspace
@@ -18,6 +17,7 @@ from monitor.workspace import Workspace
 LOCK = threading.RLock()
 
 _PIPELINES_AT_ONCE = 50
+_MOST_A_ROUND = 300_000
 _PROMPT = timedelta(minutes=15)
 # The daemon goes back over more requests than this no more than once an hour.
 _CHEAP_REWIND, _REWIND_EVERY = 200_000, timedelta(hours=1)
@@ -40,7 +40,9 @@ def note_silence(ws: Workspace, now: datetime) -> None:
         quiet = [
             one
             for one in drift_state.progress(ws.db).values()
-            if one.live and max(_time(one.analysed_through), _time(one.silent_through)) < settled
+            if one.live
+            and not one.unread
+            and max(_time(one.analysed_through), _time(one.silent_through)) < settled
         ]
         for one in quiet:
             last = _time(one.analysed_through)
@@ -55,6 +57,9 @@ def _note_arrivals(ws: Workspace, now: datetime) -> None:
     """Marks each pipeline as stale from its earliest request that is new or newly rated."""
     marks = drift_state.marks(ws.db)
     last, last_feedback = rollups.progress(ws.db)[1], drift_requests.last_feedback(ws.db)
+    # A request whose trace is still arriving is completed in place, and must count as new then.
+    if (settled := spans.settled_seq(ws.db, now)) is not None:
+        last = max(settled, marks["requests"])
     if (last, last_feedback) == (marks["requests"], marks["feedback"]):
         return
     progress = drift_state.progress(ws.db)
@@ -77,39 +82,45 @@ def _note_arrivals(ws: Workspace, now: datetime) -> None:
 
 def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, thrifty: bool) -> None:
     form = checkpoint_format(ws)
-    starts, folds = {}, {}
-    for one in stale:
-        saved = drift_state.checkpoints(ws.db, one.pipeline, form)
-        start = _choose_start(ws, one, saved, now, thrifty)
-        if one.stale_from and not one.unread:
-            continue
-        state = drift_state.load_checkpoint(ws.db, one.pipeline, start) if start in saved else None
-        detector = checkpoint.decode(state) if state else Detector()
-        starts[one.pipeline], folds[one.pipeline] = start, Fold(ws, one.pipeline, start, detector)
-    if not folds:
+    starts = {one.pipeline: _choose_start(ws, one, form, now, thrifty) for one in stale}
+    due = [one for one in stale if one.unread or not one.stale_from]
+    if not due:
         return
-    since = min(start.time for start in starts.values()) - volume.HISTORY - DAY
-    traffic = reading.counts(ws.db, list(folds), since, to_time(now))
-    for pipeline, requests in reading.read(ws.db, traffic, starts):
-        folds[pipeline].feed(requests)
-    for fold in folds.values():
-        fold.finish()
-    named = set().union(*(fold.named() for fold in folds.values()))
-    request_ids, names = drift_requests.names(ws.db, named) if named else ({}, {})
-    for one in stale:
-        if one.pipeline in folds:
-            counts = traffic[one.pipeline]
-            one.analysed_through, one.unread = to_datetime(counts.last_at[-1]), False
-            with ws.db.transaction():
-                folds.pop(one.pipeline).save(form, request_ids, names)
-                _record_stops(ws, one, counts, starts[one.pipeline].time)
-                drift_state.save_progress(ws.db, [one])
+    names = [one.pipeline for one in due]
+    since = min(starts[name].time for name in names) - volume.HISTORY - DAY
+    traffic = reading.counts(ws.db, names, since, to_time(now))
+    done = {one.pipeline: _time(one.analysed_through) for one in due}
+    reach = reading.reach(traffic, done, _MOST_A_ROUND) if thrifty else None
+    for one in due:
+        traffic[one.pipeline] = _take_on(one, traffic[one.pipeline], reach)
+    folds = {name: Fold(ws, name, starts[name], form) for name in names}
+    for name, requests in reading.read(ws.db, traffic, starts):
+        folds[name].feed(requests)
+    witnesses = set().union(*(fold.finish() for fold in folds.values()))
+    found = drift_requests.names(ws.db, witnesses) if witnesses else ({}, {})
+    with ws.db.transaction():
+        for one in due:
+            folds[one.pipeline].save(*found)
+            _record_stops(ws, one, traffic[one.pipeline], starts[one.pipeline].time)
+        drift_state.save_progress(ws.db, due)
+
+
+def _take_on(progress: Progress, traffic: Counts, reach: int | None) -> Counts:
+    """The traffic for this run. Stopping short of an earlier one would drop its incidents."""
+    earlier = max(_time(progress.analysed_through) // QUARTER, reach or 0)
+    taken = traffic if reach is None else traffic.through(earlier)
+    progress.analysed_through = to_datetime(taken.last_at[-1])
+    progress.unread = len(taken.quarter) < len(traffic.quarter)
+    if progress.unread:
+        progress.stale_from = progress.stale_from or to_datetime(taken.last_at[-1] + 1)
+    return taken
 
 
 def _choose_start(
-    ws: Workspace, progress: Progress, saved: list[Position], now: datetime, thrifty: bool
+    ws: Workspace, progress: Progress, form: str, now: datetime, thrifty: bool
 ) -> Position:
     """The newest checkpoint before all that changed. If that is put off, `stale_from` stays."""
+    saved = drift_state.checkpoints(ws.db, progress.pipeline, form)
     stale_from, progress.stale_from = progress.stale_from, None
     if saved and saved[0].time < _time(stale_from):
         return saved[0]

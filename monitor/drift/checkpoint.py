@@ -70,7 +70,7 @@ def decode(state: bytes) -> Detector:
         memory=Sample(**memory) if memory else None,
         pending=Answers(Sample(**pending), **_group("answers.", arrays)) if pending else None,
         missed=arrays["missed"],
-        scales=Scales(by_model, **facts["scales"], **_group("scales.", arrays)),
+        scales=Scales(by_model, **facts["scales"] | _group("scales.", arrays)),
         baselines={segment: Baseline(tally, hour) for (segment, hour), tally in tallies},
         watches={segment: Watch(height, since) for segment, height, since in watches},
         alarms=[Alarm(**alarm) for alarm in facts["alarms"]],

@@ -118,7 +118,10 @@ class Detector:
         if self.memory is None:
             return answers
         matched = match(requests, self.memory, self.habits)
-        view = View(requests, matched, self.memory, self.habits, self.scales, self.missed)
+        preceding = self.pending.requests if self.pending else self.memory
+        view = View(
+            requests, matched, self.memory, preceding, self.habits, self.scales, self.missed
+        )
         for lane, signal in enumerate(SIGNALS):
             reading = signal.read(view)
             answers.counted[lane], answers.hit[lane] = reading.counted, reading.hit

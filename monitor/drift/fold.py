@@ -8,6 +8,7 @@ from monitor.drift import checkpoint, explain, ledger
 from monitor.drift.detector import Detector
 from monitor.drift.observation import Observation, Recent
 from monitor.drift.sample import Sample, join, to_datetime, to_time
+from monitor.drift.signals.catalogue import FAMILY
 from monitor.drift.watch import Alarm, Answers
 from monitor.store import drift_requests, drift_state
 from monitor.store.drift_state import Position
@@ -18,10 +19,12 @@ _SOURCE = "requests"
 
 
 class Fold:
-    def __init__(self, ws: Workspace, pipeline: str, start: Position, detector: Detector) -> None:
+    def __init__(self, ws: Workspace, pipeline: str, start: Position, form: str) -> None:
         self._ws, self._pipeline = ws, pipeline
         self._start = self._position = start
-        self._detector = detector
+        self._form = form
+        state = drift_state.load_checkpoint(ws.db, pipeline, start, form)
+        self._detector = checkpoint.decode(state) if state else Detector()
         self._waiting: Sample | None = None
         self._alarms: dict[str, Alarm] = {}
         self._observed: dict[str, Observation] = {}
@@ -29,6 +32,7 @@ class Fold:
         self._acceptances = [
             (to_time(row["since"]), row["families"])
             for row in drift_state.acceptances(ws.db, pipeline)
+            if np.isin(row["families"], FAMILY).any()
         ]
         declared = ws.settings.scores.pipelines.get(pipeline, ws.settings.scores.kind)
         self._lower_is_better = None if declared == "auto" else declared == "distance"
@@ -41,24 +45,24 @@ class Fold:
             self._position = Position(int(epoch.time[-1]), int(epoch.seq[-1]))
         self._waiting = waiting
 
-    def finish(self) -> None:
-        """Judges the unfinished epoch too. The next run will do that again, with more of it."""
+    def finish(self) -> set[int]:
+        """Judges the unfinished epoch too, as the next run will again with more of it.
+
+        Returns the requests whose ids, passages and tags the findings need.
+        """
         if self._position != self._start:
             self._state = checkpoint.encode(self._detector)
         if self._waiting:
             self._judge(self._waiting)
-
-    def named(self) -> set[int]:
-        """The requests whose ids, passages and tags the findings need."""
         return {
             seq for seen in self._observed.values() for seq in (*seen.examples, *seen.witnesses)
         }
 
-    def save(self, form: str, request_ids: dict[int, str], names: dict[int, str]) -> None:
+    def save(self, request_ids: dict[int, str], names: dict[int, str]) -> None:
         ws, pipeline, resumed = self._ws, self._pipeline, to_datetime(self._start.time)
         drift_state.drop_checkpoints_after(ws.db, pipeline, self._start)
         if self._state:
-            drift_state.save_checkpoint(ws.db, pipeline, self._position, form, self._state)
+            drift_state.save_checkpoint(ws.db, pipeline, self._position, self._form, self._state)
         stored = ledger.findings(ws, pipeline, _SOURCE)
         found = {key: one for key, one in stored.items() if one.detected_at <= resumed}
         for key, seen in self._observed.items():

@@ -22,8 +22,8 @@ class _Rounds:
         from monitor.drift.operations import watch
 
         began = time.monotonic()
-        if began >= self._rest_until:
-            watch(ws, now, listening=began - self._started >= _WARMING_UP)
+        listening = began - self._started >= _WARMING_UP
+        if began >= self._rest_until and watch(ws, now, listening=listening):
             ended = time.monotonic()
             self._rest_until = ended + min(_REST * (ended - began), _LONGEST_REST)
 

@@ -72,7 +72,7 @@ def match(requests: Sample, memory: Sample, habits: Habits) -> Match:
     known = (_first_seen(requests.docs, memory) <= by_then) & (requests.docs != 0)
     return Match(
         before=before,
-        familiar=same_question | (overlap >= np.where(habits.same_means_alike & ~vague, 0.9, 0.6)),
+        familiar=same_question | (overlap >= _enough_overlap(before, habits, vague)),
         vague=vague,
         same_text=same_text,
         same_question=same_question,
@@ -125,6 +125,14 @@ def _contained(docs: Array, others: Array) -> Array:
         found |= columns == other
     present: Array = (found & (columns != 0)).T
     return present
+
+
+def _enough_overlap(before: Sample, habits: Habits, vague: Array) -> Array:
+    """How much of a list must be the precedent's for the results alone to identify it."""
+    length = np.clip(before.found, 1, DEPTH)
+    may_differ = np.maximum(length // 5, 1) + habits.churn
+    by_results = np.maximum(1 - may_differ / length, 0.6) - 0.01
+    return np.where(habits.same_means_alike & ~vague, 0.89, by_results)
 
 
 def _overlap(shared: Array, requests: Sample, others: Sample) -> Array:

@@ -57,6 +57,9 @@ def _is_news(ws: Workspace, incident: Incident, now: datetime, listening: bool) 
         last = drift_requests.last_reject(ws.db, except_source="file")
         return last is not None and last > now - rejects.OVER_AFTER
     progress = drift_state.progress(ws.db).get(incident.pipeline)
+    if progress and progress.unread:
+        # The requests still to be analysed may show that it has ended.
+        return False
     if incident.family == "traffic":
         return listening and progress is not None and progress.live
     latest = (progress and progress.analysed_through) or incident.detected_at

@@ -50,6 +50,8 @@ class Recent:
         wanted = [alarm.segment, seen.blamed, seen.new_segment, *seen.passages]
         for name in filter(None, wanted):
             seen.witnesses |= _witness(name, self._requests) or _witness(name, memory)
+        if alarm.lane != MODEL_CHANGE and SIGNALS[alarm.lane].examples_from_before:
+            seen.examples = sorted(seen.witnesses)[-_MOST_EXAMPLES:]
         return seen
 
     def _observe_model(self, alarm: Alarm, during: Array) -> Observation:

@@ -1,5 +1,6 @@
 """What the commands, the pages and the daemon can ask of drift detection."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from monitor.drift import analysis, ledger, notify
@@ -16,12 +17,16 @@ def catch_up(ws: Workspace, now: datetime) -> None:
     analysis.analyse(ws, now)
 
 
-def watch(ws: Workspace, now: datetime, *, listening: bool = True) -> None:
-    """One round of the daemon: analyses, notices silence if it has been `listening`, and alerts."""
+def watch(ws: Workspace, now: datetime, *, listening: bool = True) -> bool:
+    """One round of the daemon: analyses, notices silence if it has been `listening`, and alerts.
+
+    A round takes on a few seconds of work. Returns whether that was all there was.
+    """
     analysis.analyse(ws, now, thrifty=True)
     if listening:
         analysis.note_silence(ws, now)
     notify.send(ws, now, listening=listening)
+    return not any(progress.unread for progress in drift_state.progress(ws.db).values())
 
 
 def list_incidents(
@@ -71,24 +76,40 @@ def silence(
     return get_incident(ws, incident_id)
 
 
-def accept(ws: Workspace, incident_id: int, *, by: str, now: datetime) -> Incident:
+def accept(
+    ws: Workspace, incident_id: int, *, by: str, now: datetime, along_with: Sequence[int] = ()
+) -> Incident:
     """Ends the incident, and has the detector learn what follows as normal."""
     with analysis.LOCK:
         catch_up(ws, now)
         with ws.db.transaction():
-            incident = get_incident(ws, incident_id)
-            if incident.severity == "notice":
-                raise InputError(f"Incident {incident_id} is a notice, which is learnt by itself.")
-            if incident.ended_at:
-                raise InputError(
-                    f"Incident {incident_id} has ended, so there is nothing to accept."
-                )
-            progress = drift_state.progress(ws.db).get(incident.pipeline or "")
-            since = max(finding.detected_at for finding in incident.findings)
-            since = max(since, (progress and progress.analysed_through) or now)
-            for family in {f.family for f in incident.findings if f.severity == "alert"}:
-                drift_state.add_acceptance(ws.db, incident.pipeline, family, since)
-            store.mark(ws.db, incident_id, {"accepted_at": now, "accepted_by": by})
-            ledger.regroup(ws, incident.pipeline)
-            notify.resolve(ws, incident_id, now)
+            named = [get_incident(ws, number) for number in (incident_id, *along_with)]
+            for incident in named:
+                _refuse_unless_acceptable(ws, incident, named)
+            for incident in named:
+                progress = drift_state.progress(ws.db).get(incident.pipeline or "")
+                latest = max(finding.detected_at for finding in incident.findings)
+                since = max(latest, (progress and progress.analysed_through) or now)
+                for family in _families(incident):
+                    drift_state.add_acceptance(ws.db, incident.pipeline, family, since)
+                store.mark(ws.db, incident.id, {"accepted_at": now, "accepted_by": by})
+                ledger.regroup(ws, incident.pipeline)
+                notify.resolve(ws, incident.id, now)
     return get_incident(ws, incident_id)
+
+
+def _refuse_unless_acceptable(ws: Workspace, incident: Incident, named: list[Incident]) -> None:
+    if incident.severity == "notice":
+        raise InputError(f"Incident {incident.id} is a notice, which is learnt by itself.")
+    if incident.ended_at:
+        raise InputError(f"Incident {incident.id} has ended, so there is nothing to accept.")
+    for other in list_incidents(ws, incident.pipeline, open_only=True):
+        if other not in named and _families(other) & _families(incident):
+            raise InputError(
+                f"Incident {other.id} is open too, and would be learnt as normal along with this "
+                f"one. Mend it first, or accept both: ragmon drift accept {incident.id} {other.id}"
+            )
+
+
+def _families(incident: Incident) -> set[str]:
+    return {finding.family for finding in incident.findings if finding.severity == "alert"}

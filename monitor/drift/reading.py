@@ -35,7 +35,10 @@ class Counts:
         """Without strays dated in the future, which would make all real traffic look late."""
         past = max(int(np.searchsorted(self.first_at, now + DAY)), 1)
         leaps = np.flatnonzero(np.diff(self.quarter[past - 1 :]) > _LONGEST_GAP)
-        end = past + int(leaps[0]) if len(leaps) else len(self.quarter)
+        return self.through(int(self.quarter[past - 1 + leaps[0]])) if len(leaps) else self
+
+    def through(self, quarter: int) -> "Counts":
+        end = max(self.quarter.searchsorted(quarter, side="right"), 1)
         return Counts(*(column[:end] for column in vars(self).values()))
 
     def strides(self) -> Array:
@@ -61,11 +64,7 @@ def read(
 ) -> Iterator[tuple[str, Sample]]:
     """Each pipeline's requests past its position, in order, a bounded number at a time."""
     pipelines = list(traffic)
-    plan = pa.concat_tables(
-        _plan(place, name, traffic[name], after[name]) for place, name in enumerate(pipelines)
-    ).sort_by("quarter")
-    quarters = plan["quarter"].to_numpy()
-    rows = (plan["requests"].to_numpy() / plan["stride"].to_numpy()).cumsum()
+    plan, quarters, rows = _whole_plan(traffic, after)
     start = 0
     while start < len(plan):
         last = quarters[min(rows.searchsorted(rows[start] + _ROWS_AT_ONCE), len(plan) - 1)]
@@ -82,6 +81,24 @@ def read(
             time, seq, done = requests.time[rows_of_one], requests.seq[rows_of_one], after[name]
             new = (time > done.time) | ((time == done.time) & (seq > done.seq))
             yield name, requests[rows_of_one[new]]
+
+
+def reach(traffic: dict[str, Counts], since: dict[str, int], most: int) -> int | None:
+    """The quarter of an hour by which `most` requests will have been read; None if never."""
+    after = {name: Position(time + QUARTER, 0) for name, time in since.items()}
+    _, quarters, rows = _whole_plan(traffic, after)
+    return next(iter(quarters[rows >= most].tolist()), None)
+
+
+def _whole_plan(
+    traffic: dict[str, Counts], after: dict[str, Position]
+) -> tuple[pa.Table, Array, Array]:
+    """With its quarters in order, and how many requests are read by the end of each."""
+    plan = pa.concat_tables(
+        _plan(place, name, traffic[name], after[name]) for place, name in enumerate(traffic)
+    ).sort_by("quarter")
+    rows = (plan["requests"].to_numpy() / plan["stride"].to_numpy()).cumsum()
+    return plan, plan["quarter"].to_numpy(), rows
 
 
 def _plan(place: int, pipeline: str, traffic: Counts, after: Position) -> pa.Table:

@@ -60,7 +60,8 @@ class Sample:
     @property
     def last_of_top(self) -> Array:
         """The fifth score, or the last of a shorter list."""
-        return self.scores[np.arange(len(self)), np.clip(self.found, 1, TOP) - 1]
+        last: Array = self.scores[np.arange(len(self)), np.clip(self.found, 1, TOP) - 1]
+        return last
 
     @property
     def spread(self) -> Array:

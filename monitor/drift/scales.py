@@ -77,7 +77,8 @@ class Scales:
         """Top-1 scores as steps above the middle, in which all models compare."""
         scale = self.of(requests)
         offset = scale[SIGN] * requests.top - (scale[LOW] + scale[HIGH]) / 2
-        return np.clip(offset / np.where(scale[STEP] > 0, scale[STEP], np.nan), -30, 30)
+        steps: Array = offset / np.where(scale[STEP] > 0, scale[STEP], np.nan)
+        return steps.clip(-30, 30)
 
 
 def _weight(healthy: Sample, lessons: int) -> float:
@@ -98,20 +99,20 @@ def _measure(requests: Sample, lower_is_better: bool | None) -> Array:
         falls = requests.top - requests.last_of_top
         lower_is_better = bool((falls < 0).sum() > (falls > 0).sum())
     sign = -1 if lower_is_better else 1
-    lowest, low, high = _quantiles(sign * requests.top, 0.05, 0.2, 0.8)
+    lowest, low, high = _quantiles(sign * requests.top, 0.02, 0.2, 0.8)
     narrow, wide = _quantiles(requests.spread, 0.2, 0.8)
     (tie,) = _quantiles(closest_three(requests), 0.05)
     (high_tail,) = _quantiles(sign * requests.last_of_top, 0.8)
     # The least difference between two scores that matters: about 0.15 standard deviations.
     step = 0.09 * np.fmax(high - low, wide - narrow) + 1e-4 * abs(high)
-    return np.array([sign, lowest, low, high, step, narrow, wide, tie, high_tail])
+    return np.array([sign, lowest - 2 * step, low, high, step, narrow, wide, tie, high_tail])
 
 
 def _quantiles(values: Array, *shares: float) -> Array:
     known = np.sort(values[np.isfinite(values)])
     if len(known) < _ENOUGH:
         return np.full(len(shares), np.nan)
-    return known[(np.array(shares) * len(known)).astype(int)].astype(float)
+    return known.take((np.array(shares) * len(known)).astype(int)).astype(float)
 
 
 def _blend(old: Array, new: Array, weight: float) -> Array:

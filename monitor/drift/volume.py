@@ -67,7 +67,7 @@ def _expected(observed: Array, first: int, zone: ZoneInfo) -> Array:
     into_week = (start.weekday() * 24 + start.hour) * 4 + start.minute // 15
     on_weekday = (into_week + np.arange(len(observed[:_WEEK]))) % _WEEK < 5 * QUARTERS_A_DAY
     expected[:_WEEK] = np.fmin.reduce(days[:, :_WEEK], axis=0) * on_weekday
-    return np.nan_to_num(expected)
+    return np.where(np.isnan(expected), 0, expected)
 
 
 def _ago(values: Array, lag: int) -> Array:

@@ -48,8 +48,7 @@ class Answers:
 
     @cached_property
     def any_hit(self) -> Array:
-        any_hit: Array = (self.counted & ((self.hit > 0) | self.explained)).any(axis=1)
-        return any_hit
+        return np.asarray((self.counted & ((self.hit > 0) | self.explained)).any(axis=1))
 
     def rows_of(self, segment: int) -> Array:
         return np.flatnonzero(self.requests.within(segment))

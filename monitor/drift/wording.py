@@ -22,9 +22,9 @@ def sketches(text: Array, offsets: Array) -> Array:
 
 def agreement(ours: Array, theirs: Array) -> Array:
     """In how many of the sixteen bins two sketches agree."""
-    differ = ours ^ theirs
-    differ |= differ >> np.uint64(2)
-    differ |= differ >> np.uint64(1)
+    differ: Array = ours ^ theirs
+    differ = differ | differ >> 2
+    differ = differ | differ >> 1
     agreed: Array = _BINS - np.bitwise_count(differ & _LOW_BITS)
     return agreed
 

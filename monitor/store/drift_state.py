@@ -64,9 +64,12 @@ def checkpoints(db: Database, pipeline: str, form: str) -> list[Position]:
     return [Position(row["through_time"], row["through_seq"]) for row in rows]
 
 
-def load_checkpoint(db: Database, pipeline: str, at: Position) -> bytes:
-    sql = "SELECT state FROM drift_checkpoints WHERE pipeline = ? AND through_seq = ?"
-    return bytes(db.value(sql, [pipeline, at.seq]))
+def load_checkpoint(db: Database, pipeline: str, at: Position, form: str) -> bytes | None:
+    state: bytes | None = db.value(
+        "SELECT state FROM drift_checkpoints WHERE pipeline = ? AND through_seq = ? AND format = ?",
+        [pipeline, at.seq, form],
+    )
+    return state
 
 
 def drop_checkpoints_after(db: Database, pipeline: str, at: Position) -> None:
@@ -98,7 +101,7 @@ def save_checkpoint(db: Database, pipeline: str, at: Position, form: str, state:
 def acceptances(db: Database, pipeline: str | None) -> list[Row]:
     return db.rows(
         """
-        SELECT since, list(family ORDER BY family) AS families FROM drift_acceptances
+        SELECT since, list(DISTINCT family ORDER BY family) AS families FROM drift_acceptances
         WHERE pipeline IS NOT DISTINCT FROM ? GROUP BY since ORDER BY since
         """,
         [pipeline],

@@ -27,9 +27,9 @@ def when(record):
     return datetime.fromisoformat(record["timestamp"])
 
 
-def changed(records, change, share=1.0):
+def changed(records, change, share=1.0, seed=5):
     """`change(record, random)` gives the fields to replace, in that share of the records."""
-    random = np.random.default_rng(5)
+    random = np.random.default_rng(seed)
     return [r | change(r, random) if random.random() < share else r for r in records]
 
 

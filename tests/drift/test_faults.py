@@ -1,6 +1,19 @@
+import numpy as np
 import pytest
 
-from tests.drift.scenes import backfill, changed, corpus, only_alert, rescored, traffic, when
+from monitor.drift import operations
+from monitor.errors import InputError
+from tests.drift.scenes import (
+    LATER,
+    alerts,
+    backfill,
+    changed,
+    corpus,
+    only_alert,
+    rescored,
+    traffic,
+    when,
+)
 
 SCORE_KINDS = {
     "distances": lambda scores: [2 - 2 * score for score in scores],
@@ -55,6 +68,7 @@ def junk(record, random):
         ("crowding", with_hub, 0.4),
         ("top_score", moved(-0.03), 1),
         ("top_score", moved(0.03), 1),
+        ("low_scores", moved(-0.25), 0.12),
         ("score_spread", flattened, 1),
         ("ranking", shuffled, 1),
         ("ranking", junk, 0.3),
@@ -171,7 +185,7 @@ def test_a_fault_in_one_tenant_names_it_among_tags_with_many_values(ws):
     assert "tenant-3" in incident.summary
 
 
-def test_a_second_tenant_that_breaks_later_is_a_second_incident(ws):
+def test_a_second_tenant_that_breaks_later_is_a_second_incident_that_is_not_accepted_unawares(ws):
     stream = traffic(tenants=40, per_day=4_000)
     records = [*stream.records(2), *stream.records(2, "lost20", only_tenant=1)]
     empty = changed(
@@ -184,6 +198,13 @@ def test_a_second_tenant_that_breaks_later_is_a_second_incident(ws):
         ("silent_passages", "tenant=tenant-1"),
         ("empty_results", "tenant=tenant-2"),
     ]
+    one, other = (incident.id for incident in incidents)
+    with pytest.raises(InputError, match=f"accept {one} {other}"):
+        operations.accept(ws, one, by="on-call", now=LATER)
+    operations.accept(ws, one, by="on-call", now=LATER, along_with=[other])
+    assert [incident.status(LATER) for incident in operations.list_incidents(ws)] == [
+        "accepted"
+    ] * 2
 
 
 def test_a_bad_rollout_is_named_by_its_new_tag_and_ends_when_it_is_withdrawn(ws):
@@ -256,3 +277,37 @@ def test_scores_are_watched_where_no_question_or_passage_ever_recurs(ws):
     broken = changed(records[9_000:], moved(-0.025))
 
     assert only_alert(backfill(ws, records[:9_000], broken)).detected_at > when(broken[0])
+
+
+@pytest.mark.parametrize("gone", ["scattered passages", "the interest in some subjects"])
+def test_popular_passages_are_missed_where_no_question_recurs(ws, gone):
+    def answered(subjects, indexed):
+        weights = indexed / np.arange(1, 3_001)
+
+        def answer(_, random):
+            subject, drawn = (
+                random.integers(subjects),
+                random.choice(3_000, 10, p=weights / weights.sum()),
+            )
+            docs = [f"s{subject}x{doc}" for doc in dict.fromkeys(drawn)]
+            return {
+                "query": random.bytes(12).hex(),
+                "retrieved_doc_ids": docs,
+                "retrieval_scores": None,
+            }
+
+        return answer
+
+    everything, most = np.ones(3_000), np.arange(3_000) % 5 != 3
+    records = list(traffic().records(8))
+    later = answered(4, most) if gone == "scattered passages" else answered(2, everything)
+
+    found = alerts(
+        backfill(
+            ws,
+            changed(records[:6_000], answered(4, everything)),
+            changed(records[6_000:], later, seed=6),
+        )
+    )
+
+    assert [one.signal for one in found] == ["silent_passages"] * (gone == "scattered passages")

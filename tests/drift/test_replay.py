@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.alerts.events import history
 from monitor.config.settings import Settings
-from monitor.drift import operations
+from monitor.drift import analysis, operations
 from monitor.store import rollups
 from monitor.workspace import open_workspace
 from tests.drift.scenes import LATER, backfill, changed, only_alert, traffic, when
@@ -80,6 +81,20 @@ def test_files_in_any_order_with_late_records_and_restarts_give_the_same(
             incidents = backfill(ws, part)
 
     assert told(incidents) == at_once
+
+
+def test_the_daemon_works_off_a_backlog_in_rounds_and_sends_none_of_what_ended(
+    ws, at_once, monkeypatch
+):
+    monkeypatch.setattr(analysis, "_MOST_A_ROUND", 1_000)
+    now = when(story()[-1])
+    store(ws, story(), now)
+
+    rounds = next(number for number in range(1, 50) if operations.watch(ws, now))
+
+    assert rounds > 5
+    assert told(operations.list_incidents(ws)) == at_once
+    assert [event.kind for event in history(ws)] == ["firing"]
 
 
 def test_pipelines_do_not_affect_one_another(ws, at_once):

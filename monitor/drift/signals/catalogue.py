@@ -2,12 +2,22 @@
 
 import numpy as np
 
-from monitor.drift.signals import changes, crowding, duplicates, outcomes, repeats, scores, silent
+from monitor.drift.signals import (
+    changes,
+    crowding,
+    duplicates,
+    outcomes,
+    overdue,
+    repeats,
+    scores,
+    silent,
+)
 
 SIGNALS = [
     *crowding.SIGNALS,
     *duplicates.SIGNALS,
     *silent.SIGNALS,
+    *overdue.SIGNALS,
     *repeats.SIGNALS,
     *scores.SIGNALS,
     *outcomes.SIGNALS,

@@ -7,7 +7,7 @@ from monitor.drift.signals.signal import Reading, Signal, View
 
 def _new_passages(view: View) -> Reading:
     counted = view.distinct & view.match.comparable
-    return Reading(counted, view.newcomers.any(axis=1), passage=view.first_newcomer)
+    return Reading(counted, view.newcomers.sum(axis=1) > 0, passage=view.first_newcomer)
 
 
 def _new_questions(view: View) -> Reading:

@@ -8,7 +8,7 @@ from monitor.drift.signals.signal import Reading, Signal, View
 
 # A passage is crowding when it turns up among strangers this many times within so many requests,
 # and that is several times its usual rate.
-_TIMES, _WITHIN, _OVER_USUAL = 6, 50, 4
+_TIMES, _WITHIN, _OVER_USUAL = 10, 80, 4
 _SLOTS = 1 << 16
 
 

@@ -31,7 +31,8 @@ def _tied_newcomers(view: View) -> Reading:
 def _packed_newcomers(view: View) -> Reading:
     """The same for noisy scores: new passages pack in tightly around the precedent's best."""
     room = view.scale[scales.NARROW] - view.requests.spread
-    around_best = view.match.same_model & view.match.kept[:, 0] & (view.match.shared >= 2)
+    match = view.match
+    around_best = match.same_model & match.kept[:, 0] & (match.same_question | (match.shared >= 2))
     hit = around_best & (room > 0) & (view.newcomers.sum(axis=1) >= 3)
     return Reading(view.distinct & np.isfinite(room), hit, passage=view.first_newcomer)
 

@@ -42,7 +42,8 @@ def _reordered(view: View) -> Reading:
 def _intruded(view: View) -> Array:
     """More old passages have come into the list than rewording brings."""
     length = np.minimum(view.requests.found, DEPTH)
-    return view.match.intruders > np.maximum(view.habits.churn, length // 5)
+    intruded: Array = view.match.intruders > np.maximum(view.habits.churn, length // 5)
+    return intruded
 
 
 def _same_question_other_results(view: View) -> Reading:
@@ -55,7 +56,13 @@ def _same_best_other_results(view: View) -> Reading:
         return Reading(np.zeros_like(view.distinct), view.distinct)
     remembered = view.memory.docs[:, 0] + view.memory.model
     usual_best = np.isin(view.requests.docs[:, 0] + view.requests.model, remembered)
-    return Reading(view.distinct & view.match.same_model, usual_best & _intruded(view))
+    # Neither added passages nor lost ones leave a gap among the old and strangers in it.
+    kept = view.match.kept
+    skipped = (kept[:, 1:] & ~kept[:, :-1]).any(axis=1)
+    reshuffled = skipped & ~view.match.closed_up & (view.habits.churn == 0)
+    return Reading(
+        view.distinct & view.match.same_model, usual_best & (_intruded(view) | reshuffled)
+    )
 
 
 def _reranked_otherwise(view: View) -> Reading:
@@ -89,8 +96,7 @@ SIGNALS = [
         _OTHER_RESULTS,
         "familiar questions get other results than before, from passages that are not new",
         _WHAT_CHANGED,
-        allowance=0.25,
-        step=0.2,
+        allowance=0.2,
     ),
     Signal(
         "ranking",

@@ -15,6 +15,12 @@ _INSPECT = (
     "Check that queries and passages are still embedded by the same model, with the same "
     "dimensions, prefixes and normalisation, and that the distance measure has not changed."
 )
+_POOR = "More requests find only poor matches"
+_INSPECT_POOR = (
+    "Read the example requests: look for another language, a changed query format, or a subject "
+    "that the index has lost."
+)
+_COLLAPSE = 8  # steps, which is more than a standard deviation
 
 
 def _paired(view: View, change: Array, paired: Array) -> Reading:
@@ -25,13 +31,23 @@ def _paired(view: View, change: Array, paired: Array) -> Reading:
     return Reading(counted & np.isfinite(change + step), hit)
 
 
-def _top_moved(view: View, way: int) -> Reading:
-    now, before = view.requests, view.match.before
-    change = view.scale[scales.SIGN] * (now.top - before.top)
+def _top_change(view: View) -> Array:
+    change = view.scale[scales.SIGN] * (view.requests.top - view.match.before.top)
     # The part of a change that the time of day or of the week accounts for does not count.
     tide = view.scale[scales.STEP] * view.tide_since_precedent
-    change -= np.clip(tide, np.minimum(change, 0), np.maximum(change, 0))
-    return _paired(view, way * change, view.same_best)
+    rest: Array = change - np.clip(tide, np.minimum(change, 0), np.maximum(change, 0))
+    return rest
+
+
+def _top_moved(view: View, way: int) -> Reading:
+    return _paired(view, way * _top_change(view), view.same_best)
+
+
+def _collapsed(view: View) -> Reading:
+    """Finds a large fall in a few requests, which hardly moves the sign test."""
+    beyond = -_top_change(view) - _COLLAPSE * view.scale[scales.STEP]
+    sure = view.match.same_question | (view.match.overlap >= 0.9)
+    return Reading(view.judged & np.isfinite(beyond), sure & (beyond > 0))
 
 
 def _spread_moved(view: View, way: int) -> Reading:
@@ -121,12 +137,21 @@ SIGNALS = [
     Signal(
         "low_scores",
         lambda view: _top_under(view, scales.LOWEST),
-        "More requests find only poor matches",
-        "requests have a top-1 score in what was the worst twentieth",
-        "Read the example requests: look for another language, a changed query format, or a "
-        "subject that the index has lost.",
-        allowance=0.12,
-        caution=0.4,
+        _POOR,
+        "requests have a top-1 score worse than almost any before",
+        _INSPECT_POOR,
+        allowance=0.1,
+        step=0.13,
+        caution=0.3,
         differs_by_segment=True,
+    ),
+    Signal(
+        "low_scores",
+        _collapsed,
+        _POOR,
+        "familiar questions have a far worse top-1 score than they had",
+        _INSPECT_POOR,
+        allowance=0.14,
+        caution=0.3,
     ),
 ]

@@ -23,6 +23,7 @@ class View:
     requests: Sample
     match: Match
     memory: Sample
+    preceding: Sample  # the requests just before these, healthy or not
     habits: Habits
     scales: Scales
     # Passages that were absent when last expected. Reading a run brings it up to date.
@@ -142,3 +143,5 @@ class Signal:
     # Segments differ in this by nature, so a new one is not held to the others' baseline.
     differs_by_segment: bool = False
     quantity: Quantity | None = None
+    # Its hits are about passages, and the requests that they fall on show nothing.
+    examples_from_before: bool = False

@@ -9,6 +9,11 @@ import numpy as np
 from monitor.drift.sample import DEPTH, Array
 from monitor.drift.signals.signal import Reading, Signal, View
 
+TITLE = "Passages have gone silent"
+INSPECT = (
+    "Look these passages up in the index. If they are gone, check the last indexing run and its "
+    "sources; if they are there, check filters and permissions."
+)
 # Further down, rewording alone moves passages in and out of the list.
 _LEADING = 3
 _MOST_MISSED = 5_000
@@ -39,7 +44,9 @@ def _rest_agrees(view: View, rows: Array, ranks: Array) -> Array:
     # rewording makes it.
     enough = 0.79 - (ranks < 2) * match.same_question[rows] * view.habits.churn / DEPTH
     close = match.same_model[rows] & (match.overlap[rows] >= enough)
-    agrees: Array = (close | match.closed_up[rows]) & (match.shared[rows] >= 4)
+    # The results alone need more in common to show that the question is the same.
+    shared = match.shared[rows] + 2 * (match.same_question & match.same_model)[rows]
+    agrees: Array = (close & (shared >= 6)) | (match.closed_up[rows] & (shared >= 4))
     return agrees
 
 
@@ -65,10 +72,9 @@ SIGNALS = [
     Signal(
         "silent_passages",
         _read,
-        "Passages have gone silent",
+        TITLE,
         "familiar questions lack a passage that used to be among their first three results",
-        "Look these passages up in the index. If they are gone, check the last indexing run and "
-        "its sources; if they are there, check filters and permissions.",
+        INSPECT,
         allowance=0.1,
         step=0.13,
     )
