@@ -33,6 +33,12 @@ class Refusal:
     reason: str
 
 
+def load_tokens(ws: Workspace) -> None:
+    """Before the first request, which then need not wait for the store."""
+    if ws.settings.http.tokens_required and not tokens.active(ws.db):
+        log.warning(f"Tokens are required and there is none yet. {_MAKE_ONE} admin")
+
+
 class AccessCheck:
     """Leaves the caller's token, or None where none is needed, in `scope["user"]`."""
 
@@ -44,8 +50,6 @@ class AccessCheck:
         self._trusts_proxy = http.require_tokens is False
         self._public_origin = http.base_url.lower()
         self._public_host = urlsplit(http.base_url).hostname
-        if self._tokens_required and not tokens.active(ws.db):
-            log.warning(f"Tokens are required and there is none yet. {_MAKE_ONE} admin")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None if scope["path"] in _ALWAYS_OPEN else self._check(scope)

@@ -18,14 +18,27 @@ from monitor.web import (
     sign_in,
     traces,
 )
-from monitor.web.access import AccessCheck
+from monitor.web.access import AccessCheck, load_tokens
 from monitor.web.context import Services
 from monitor.web.logs import post_logs
 from monitor.web.pages import problem
 from monitor.web.review_steps import OpenRequests
 
-_MACHINE_ROUTES = (traces, health, evaluate)
-_PAGE_ROUTES = (assets, sign_in, overview, review, reports, incidents, requests)
+ROUTERS = [
+    module.router
+    for module in (
+        traces,
+        health,
+        evaluate,
+        assets,
+        sign_in,
+        overview,
+        review,
+        reports,
+        incidents,
+        requests,
+    )
+]
 
 
 def create_app(services: Services) -> FastAPI:
@@ -34,8 +47,9 @@ def create_app(services: Services) -> FastAPI:
     app.state.open_requests = OpenRequests()
     # A plain route: FastAPI's parameter handling would halve the rate of single records.
     app.add_route("/v1/logs", post_logs, methods=["POST"])
-    for routes in (*_MACHINE_ROUTES, *_PAGE_ROUTES):
-        app.include_router(routes.router)
+    for router in ROUTERS:
+        app.include_router(router)
+    load_tokens(services.ws)
     app.add_middleware(AccessCheck, ws=services.ws)
     for expected in (RagmonError, HTTPException, RequestValidationError):
         app.add_exception_handler(expected, _explain)

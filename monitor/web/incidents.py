@@ -11,7 +11,7 @@ from monitor.errors import InputError
 from monitor.pipelines import pipeline_names
 from monitor.store import browsing
 from monitor.web.pages import Now, Ws, chosen_pipeline, page, signed_in
-from monitor.web.time_charts import evidence_chart, measure_writer
+from monitor.web.time_charts import evidence_chart
 
 router = APIRouter()
 
@@ -48,7 +48,7 @@ def show_incident(request: Request, ws: Ws, incident_id: int) -> Response:
         "incident.html",
         pipeline=incident.pipeline,
         incident=incident,
-        findings=[(f, evidence_chart(f, zone), measure_writer(f)) for f in incident.findings],
+        findings=[(finding, evidence_chart(finding, zone)) for finding in incident.findings],
         questions={row["seq"]: row["query"] for row in examples},
         silences=SILENCES,
     )

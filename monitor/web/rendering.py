@@ -10,6 +10,7 @@ from zlib import crc32
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
+from monitor.drift.explain import duration
 from monitor.weeks import Week
 
 UNKNOWN = "\N{EN DASH}"
@@ -58,14 +59,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def lasting(span: timedelta) -> str:
-    minutes = max(1, round(span / timedelta(minutes=1)))
-    if minutes < 120:
-        return counted(minutes, "minute")
-    hours = round(minutes / 60)
-    return counted(hours, "hour") if hours < 48 else counted(round(hours / 24), "day")
-
-
 def local_time(instant: datetime, zone: tzinfo) -> str:
     local = instant.astimezone(zone)
     return f"{local.day} {local:%b %Y, %H:%M %Z}"
@@ -93,7 +86,7 @@ _templates.globals.update(
     url=url, assets=assets, asset_url=asset_url, VERDICTS=VERDICTS, UNKNOWN=UNKNOWN
 )
 _templates.filters.update(
-    {shown.__name__: shown for shown in (figure, number, percent, counted, lasting, week_days)},
+    {shown.__name__: shown for shown in (figure, number, percent, counted, duration, week_days)},
     when=_when,
 )
 

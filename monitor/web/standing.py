@@ -8,12 +8,13 @@ from functools import cached_property
 from monitor.alerts.events import Alert, firing
 from monitor.drift import operations as drift
 from monitor.drift.detector import WARM_UP
+from monitor.drift.explain import duration
 from monitor.drift.model import Incident
 from monitor.review.history import History, histories
 from monitor.review.queues import Queue, queues_in
 from monitor.store import drift_state
 from monitor.store.browsing import Activity
-from monitor.web.rendering import counted, lasting, url
+from monitor.web.rendering import counted, url
 from monitor.workspace import Workspace
 
 _QUIET_AFTER = timedelta(days=1)
@@ -71,13 +72,13 @@ class Standing:
     def headline(self) -> Headline:
         """Healthy is said only of traffic that is recent and has been analysed."""
         if self.faults:
-            worst, others = self.faults[0], len(self.faults) - 1
-            more = f", and {counted(others, 'other finding')}" if others else ""
-            title = "Needs attention" if worst.tone == "bad" else "Worth a look"
-            return Headline(worst.tone, title, f"{worst.title}{more}.")
+            tone, others = self.faults[0].tone, len(self.faults) - 2
+            named = " ".join(f"{fault.title.rstrip('.')}." for fault in self.faults[:2])
+            title = "Needs attention" if tone == "bad" else "Worth a look"
+            return Headline(tone, title, f"{named} And {others} more." if others > 0 else named)
         last_at, requests = self.activity.last_at, self.activity.requests
         if last_at is None or self.now - last_at > _QUIET_AFTER:
-            since = f"The last one was {lasting(self.now - last_at)} ago." if last_at else ""
+            since = f"The last one was {duration(self.now - last_at)} ago." if last_at else ""
             return Headline("quiet", "No recent requests", since or "All are dated in the future.")
         if requests < WARM_UP:
             needed = f"Changes are detected from about {WARM_UP:,} requests on"
@@ -116,7 +117,7 @@ def standings(ws: Workspace, pipelines: Sequence[Activity], now: datetime) -> li
 def _incident_task(incident: Incident, now: datetime) -> Task:
     status = incident.status(now)
     state = "" if status == "open" else f", {status}"
-    detail = f"Began {lasting(now - incident.began_at)} ago{state}. {incident.inspect}"
+    detail = f"Began {duration(now - incident.began_at)} ago{state}. {incident.inspect}"
     tone = "bad" if incident.pipeline else "warn"
     return Task(tone, incident.title, detail, f"/incidents/{incident.id}")
 
@@ -132,7 +133,7 @@ def _queue_task(queue: Queue, now: datetime) -> Task:
     title = f"Review {counted(queue.remaining, 'request')} from {queue.week}"
     link = url("/review", pipeline=queue.pipeline, week=queue.week)
     if queue.is_overdue(now):
-        return Task("warn", title, f"Overdue by {lasting(now - queue.due_at)}.", link)
+        return Task("warn", title, f"Overdue by {duration(now - queue.due_at)}.", link)
     if queue.verdict == "possible_drop":
         return Task("info", title, "Optional: more labels may settle the verdict.", link)
-    return Task("info", title, f"Due in {lasting(queue.due_at - now)}.", link)
+    return Task("info", title, f"Due in {duration(queue.due_at - now)}.", link)

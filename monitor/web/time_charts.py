@@ -1,7 +1,7 @@
 """Charts over time: a pipeline's traffic, and the evidence of an incident."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 
@@ -30,7 +30,9 @@ def traffic_chart(
     from_zero: bool,
 ) -> Chart | None:
     """Each value stands for the step that begins at its time. None where there is no value."""
-    shown = dict([(name, values) for name, values in series.items() if values][-MOST_LINES:])
+    known = [name for name, values in series.items() if values]
+    latest = sorted(known, key=lambda name: max(series[name]))[-MOST_LINES:]
+    shown = {name: series[name] for name in known if name in latest}
     if not shown:
         return None
     values = [value for own in shown.values() for value in own.values()]
@@ -67,7 +69,7 @@ def evidence_chart(finding: Finding, zone: tzinfo) -> Chart | None:
     points = sorted((point.at.timestamp(), point.value) for point in evidence.series)
     if not points or points[0][0] == points[-1][0]:
         return None
-    write = measure_writer(finding)
+    write = _share if evidence.is_share else number
     values = [value for _, value in points] + ([] if evidence.usual is None else [evidence.usual])
     chart = new_chart(
         evidence.sentence,
@@ -89,5 +91,5 @@ def evidence_chart(finding: Finding, zone: tzinfo) -> Chart | None:
     return chart
 
 
-def measure_writer(finding: Finding) -> Callable[[float], str]:
-    return (lambda share: f"{number(100 * share)}%") if finding.evidence.is_share else number
+def _share(value: float) -> str:
+    return f"{number(100 * value)}%"

@@ -1,7 +1,7 @@
 """The pages, served over the test's store, and a real Chromium to drive them."""
 
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
@@ -44,6 +44,12 @@ class Site:
 
     def stop(self):
         self._parts.close()
+
+    @contextmanager
+    def down(self):
+        self.stop()
+        yield
+        self.start()
 
     def open(self, path, **params):
         """Asks for a page as a browser does."""

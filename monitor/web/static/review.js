@@ -4,6 +4,8 @@
 const byId = (id) => document.getElementById(id);
 const review = byId("review");
 const steps = [];
+// One entry for each save. The daemon undoes marks; an audit's answer has its reverse here.
+const reverses = [];
 let running = false;
 
 class Refused extends Error {}
@@ -88,15 +90,26 @@ async function show(request, more = {}) {
   render(await ask(address("/review/card", { request, ...more })));
 }
 
-async function save(change) {
+function post(change) {
   byId("saving").textContent = "Saving…";
-  const html = await ask(address("/review/change"), { method: "POST", body: JSON.stringify(change) });
+  return ask(address("/review/change"), { method: "POST", body: JSON.stringify(change) });
+}
+
+async function save(change, reverse) {
+  const html = await post(change);
+  reverses.push(reverse);
   // A click may have been on a request that the keys before it have since moved away from.
   if (String(change.seq) === shownRequest()) render(html);
   say("Saved");
 }
 
 async function undo() {
+  if (reverses.at(-1)) {
+    render(await post(reverses.at(-1)));
+    reverses.pop();
+    return say("Undone");
+  }
+  reverses.pop();
   // A second try could take back a second change, so it only shows how things stand.
   steps[0] = async () => {
     await show(shownRequest());
@@ -116,13 +129,20 @@ function changeOf(button) {
   return { ...change, on };
 }
 
+function reverseOfAudit(change) {
+  if (change.kind !== "audit") return null;
+  const answer = document.querySelector('#audit [aria-pressed="true"]');
+  return answer ? JSON.parse(answer.dataset.change) : { ...change, on: false };
+}
+
 function press(button) {
   const { change, move, show: request } = button.dataset;
   if (change) {
     // Fixed now, so that a second try does not toggle it back.
+    const reverse = reverseOfAudit(JSON.parse(change));
     const wanted = changeOf(button);
-    steps[0] = () => save(wanted);
-    return save(wanted);
+    steps[0] = () => save(wanted, reverse);
+    return steps[0]();
   }
   if (move) return show(shownRequest(), { move });
   return request ? show(request) : undo();
