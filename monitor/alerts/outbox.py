@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from datetime import datetime, timedelta
 
 from monitor.alerts.channel import Channel, DeliveryFailed, MessageRefused
@@ -25,11 +26,14 @@ _sending = threading.Lock()
 
 def deliver(ws: Workspace, now: datetime) -> None:
     """Log the new events, and send whatever is due."""
-    channels = configured(ws.settings)
+    # A message that cannot be recorded as sent would go out again every second.
+    if ws.db.problem:
+        return
+    channels, began = configured(ws.settings), time.monotonic()
     with _sending:
         _queue_new_events(ws, {channel.name for channel in channels}, now)
         for channel in channels:
-            _send_due(ws, channel, now)
+            _send_due(ws, channel, now, began)
 
 
 def repeat_to_alertmanager(ws: Workspace, now: datetime) -> None:
@@ -61,7 +65,7 @@ def _queue_new_events(ws: Workspace, channels: set[str], now: datetime) -> None:
     outbox.queue(ws.db, [event.id for event in events], channels, news_since=now - _STILL_NEWS)
 
 
-def _send_due(ws: Workspace, channel: Channel, now: datetime) -> None:
+def _send_due(ws: Workspace, channel: Channel, now: datetime, began: float) -> None:
     held_keys: set[str] = set()
     sends = 0
     for delivery in outbox.waiting(ws.db, channel.name):
@@ -73,11 +77,13 @@ def _send_due(ws: Workspace, channel: Channel, now: datetime) -> None:
             held_keys.add(delivery.key)
             continue
         sends += 1
-        if not _send(ws, channel, delivery, now) or sends == _MOST_SENDS_A_TURN:
+        if not _send(ws, channel, delivery, now, began) or sends == _MOST_SENDS_A_TURN:
             return
 
 
-def _send(ws: Workspace, channel: Channel, delivery: outbox.Delivery, now: datetime) -> bool:
+def _send(
+    ws: Workspace, channel: Channel, delivery: outbox.Delivery, now: datetime, began: float
+) -> bool:
     try:
         channel.send(Event.from_row(outbox.event_of(ws.db, delivery)), now)
     except DeliveryFailed as error:
@@ -87,7 +93,9 @@ def _send(ws: Workspace, channel: Channel, delivery: outbox.Delivery, now: datet
         log.warning(
             "Cannot deliver to %s: %s. Next try in %d s", channel.name, error, wait.total_seconds()
         )
-        outbox.record_failure(ws.db, delivery, str(error), refused, now, retry_at=now + wait)
+        # The wait starts at the reply, which can come long after the turn began.
+        retry_at = now + timedelta(seconds=time.monotonic() - began) + wait
+        outbox.record_failure(ws.db, delivery, str(error), refused, now, retry_at)
         return False
     outbox.record_delivery(ws.db, delivery)
     return True

@@ -4,16 +4,36 @@ import json
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import NoDecode
 
 from monitor.config.section import AbsolutePath, Section
 
 _ANY_CASE = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
-_SERVER = re.compile(r"(\w+://)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?")
+_SERVER = re.compile(r"(\w+://)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:(?P<port>\d{1,5}))?")
 # A list in an environment variable. An IPv6 address starts with a bracket too.
 _JSON_LIST = re.compile(r'\s*\[\s*["\]]')
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+
+def _is_server(text: str) -> bool:
+    found = _SERVER.fullmatch(text)
+    return found is not None and int(found["port"] or 0) < 2**16
+
+
+def _topic_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError("name one topic, in letters, digits, dots, hyphens and underscores")
+    return name
+
+
+Topic = Annotated[str, AfterValidator(_topic_name)]
 
 
 class KafkaSettings(Section):
@@ -57,7 +77,7 @@ class KafkaSettings(Section):
             value = json.loads(value)
         text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
         servers = [server.strip() for server in text.split(",") if server.strip()]
-        if not all(map(_SERVER.fullmatch, servers)):
+        if not all(map(_is_server, servers)):
             raise ValueError("write each broker as host:port, with commas between them")
         return servers
 

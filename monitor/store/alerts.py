@@ -28,7 +28,9 @@ def clear_firing(db: Database, key: str) -> None:
 
 
 def add_event(db: Database, alert: Row, kind: str, at: datetime, escalated: bool = False) -> None:
-    db.insert("alert_events", [alert | {"kind": kind, "happened_at": at, "escalated": escalated}])
+    event_id = db.value("SELECT coalesce(max(id), 0) + 1 FROM alert_events")
+    event = {"id": event_id, "kind": kind, "happened_at": at, "escalated": escalated}
+    db.insert("alert_events", [alert | event])
 
 
 def was_announced(db: Database, key: str) -> bool:

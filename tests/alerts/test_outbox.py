@@ -1,4 +1,6 @@
 import logging
+import resource
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from monitor.alerts.message import Message
 from monitor.alerts.outbox import deliver
 from monitor.alerts.transitions import fire, resolve
+from monitor.errors import StoreUnavailable
 from monitor.exporter.alerts import COLLECTOR
 from monitor.exporter.registry import render
 from monitor.store.outbox import backlog
@@ -56,7 +59,7 @@ def test_an_hour_of_outage_delays_messages_and_loses_none(with_slack, slack):
     assert 'ragmon_alerts_firing{pipeline="docs",severity="alert"} 1.0' in scrape
 
     slack.failure = None
-    deliver(with_slack, after(minutes=65))
+    deliver(with_slack, after(minutes=66))
     assert titles(slack) == ["first", "Resolved: first", "second"]
     assert "dates from 2026-12-14 10:00 UTC" in slack.texts()[0]
     assert [(left.waiting, left.last_error) for left in backlog(with_slack.db)] == [(0, None)]
@@ -71,7 +74,7 @@ def test_retry_after_holds_back_the_whole_channel(with_slack, slack, header, wai
     raise_alert(with_slack, "second")
     deliver(with_slack, after(seconds=wait - 0.5))
     assert slack.attempts == 1
-    deliver(with_slack, after(seconds=wait))
+    deliver(with_slack, after(seconds=wait + 60))
     assert titles(slack) == ["first", "second"]
 
 
@@ -93,8 +96,28 @@ def test_a_refused_message_holds_back_only_its_own_alert(with_slack, slack):
     slack.failure = None
     deliver(with_slack, after(seconds=1))
     assert titles(slack) == ["other"]
-    deliver(with_slack, after(hours=1))
+    deliver(with_slack, after(minutes=61))
     assert titles(slack) == ["other", "refused", "Resolved: refused"]
+
+
+def test_a_full_disk_repeats_a_message_once_and_not_every_second(with_slack, slack):
+    slack.failure = (500, "", {})
+    raise_alert(with_slack, "first")
+    deliver(with_slack, NOW)
+    slack.failure = None
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        for minute in range(1, 6):
+            with suppress(StoreUnavailable):
+                deliver(with_slack, after(minutes=minute))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert titles(slack) == ["first"]
+    with_slack.db.tend()
+    deliver(with_slack, after(minutes=6))
+    assert titles(slack) == ["first", "first"]
+    assert backlog(with_slack.db)[0].waiting == 0
 
 
 def test_a_channel_that_is_down_does_not_hold_up_another(ws, slack):

@@ -65,6 +65,8 @@ def test_servers_are_a_list_or_separated_by_commas(monkeypatch, written):
     ("section", "cause"),
     [
         ({"bootstrap_servers": "a:1;b:2"}, "host:port"),
+        ({"bootstrap_servers": "a:90920"}, "host:port"),
+        ({"topic": "logs,more"}, "name one topic"),
         ({"security_protocol": "SASL_SSL"}, "needs sasl_username"),
         ({"sasl_username": "a", "sasl_password": "b"}, "needs security_protocol"),
         ({"ssl_cafile": "ca.pem"}, "need security_protocol"),

@@ -28,10 +28,15 @@ LOGIN_MODULES = {
 
 
 class Broker:
-    """One KRaft node that keeps its data in `folder`. Use it as a context manager."""
+    """One KRaft node that keeps its data in `folder`. Use it as a context manager.
 
-    def __init__(self, folder):
+    With `joining`, it is a second broker in that node's cluster.
+    """
+
+    def __init__(self, folder, joining=None):
+        folder.mkdir(exist_ok=True)
         self.folder = folder
+        self._joining = joining
         self.certificate = folder / "certificate.pem"
         self.key = folder / "key.pem"
         self.addresses = _free_addresses([*PROTOCOLS, "CONTROLLER"])
@@ -63,10 +68,13 @@ class Broker:
             self.__exit__()
             raise
 
-    @contextmanager
-    def stopped(self):
+    def stop(self):
         self._process.terminate()
         self._process.wait()
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
         try:
             yield
         finally:
@@ -83,10 +91,12 @@ class Broker:
         defaults = {"linger_ms": 20, "batch_size": 512 * 1024, "enable_idempotence": False}
         return KafkaProducer(bootstrap_servers=self.servers, **(defaults | options))
 
-    def create_topic(self, partitions=1, name=None):
+    def create_topic(self, partitions=1, name=None, replicas=None):
+        """`replicas` gives the node ids for each partition, the leader first."""
+        layout = {"assignments": replicas} if replicas else {"num_partitions": partitions}
         name = name or f"logs-{uuid.uuid4().hex[:8]}"
         with self.admin() as admin:
-            admin.create_topics({name: {"num_partitions": partitions}})
+            admin.create_topics({name: layout})
             admin.wait_for_topics([name], timeout_ms=120_000)
         return name
 
@@ -133,12 +143,13 @@ class Broker:
             for listener in ["sasl_plaintext", "sasl_ssl"]
             for mechanism, module in LOGIN_MODULES.items()
         }
+        listeners = PROTOCOLS if self._joining else self.addresses
         return logins | {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "process.roles": "broker" if self._joining else "broker,controller",
+            "node.id": 2 if self._joining else 1,
+            "controller.quorum.voters": f"1@{(self._joining or self).addresses['CONTROLLER']}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
+            "listeners": ",".join(f"{name}://{self.addresses[name]}" for name in listeners),
             "listener.security.protocol.map": ",".join(
                 ["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in PROTOCOLS)]
             ),

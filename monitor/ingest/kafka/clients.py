@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kafka.errors import AuthorizationError, KafkaError
+from kafka.errors import AuthorizationError, CorruptRecordError, KafkaError
 from kafka.net.compat import KafkaNetClient
 from kafka.net.selector import NetworkSelector
 
@@ -44,6 +44,8 @@ def explain(error: BaseException, settings: KafkaSettings) -> str:
     text = str(error) or type(error).__name__
     if isinstance(error, AuthorizationError):
         fix = f"allow this user to describe and read {' and '.join(settings.topics)}"
+    elif isinstance(error, CorruptRecordError):
+        fix = "the broker holds a damaged batch; pass it with kafka-delete-records.sh"
     elif "Sasl" in type(error).__name__:
         fix = "check kafka.sasl_username, kafka.sasl_password and kafka.sasl_mechanism"
     elif "CERTIFICATE_VERIFY_FAILED" in text:

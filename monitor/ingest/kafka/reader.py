@@ -147,7 +147,8 @@ class Reader:
         for partition, stored in self._stored.items():
             if partition.topic in lag:
                 lag[partition.topic] += max(0, end[partition] - stored.next_offset)
-        self._track_progress(asked_at, end)
+        if self._layout.whole_topics == set(self._layout.topic_ids):
+            self._track_progress(asked_at, end)
         return KafkaStatus(". ".join(self._layout.problems) or None, lag, self._stored_through)
 
     def _track_progress(self, asked_at: datetime, end: dict[TopicPartition, int]) -> None:

@@ -9,7 +9,7 @@ from kafka.errors import KafkaError
 from monitor.errors import RagmonError, StoreUnavailable
 from monitor.ingest.kafka.clients import explain
 from monitor.ingest.kafka.reader import open_reader
-from monitor.ingest.kafka.status import KafkaStatus, caught_up, set_status, status  # noqa: F401
+from monitor.ingest.kafka.status import KafkaStatus, set_status, status
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)

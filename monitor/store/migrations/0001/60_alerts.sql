@@ -1,8 +1,6 @@
-CREATE SEQUENCE alert_event_ids;
-
 -- Every change of an alert's state, and every announcement.
 CREATE TABLE alert_events (
-    id BIGINT NOT NULL DEFAULT nextval('alert_event_ids'),
+    id BIGINT NOT NULL,
     key VARCHAR NOT NULL,
     kind VARCHAR NOT NULL,
     pipeline VARCHAR,
