@@ -26,6 +26,13 @@ class Case:
     extra: Mapping[str, object] = field(default_factory=dict)
     """Notes and whatever else the file held, kept for when it is written again."""
 
+    def __post_init__(self) -> None:
+        # Callers write a list of ids, and numbers for ids, as they would in a file.
+        given = self.relevant
+        grades = given.items() if isinstance(given, Mapping) else ((doc, 1) for doc in given)
+        object.__setattr__(self, "id", str(self.id))
+        object.__setattr__(self, "relevant", {str(doc): grade for doc, grade in grades})
+
     @property
     def tenant(self) -> str | None:
         return self.tags.get("tenant")

@@ -35,6 +35,12 @@ class Fields:
                 return value
         return None
 
+    def first(self, names: Iterable[str]) -> object:
+        """The value under the first of these names, even an empty cell: it may mean none."""
+        return next(
+            (self.values[name] for name in names if self.values.get(name) is not None), None
+        )
+
     def text(self, names: Iterable[str]) -> str:
         return as_text(self.get(names))
 

@@ -12,7 +12,7 @@ from monitor.tabular import reader
 
 MAX_FILE_BYTES = 2**30
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
-_LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
+LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
 
 
 def read_file(path: Path) -> bytes:
@@ -91,7 +91,7 @@ def _unwrap(
 ) -> Iterator[tuple[str, object]]:
     """A file of one JSON object: a list of records under a key, one record, or a map by id."""
     fields = Fields(whole)
-    listed = fields.get(_LIST_KEYS)
+    listed = fields.get(LIST_KEYS)
     if isinstance(listed, list) and not fields.name(("query_id", "qid", *QUESTION)):
         for number, item in enumerate(listed, 1):
             yield f"item {number}", item

@@ -133,7 +133,7 @@ def _relevant(fields: Fields) -> dict[str, float]:
             return {doc: _grade(fields)}
     elif fields.name(ONE_PASSAGE) and fields.name(GRADE):
         return {}
-    items = as_collection(fields.get(RELEVANT))
+    items = as_collection(fields.first(RELEVANT))
     if isinstance(items, Mapping):
         return {as_text(doc): _as_grade(grade) for doc, grade in items.items()}
     pairs = [_graded_item(item) for item in items]
@@ -190,7 +190,11 @@ def _tags(fields: Fields) -> dict[str, str]:
         if not isinstance(items, Mapping):
             parts = [re.split(r"\s*[=:]\s*", as_text(item), maxsplit=1) for item in items]
             items = {part[0]: part[1] if len(part) > 1 else "yes" for part in parts}
-        tags.update({column_name(str(key)): value for key, value in items.items()})
+        for key, value in items.items():
+            is_words = isinstance(value, list) and all(isinstance(item, str) for item in value)
+            tags[column_name(str(key))] = (
+                ", ".join(map(str, as_collection(value))) if is_words else value
+            )
     plain = {key: value for key, value in tags.items() if not _is_extra(key, value)}
     return _text_map({"tenant" if key in TENANT else key: value for key, value in plain.items()})
 

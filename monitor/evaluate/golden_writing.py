@@ -3,10 +3,12 @@
 import io
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from monitor.errors import InputError
 from monitor.evaluate.cases import Case
+from monitor.evaluate.files import LIST_KEYS
 from monitor.tabular.rows import cell_text, split_list
 from monitor.tabular.writer import guard, write_csv
 
@@ -22,10 +24,20 @@ def golden_bytes(cases: Sequence[Case], path: Path) -> bytes:
     if suffix == ".jsonl":
         return "".join(json.dumps(one, ensure_ascii=False) + "\n" for one in records).encode()
     if suffix == ".json":
-        return json.dumps(records, ensure_ascii=False, indent=2).encode() + b"\n"
+        return json.dumps(_in_place(records, path), ensure_ascii=False, indent=2).encode() + b"\n"
     headers = list(dict.fromkeys([*_ALWAYS, *(name for record in records for name in record)]))
     rows = [[_cell(record.get(name)) for name in headers] for record in records]
     return write_csv(headers, rows) if suffix == ".csv" else _workbook(headers, rows)
+
+
+def _in_place(records: list[dict[str, object]], path: Path) -> object:
+    """A file that keeps its cases under a key keeps its other keys, such as a version."""
+    with suppress(OSError, ValueError):
+        whole = json.loads(path.read_bytes())
+        for key, value in whole.items() if isinstance(whole, dict) else ():
+            if key.lower() in LIST_KEYS and isinstance(value, list):
+                return whole | {key: records}
+    return records
 
 
 def _record(case: Case) -> dict[str, object]:

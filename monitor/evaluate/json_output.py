@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import cycle, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pydantic_core
 
 from monitor.evaluate.result import HEADLINE, Result
 from monitor.quality.intervals import Estimate
+from monitor.quality.ranking import Floats
 
 if TYPE_CHECKING:
     from monitor.evaluate.gate import Outcome
@@ -20,7 +22,7 @@ FORMAT = 1
 def to_json(result: Result, outcome: "Outcome | None" = None) -> bytes:
     """With a line for each case, so that a baseline under version control has a readable diff."""
     head = pydantic_core.to_json(figures(result, outcome), indent=2).removesuffix(b"\n}")
-    lines = [pydantic_core.to_json(case, inf_nan_mode="null") for case in _cases(result)]
+    lines = map(pydantic_core.to_json, _cases(result))
     return b"".join([head, b',\n  "cases": [\n    ', b",\n    ".join(lines), b"\n  ]\n}\n"])
 
 
@@ -64,23 +66,31 @@ def _gate(outcome: "Outcome") -> dict[str, Any]:
 def _cases(result: Result) -> Iterator[dict[str, Any]]:
     labels = result.golden.labels
     docs = labels.docs.to_pylist()
-    grades = labels.values.tolist()
-    found = np.nan_to_num(result.rankings.label_ranks, posinf=0).astype(int)
-    ranks = [rank or None for rank in found.tolist()]
+    grades = zip(docs, labels.values.tolist(), strict=True)
+    ranks = zip(docs, _listed(result.rankings.label_ranks, int), strict=True)
     names = (*HEADLINE, *result.other_values)
-    values = np.column_stack([result.values(name) for name in names]).tolist()
-    ends = np.cumsum(labels.counts).tolist()
-    start = 0
-    for index, (case_id, end) in enumerate(zip(result.golden.ids, ends, strict=True)):
-        own = docs[start:end]
-        yield {
+    values = np.column_stack([result.values(name) for name in names]).ravel()
+    metrics = zip(cycle(names), _listed(values, float))
+    described = bool(result.golden.described or result.run.described)
+    noted = {*result.run.errors, *result.diagnoses}
+    for index, (case_id, count) in enumerate(
+        zip(result.golden.ids, labels.counts.tolist(), strict=True)
+    ):
+        case = {
             "id": case_id,
-            "metrics": dict(zip(names, values[index], strict=True)),
-            "relevant": dict(zip(own, grades[start:end], strict=True)),
-            "ranks": dict(zip(own, ranks[start:end], strict=True)),
-            **_details(result, index),
+            "metrics": dict(islice(metrics, len(names))),
+            "relevant": dict(islice(grades, count)),
+            "ranks": dict(islice(ranks, count)),
         }
-        start = end
+        yield case | _details(result, index) if described or index in noted else case
+
+
+def _listed(values: Floats, kind: type) -> list[float | None]:
+    """With None for what is not finite."""
+    known = np.isfinite(values)
+    listed = np.where(known, values, 0).astype(kind).astype(object)
+    listed[~known] = None
+    return list(listed.tolist())
 
 
 def _details(result: Result, index: int) -> dict[str, Any]:

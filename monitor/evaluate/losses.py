@@ -18,6 +18,7 @@ LEAST_DROP = 0.05
 CHANCE = 1e-3
 # Where answers also come back by themselves, every hour is a new chance of a false alarm.
 CHANCE_AMID_NOISE = 1e-5
+CHANCE_OF_A_SWAP = 0.005
 # A living corpus replaces passages, which is no fault even if it has not been seen before.
 USUAL_CHURN = 0.005
 CHURN_A_DAY = 0.01
@@ -41,7 +42,7 @@ class Loss:
 
 
 class Sightings:
-    """Each time that a question was asked, by question and then by time."""
+    """Each time that a question was asked, by question (numbered from 0) and then by time."""
 
     def __init__(self, question: Ints, seen_ms: Ints, recall: Floats) -> None:
         self.question, self.seen_ms, self.recall = question, seen_ms, recall
@@ -55,7 +56,8 @@ class Sightings:
         self._falls = np.cumsum(fell)
         self._trials = np.cumsum(follows & (previous > 0))
         self._fall_ms = np.sort(seen_ms[fell])
-        self._rise_ms = np.sort(seen_ms[follows & (recall > previous)])
+        has_fallen = self._falls > self._falls[self._starts][question]
+        self._return_ms = np.sort(seen_ms[has_fallen & (recall > previous)])
 
     def loss_at(self, at_ms: int, not_before_ms: int) -> Loss | None:
         """The least likely loss that has begun since `not_before_ms`, if chance is ruled out."""
@@ -67,8 +69,8 @@ class Sightings:
         # Onsets are tried at falls further and further back.
         back = np.geomspace(FEWEST_LOST, end - first, 12).round().astype(int)
         losses = [self._loss(int(ms), at_ms, latest) for ms in np.unique(self._fall_ms[end - back])]
-        rises = np.searchsorted(self._rise_ms, [earliest, at_ms], side="right")
-        limit = CHANCE_AMID_NOISE if rises[1] > rises[0] else CHANCE
+        returns = np.searchsorted(self._return_ms, [earliest, at_ms], side="right")
+        limit = CHANCE_AMID_NOISE if returns[1] > returns[0] else CHANCE
         unlikely = [loss for loss in losses if loss and loss.chance <= limit]
         return min(unlikely, key=lambda loss: loss.chance, default=None)
 
@@ -91,10 +93,13 @@ class Sightings:
         before, after = self.recall[earlier[paired]], self.recall[latest[paired]]
         fell = after < before
         lost, asked = int(fell.sum()), int((before > 0).sum())
-        # Where answers merely come and go, as many are found again as are lost.
-        if lost < max(FEWEST_LOST, 3 * (after > before).sum()):
+        if lost < FEWEST_LOST or after.sum() > before.sum() * (1 - LEAST_DROP):
             return None
-        if after.sum() > before.sum() * (1 - LEAST_DROP):
+        # The change may have come a little before the onset that is being tried.
+        day_before = self._newest(began_ms - DAY_MS)
+        gained = (day_before >= self._starts) & (self.recall[latest] > self.recall[day_before])
+        gained[paired] |= after > before
+        if _could_be_a_fair_swap(lost, int(gained.sum())):
             return None
         rate, weight = self._usual_rate(self._starts[known], earlier[known])
         rate = min(rate + USUAL_CHURN + CHURN_A_DAY * (at_ms - began_ms) / DAY_MS, 1)
@@ -112,6 +117,13 @@ class Sightings:
         rates = (self._falls[last] - self._falls[first])[tried] / trials[tried]
         weight = min(len(rates) ** 2 / (1 / trials[tried]).sum(), MOST_TRIALS)
         return float(rates.mean()), float(weight)
+
+
+def _could_be_a_fair_swap(lost: int, gained: int) -> bool:
+    """Noise, or a different retriever that is just as good, gains as many answers as it loses."""
+    from scipy.special import bdtr
+
+    return gained > 0 and bool(bdtr(gained, lost + gained, 0.5) > CHANCE_OF_A_SWAP)
 
 
 def _chance_of_at_least(lost: int, asked: int, alpha: float, beta: float) -> float:

@@ -1,7 +1,7 @@
 """What a retriever gave for one question, from whichever shape it came in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
@@ -36,7 +36,7 @@ _DETAILS = ("metadata", "payload", "meta", "source")
 _FAISS_PADDING = "-1"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Passage:
     id: str
     score: float | None = None
@@ -44,7 +44,7 @@ class Passage:
     tenant: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Retrieval:
     """The fullest thing a retriever can return. A plain list of ids will do as well."""
 
@@ -71,12 +71,15 @@ class Retrieval:
 def parse_reply(reply: object) -> Retrieval:
     """From a list of ids, of (id, score) pairs or of objects, or a mapping that holds one."""
     if isinstance(reply, Retrieval):
-        return reply
+        passages = list(map(parse_passage, reply.passages))
+        reranked = list(map(as_text, reply.reranked_doc_ids))
+        return replace(reply, passages=passages, reranked_doc_ids=reranked)
     if isinstance(reply, Mapping):
         fields = Fields(reply)
         if fields.name((*RESULTS, *RERANKED, "error")):
             return parse_record(fields)
-        if not all(isinstance(score, Real) for score in reply.values()):
+        # Only scores by id are left, and {"status": 500} is not that.
+        if not all(isinstance(v, Real) and not isinstance(v, Integral) for v in reply.values()):
             raise InputError(no_results_message(fields))
     elif isinstance(reply, tuple) and len(reply) == 2 and _is_list(reply[1]):
         names = ("answer", "results") if isinstance(reply[0], str) else ("results", "scores")
@@ -89,17 +92,16 @@ def parse_reply(reply: object) -> Retrieval:
 def parse_record(fields: Fields) -> Retrieval:
     if error := fields.get(["error"]):
         return Retrieval(error=as_text(error)[:300])
-    results = fields.get(RESULTS)
+    results = fields.first(RESULTS)
     if isinstance(results, Mapping) and (inner := Fields(results)).name(RESULTS):
         # As Elasticsearch's hits.hits, or a reply wrapped in `data`.
         outer = {name: value for name, value in fields.values.items() if value is not results}
         return parse_record(Fields({**outer, **inner.values}))
     reranked = _passages(fields.get(RERANKED), Fields({}))
-    answer = fields.name(ANSWER)
     return Retrieval(
-        _passages(results, fields),
+        _passages(results, fields) or reranked,
         [passage.id for passage in reranked],
-        fields.text(ANSWER) if answer and fields.values[answer] is not None else None,
+        None if fields.first(ANSWER) is None else fields.text(ANSWER),
         fields.text(["llm_model", "model"]) or None,
     )
 
@@ -168,7 +170,7 @@ def _optional(value: object) -> str | None:
 
 def parse_passage(item: Any) -> Passage:
     if isinstance(item, Passage):
-        return item
+        return replace(item, id=as_text(item.id), score=as_score(item.score))
     if isinstance(item, list | tuple) and len(item) == 2:
         passage = parse_passage(item[0])
         return Passage(passage.id, as_score(item[1]), passage.text, passage.tenant)

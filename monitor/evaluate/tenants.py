@@ -1,13 +1,12 @@
 """Finds passages that were retrieved for one tenant and belong to another."""
 
-import re
 from dataclasses import dataclass
 
 from monitor.evaluate.cases import GoldenSet
 from monitor.evaluate.runs import Run
+from monitor.quality.chunks import prefix_owner
 
 SHARED = {"shared", "public", "global", "common", "all", "*"}
-_PREFIX = re.compile(r"[/:]|__")
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,8 @@ def find_leaks(golden: GoldenSet, run: Run) -> list[Leak] | None:
             continue
         retrieval = run[index]
         for passage in {p.id: p for p in (*retrieval.final_passages, *retrieval.passages)}.values():
-            owner = passage.tenant or _prefix_owner(passage.id, tenants)
+            owner = passage.tenant or prefix_owner(passage.id, tenants)
             owners = {owner} if owner else labelled_for.get(passage.id, set())
             if len(owners) == 1 and min(owners).casefold() not in {*SHARED, case.tenant.casefold()}:
                 leaks.append(Leak(case.id, case.tenant, passage.id, min(owners), bool(owner)))
     return leaks
-
-
-def _prefix_owner(doc_id: str, tenants: set[str]) -> str | None:
-    prefix, *rest = _PREFIX.split(doc_id, maxsplit=1)
-    return prefix if rest and prefix.casefold() in tenants else None

@@ -42,7 +42,7 @@ def test_a_function_is_scored_and_gated_in_a_test(tmp_path):
         {"took": 3, "hits": {"total": 2, "hits": [{"_id": "x", "_score": 2}, {"_id": "7"}]}},
         {"ids": [["x", "7"]], "distances": [[0.1, 0.9]], "documents": [["a", "b"]]},
         {"answer": "So.", "sources": [{"id": "x"}, {"id": 7, "doc_id": "manual"}]},
-        Retrieval([Passage("7")], reranked_doc_ids=["x", "7"]),
+        Retrieval([Passage(7)], reranked_doc_ids=["x", 7]),
     ],
 )
 def test_each_usual_shape_of_reply_is_understood(reply):
@@ -51,13 +51,13 @@ def test_each_usual_shape_of_reply_is_understood(reply):
 
 
 def test_a_query_that_fails_is_a_reported_miss():
-    replies = {"question 1": None, "question 2": {"found": []}, "question 3": ["d3"]}
+    replies = {"question 1": None, "question 2": {"status": 500}, "question 3": ["d3"]}
     result = evaluate(GOLDEN, lambda question: replies[question])
     assert result["recall@5"] == 0.25
     assert result.errors == {
         "0": "KeyError: 'question 0'",
         "1": "expected a list of results, not NoneType",
-        "2": "no list of results among the fields found. Call it doc_ids",
+        "2": "no list of results among the fields status. Call it doc_ids",
     }
 
 

@@ -61,6 +61,19 @@ def test_other_columns_become_tags(file):
     assert (case.should_abstain, case.relevant, case.extra) == (True, {}, {"notes": "hm"})
 
 
+def test_an_empty_cell_is_not_filled_from_another_column(file):
+    [case] = read_golden(file("question,relevant_doc_ids,doc_ids\nWhy?,,a\n"))
+    assert case.relevant == {}
+    result = evaluate([Case(1, "Why?", ["a"])], file("id,doc_ids,context\n1,,a\n", "run"))
+    assert result["mrr"] == 0
+
+
+def test_a_json_file_keeps_what_stands_beside_its_cases(file):
+    path = file({"version": 3, "cases": []}, "golden.json")
+    written = json.loads(golden_bytes([Case("1", "Why?")], path))
+    assert (written["version"], written["cases"][0]["id"]) == (3, "1")
+
+
 def test_a_beir_folder_gives_questions_answers_and_tags(file, tmp_path):
     (tmp_path / "qrels").mkdir()
     file("query-id\tcorpus-id\tscore\n1\tJacksonville,_Florida-2\t1\n", "qrels/test.tsv")

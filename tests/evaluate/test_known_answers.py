@@ -2,10 +2,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from benchmarks.collection import Collection
 from benchmarks.eval_known_answers import FAULT_DAY, first_alarm, simulate
+from benchmarks.traffic import Traffic
 from monitor.alerts.events import history
 from monitor.drift import operations as drift
 from monitor.evaluate.known_answers import known_answer_figures, watch_known_answers
+from monitor.review.sampling import draw_sample
+from monitor.store.review_queue import sampled_requests
+from monitor.weeks import Week
 from tests.support.workspace import store
 
 MONDAY = datetime(2026, 3, 2, tzinfo=UTC)
@@ -101,6 +106,15 @@ def test_one_popular_question_is_one_piece_of_evidence(ws, steady):
     assert incidents(ws) == []
 
 
+def test_a_retriever_that_gains_as_many_answers_as_it_loses_is_no_incident(ws, review):
+    review()
+    for hour in range(170, 270, 10):
+        ask(ws, hour, lost=range(22, 30))
+    drift.accept(ws, incidents(ws)[0].id, by="on-call", now=at(270))
+    ask(ws, 300, lost=range(8))
+    assert len(incidents(ws)) == 1
+
+
 def test_the_same_words_from_another_tenant_or_pipeline_are_another_question(ws, steady):
     ask(ws, 280, lost=QUESTIONS, tags={"tenant": "other"})
     ask(ws, 281, lost=QUESTIONS, pipeline="other")
@@ -126,6 +140,21 @@ def test_correcting_the_labels_ends_the_incident(ws, steady, label):
     assert len(incidents(ws)) == 1
     label(ws, "2026-W10", {f"0-{n}-{n}": "x" for n in range(8)})
     assert [one.ended_at is not None for one in incidents(ws)] == [True]
+
+
+def test_on_scifact_healthy_weeks_are_quiet_and_a_lost_fifth_is_reported(ws, label, public_data):
+    collection = Collection(public_data / "scifact")
+    traffic = Traffic(collection)
+    week = {record["request_id"]: record for record in traffic.records(7)}
+    store(ws, week.values())
+    draw_sample(ws, "default", Week.parse("2026-W02"), traffic.now)
+    sampled = [week[request.request_id] for request in sampled_requests(ws.db, "default")]
+    answers = {one["request_id"]: list(collection.qrels[one["query_id"]]) for one in sampled}
+    label(ws, "2026-W02", answers)
+    store(ws, traffic.records(7))
+    assert incidents(ws) == []
+    store(ws, traffic.records(4, "lost20"))
+    assert len(incidents(ws)) == 1
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
