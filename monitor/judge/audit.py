@@ -7,7 +7,8 @@ from datetime import datetime
 
 from monitor.errors import InputError
 from monitor.judge.agreement import Audit, audit_of
-from monitor.judge.backlog import answers_of
+from monitor.judge.backlog import given_texts
+from monitor.judge.grading import passage_texts
 from monitor.quality.grades import Grade
 from monitor.quality.labels import carried as carried
 from monitor.store import answer_grades, review_queue
@@ -25,6 +26,9 @@ class AuditQuestion:
 
     answer: str
     doc_ids: list[str]
+    """The card's passages that the answer is checked against."""
+    further_texts: list[str]
+    """Those that rank too low to be on the card. The reviewer must see all that the judge does."""
     faithful: bool | None
 
 
@@ -32,11 +36,14 @@ def audit_question(ws: Workspace, seq: int, reviewer: str) -> AuditQuestion | No
     request = review_queue.sampled_request(ws.db, seq)
     if not (request and request.answer and is_audited(ws, request)):
         return None
-    given = set(request.final_doc_ids[: ws.settings.judge.passages])
-    if answers_of(ws, [request])[seq].passages is None:
+    given = request.final_doc_ids[: ws.settings.judge.passages]
+    texts = given_texts(ws, [request])[seq]
+    if passage_texts(ws.settings.judge, given, texts) is None:
         return None
+    shown = [doc for doc in request.shown_doc_ids if doc in given]
+    further = [texts[doc] for doc in dict.fromkeys(given) if doc and doc not in shown]
     own = answer_grades.audits(ws.db, request.pipeline).get(seq, {}).get(reviewer)
-    return AuditQuestion(request.answer, [d for d in request.shown_doc_ids if d in given], own)
+    return AuditQuestion(request.answer, shown, further, own)
 
 
 def save_audit(

@@ -85,16 +85,13 @@ def save(ws: Workspace, work: Work, now: datetime) -> None:
             answer_grades.add_spending(ws.db, week_of(ws, now), asdict(work.usage))
 
 
-def answers_of(ws: Workspace, requests: Sequence[SampledRequest]) -> dict[int, Answer]:
-    settings = ws.settings.judge
-    given = {r.seq: list(filter(None, r.final_doc_ids[: settings.passages])) for r in requests}
-    texts = {
+def given_texts(ws: Workspace, requests: Sequence[SampledRequest]) -> dict[int, dict[str, str]]:
+    """By seq and doc id, each passage as the judge reads it."""
+    count = ws.settings.judge.passages
+    given = {request.seq: list(filter(None, request.final_doc_ids[:count])) for request in requests}
+    return {
         seq: {doc: "\n".join(filter(None, (known.title, known.text))) for doc, known in own.items()}
         for seq, own in shown_texts(ws.db, requests, also=given).items()
-    }
-    return {
-        r.seq: Answer(r.query, r.answer, passage_texts(settings, r.final_doc_ids, texts[r.seq]))
-        for r in requests
     }
 
 
@@ -106,7 +103,12 @@ def _work(ws: Workspace, seqs: Sequence[int], now: datetime) -> Work:
     if not seqs:
         return Work({}, Usage())
     requests = [request for seq in seqs if (request := review_queue.sampled_request(ws.db, seq))]
-    return Work(answers_of(ws, requests), Usage(**answer_grades.spending(ws.db, week_of(ws, now))))
+    settings, texts = ws.settings.judge, given_texts(ws, requests)
+    answers = {
+        r.seq: Answer(r.query, r.answer, passage_texts(settings, r.final_doc_ids, texts[r.seq]))
+        for r in requests
+    }
+    return Work(answers, Usage(**answer_grades.spending(ws.db, week_of(ws, now))))
 
 
 def _through_no_fault_of_its_own(result: Grade | NoVerdict) -> bool:

@@ -76,9 +76,12 @@ class ComparedReply(ResponseReply):
 
 
 class UncomparedReply(ResponseReply):
-    agreement: Annotated[Literal["no_reference"], BeforeValidator(lambda _: "no_reference")] = (
-        Field(default_factory=lambda: "no_reference")
-    )
+    # With no reference, whatever the judge says of agreement means nothing.
+    agreement: Annotated[
+        Literal["no_reference"],
+        BeforeValidator(lambda _: "no_reference"),
+        Field(default_factory=lambda: "no_reference"),
+    ]
 
 
 Reply = TypeVar("Reply", bound=BaseModel, covariant=True)

@@ -12,6 +12,8 @@ from monitor.weeks import Week
 
 # An application that refuses everything has no faithfulness to lose, so refusals are watched too.
 WATCHED = ("faithfulness", "relevance", "abstention", "false_refusal")
+# With it, the four together raise about as few false alarms as recall does alone.
+EXTRA_EVIDENCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class AnswerReferee:
 
     def __init__(self, settings: ReviewSettings) -> None:
         # Whatever review.rule says: four metrics on a bare threshold would alert most weeks.
-        rule = Rule(settings.drop_threshold, settings.baseline_weeks, needs_evidence=True)
+        rule = Rule(settings.drop_threshold, settings.baseline_weeks, extra_evidence=EXTRA_EVIDENCE)
         self._referees: dict[tuple[str, str], Referee] = defaultdict(lambda: Referee(rule))
 
     def judge(

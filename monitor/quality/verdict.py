@@ -23,6 +23,8 @@ class Rule:
     drop_threshold: float = 0.05
     baseline_weeks: int = 8
     needs_evidence: bool = True
+    extra_evidence: float = 0
+    """Further standard errors, where several figures are watched and each could raise an alarm."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ class Referee:
             self._is_low(pooled.mean, baseline)
             and baseline.value - recalls.mean
             >= LEAST_SHARE_OF_FALL * (baseline.value - pooled.mean)
-            and standard_errors_under(pooled, baseline) >= EVIDENCE_FOR_DROP[len(earlier)]
+            and standard_errors_under(pooled, baseline)
+            >= EVIDENCE_FOR_DROP[len(earlier)] + self.rule.extra_evidence
         )
 
     def _baseline_without(self, excluded: Sequence[Week]) -> Baseline | None:

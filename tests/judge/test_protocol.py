@@ -109,7 +109,11 @@ def test_options_that_the_endpoint_refuses_are_left_out(judge):
 
 def test_calls_are_made_at_once(judge):
     together = threading.Barrier(4, timeout=60)
-    judge.next_failures = [lambda request: [together.wait()] and None] * 4
+
+    def wait_for_the_others(request):
+        together.wait()
+
+    judge.next_failures = [wait_for_the_others] * 4
     assert outcomes(grade(judge, answers(4), concurrency=4, retries=0)) == ["answered"] * 4
 
 

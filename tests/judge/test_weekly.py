@@ -201,6 +201,23 @@ def test_a_fifth_of_the_answers_are_audited_and_their_grades_kept_back_until_the
         save_audit(ws, min(shown), "reviewer-a", True, after(WEEK))
 
 
+def test_the_reviewer_is_shown_every_passage_that_the_judge_reads(ws, judge):
+    ws = configured(ws, judge=judge.settings(passages=12, audit_share=1))
+    docs = [f"d{n}" for n in range(15)]
+    queue(
+        ws,
+        week_of_requests(
+            count=1,
+            answer=GOOD,
+            retrieved_doc_ids=docs,
+            retrieval_scores=None,
+            retrieved_texts=docs,
+        ),
+    )
+    question = audit_question(ws, sampled_requests(ws.db, "default")[0].seq, "reviewer-a")
+    assert (set(question.doc_ids), question.further_texts) == (set(docs[:10]), ["d10", "d11"])
+
+
 def test_a_judge_that_stops_agreeing_alerts_and_its_drops_become_notices(ws, judge):
     ws = configured(ws, judge=judge.settings(audit_share=1))
     for n in range(2):
