@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -80,6 +81,9 @@ def main(arguments: list[str] | None = None) -> None:
     os.umask(0o077)
     # Ingest makes millions of short-lived objects and no cycles; collecting often only costs time.
     gc.set_threshold(50_000)
+    # A terminal that cannot show a character must not stop the command.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="ragmon")
     except RagmonError as error:

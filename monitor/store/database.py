@@ -112,14 +112,20 @@ class Database:
         if _CALM_LOG_BYTES < self._tended_log_bytes < previous + _CALM_LOG_BYTES / 2:
             self.compact(merges=1)
 
-    def compact(self, merges: int) -> None:
-        """Checkpoints, with up to `merges` merges a table to give back the room of deleted rows."""
+    def compact(self, merges: int) -> bool:
+        """Checkpoints, with up to `merges` merges a table to give back the room of deleted rows.
+
+        False where a query that is under way still needs rows as they were.
+        """
         with self._write_lock, self.session() as cursor:
             cursor.execute(f"SET max_vacuum_tasks = {merges}")
             try:
                 cursor.execute("CHECKPOINT")
+            except duckdb.TransactionException:
+                return False
             finally:
                 cursor.execute("SET max_vacuum_tasks = 0")
+        return True
 
     def size_bytes(self) -> int:
         return _size(self.path) + _size(self._log_path)

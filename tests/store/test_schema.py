@@ -60,3 +60,12 @@ def test_a_swallowed_error_cannot_pass_for_a_commit(ws):
         with pytest.raises(duckdb.Error):
             ws.db.execute("INSERT INTO reject_totals VALUES ('file', NULL)")
     assert ws.db.rows("FROM reject_totals") == []
+
+
+def test_a_long_query_puts_off_a_checkpoint_without_stopping_writes(ws):
+    with ws.db.session() as reader:
+        reader.execute("BEGIN; SELECT count(*) FROM rollup_mark").fetchall()
+        ws.db.execute("UPDATE rollup_mark SET through_seq = 5")
+        assert not ws.db.compact(merges=1)
+        ws.db.execute("UPDATE rollup_mark SET through_seq = 6")
+    assert ws.db.compact(merges=1)
