@@ -158,4 +158,5 @@ def _limit(metric: str, value: float | None, limit: float, *, is_floor: bool) ->
     passed = value >= limit - ROUNDING if is_floor else value <= limit + ROUNDING
     kind, beyond = ("floor", "under") if is_floor else ("ceiling", "over")
     relation = ("meeting" if is_floor else "within") if passed else beyond
-    return Check(name, passed, f"{metric} is {value:.4g}, {relation} its {kind} of {limit:g}.")
+    shown = f"{value:.3f}" if round(value, 3) not in (limit, round(value)) else f"{value:g}"
+    return Check(name, passed, f"{metric} is {shown}, {relation} its {kind} of {limit:g}.")

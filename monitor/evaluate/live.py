@@ -3,13 +3,14 @@
 import asyncio
 import importlib
 import inspect
+import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from threading import Thread
+from threading import Thread, current_thread, main_thread
 
 from monitor.errors import InputError, RagmonError
 from monitor.evaluate.cases import Case
@@ -42,33 +43,62 @@ def ask_all(
             "The concurrency must be 1 or more, and the timeout above 0 and under a day."
         )
     ask = _asker(retriever, {"k": depth, "top_k": depth, "timeout": timeout})
-    if timeout is None and concurrency == 1:
-        # On the caller's own thread, for clients that are bound to it, such as SQLite's.
-        done = []
-        for case in cases:
-            done.append(ask(case))
-            progress(len(done), len(cases))
-        return done
-    return _ask_on_threads(ask, cases, concurrency, timeout or LONGEST_TIMEOUT, progress)
+    # Clients such as SQLite's are bound to the caller's thread, but only the main one has alarms.
+    if concurrency == 1 and (timeout is None or current_thread() is main_thread()):
+        replies = ((index, _ask_here(ask, case, timeout)) for index, case in enumerate(cases))
+    else:
+        replies = _ask_on_threads(ask, cases, concurrency, timeout or LONGEST_TIMEOUT)
+    done: dict[int, Retrieval] = {}
+    timeouts = 0
+    for index, reply in replies:
+        done[index] = reply or Retrieval(error=f"no reply within {timeout or LONGEST_TIMEOUT:g} s")
+        progress(len(done), len(cases))
+        timeouts = 0 if reply else timeouts + 1
+        if timeouts == MOST_TIMEOUTS_IN_A_ROW:
+            break
+    given_up = Retrieval(error=f"given up after {MOST_TIMEOUTS_IN_A_ROW} timeouts in a row")
+    return [done.get(index, given_up) for index in range(len(cases))]
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that a retriever's own error handling lets it through."""
+
+
+def _ask_here(
+    ask: Callable[[Case], Retrieval], case: Case, timeout: float | None
+) -> Retrieval | None:
+    if timeout is None:
+        return ask(case)
+
+    def interrupt(*_: object) -> None:
+        raise _OutOfTime
+
+    handler = signal.signal(signal.SIGALRM, interrupt)
+    callers_alarm = signal.getitimer(signal.ITIMER_REAL)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, timeout)
+        reply = ask(case)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except _OutOfTime:
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *callers_alarm)
+        signal.signal(signal.SIGALRM, handler)
+    return reply
 
 
 def _ask_on_threads(
-    ask: Callable[[Case], Retrieval],
-    cases: Sequence[Case],
-    concurrency: int,
-    timeout: float,
-    progress: Progress,
-) -> list[Retrieval]:
+    ask: Callable[[Case], Retrieval], cases: Sequence[Case], concurrency: int, timeout: float
+) -> Generator[tuple[int, Retrieval | None], None, None]:
     """A thread for each call: a pool would lose a worker to each call that never returns."""
-    replies: SimpleQueue[tuple[int, Retrieval]] = SimpleQueue()
+    replies: SimpleQueue[tuple[int, Retrieval | None]] = SimpleQueue()
     deadlines: dict[int, float] = {}
-    done: dict[int, Retrieval] = {}
-    started = timeouts = 0
+    started = 0
 
     def work(index: int) -> None:
         replies.put((index, ask(cases[index])))
 
-    while len(done) < len(cases) and timeouts < MOST_TIMEOUTS_IN_A_ROW:
+    while deadlines or started < len(cases):
         while started < len(cases) and len(deadlines) < concurrency:
             deadlines[started] = time.monotonic() + timeout
             Thread(target=work, args=[started], daemon=True).start()
@@ -77,15 +107,9 @@ def _ask_on_threads(
         try:
             index, reply = replies.get(timeout=max(deadline - time.monotonic(), 0))
         except Empty:
-            index, reply = oldest, Retrieval(error=f"no reply within {timeout:g} s")
-            timeouts += 1
-        else:
-            timeouts = 0 if index in deadlines else timeouts
+            index, reply = oldest, None
         if deadlines.pop(index, None) is not None:
-            done[index] = reply
-            progress(len(done), len(cases))
-    given_up = Retrieval(error=f"given up after {MOST_TIMEOUTS_IN_A_ROW} timeouts in a row")
-    return [done.get(index, given_up) for index in range(len(cases))]
+            yield index, reply
 
 
 def _asker(retriever: Retriever, options: dict[str, object]) -> Callable[[Case], Retrieval]:

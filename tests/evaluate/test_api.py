@@ -72,9 +72,12 @@ def test_a_function_gets_the_arguments_that_it_names():
     assert seen == [("Why?", 20, "acme")]
 
 
-def test_by_default_a_function_runs_on_the_callers_thread():
+@pytest.mark.parametrize("timeout", [None, 60])
+def test_asked_one_at_a_time_a_function_runs_on_the_callers_thread(timeout):
     index = sqlite3.connect(":memory:")
-    result = evaluate(GOLDEN[:1], lambda _: [row[0] for row in index.execute("SELECT 'd0'")])
+    result = evaluate(
+        GOLDEN[:1], lambda _: index.execute("SELECT 'd0'").fetchone(), timeout=timeout
+    )
     assert result["mrr"] == 1
 
 
@@ -91,10 +94,11 @@ def test_questions_are_asked_at_once_and_progress_is_told():
     assert told == [(1, 4), (2, 4), (3, 4), (4, 4)]
 
 
-def test_a_retriever_that_hangs_is_timed_out_and_then_given_up_on():
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_a_retriever_that_hangs_is_timed_out_and_then_given_up_on(concurrency):
     released = threading.Event()
     golden = [Case(str(n), "Why?", {"a": 1}) for n in range(1000)]
-    result = evaluate(golden, lambda _: released.wait(60), concurrency=8, timeout=0.01)
+    result = evaluate(golden, lambda _: released.wait(60), concurrency=concurrency, timeout=0.01)
     released.set()
     assert (result["recall@5"], len(result.errors)) == (0, 1000)
     assert result.errors["0"] == "no reply within 0.01 s"
