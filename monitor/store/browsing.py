@@ -16,7 +16,7 @@ SEARCH_SECONDS = 0.12
 _MOST_STRETCHES = 1_000
 _MOST_WORDS = 12
 _LISTED = """
-    seq, request_id, timestamp, pipeline, left(query, 300) AS query, top_score, feedback,
+    seq, request_id, timestamp, pipeline, left(query, 300) AS query, top_score,
     len(retrieved_doc_ids) AS results, coalesce(total_latency_ms, retrieval_latency_ms) AS latency
 """
 _MICROS = "make_timestamptz(${}::BIGINT)"
@@ -65,7 +65,11 @@ def activity(db: Database, now: datetime) -> list[Activity]:
 
 
 def request(db: Database, seq: int) -> Row | None:
-    return db.row("FROM requests WHERE seq = ?", [seq]) if 0 < seq < 2**63 else None
+    if not 0 < seq < 2**63:
+        return None
+    # Naming the id spares the view from merging the late feedback of every other request.
+    request_id = db.value("SELECT request_id FROM request_log WHERE seq = ?", [seq])
+    return db.row("FROM requests WHERE seq = ? AND request_id = ?", [seq, request_id])
 
 
 def with_id(db: Database, request_id: str, limit: int) -> list[Row]:
@@ -157,7 +161,7 @@ def listed(db: Database, seqs: list[int]) -> list[Row]:
         return []
     return db.rows(
         f"""
-        SELECT {_LISTED} FROM requests WHERE seq IN ({", ".join(map(str, seqs))})
+        SELECT {_LISTED} FROM request_log WHERE seq IN ({", ".join(map(str, seqs))})
         ORDER BY timestamp DESC, seq DESC
         """
     )

@@ -68,14 +68,14 @@ def test_typing_far_ahead_of_the_daemon_loses_and_misplaces_nothing(page, serve,
     start(page, serve())
     chance = random.Random(4)
     marks = [chance.sample(range(1, 9), chance.randint(1, 3)) for _ in requests]
-    note = "m1 and u are not keys here\n"
+    note = "1, u and z"
     # While the store is busy no save can finish, so every key is typed ahead.
     with ws.db.transaction():
-        page.keyboard.type("".join(f"{''.join(map(str, own))}{note}\n" for own in marks))
+        page.keyboard.type("".join(f"{''.join(map(str, own))}m{note}\n\n" for own in marks))
     settle(page)
     for request, own in zip(requests, marks, strict=True):
         saved = label(ws, request)
-        assert (saved.relevant, saved.notes) == (shown(request, *own), note.strip())
+        assert (saved.relevant, saved.notes) == (shown(request, *own), note)
 
 
 def test_enter_after_a_click_moves_on_and_keeps_the_mark(page, serve, ws, requests):
