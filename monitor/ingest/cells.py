@@ -21,10 +21,13 @@ from monitor.limits import MIB
 
 # Python's parser needs several hundred times the size of its input.
 _LONGEST_LITERAL = MIB
-_NOTHING = {"", "none", "null", "nan", "na", "n/a", "#n/a", "<na>", "nat", "-", "\\n"}
+_NOTHING = {"", "None", "null", "NULL", "nan", "NaN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "\\N"}
+# These could be an id or a name, as `na` is for North America, but never a number.
+_NO_NUMBER = {"na", "-", "none"}
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ITEM = re.compile(rf"{_QUOTED}|[^\s,;'\"][^,;\n]*", re.DOTALL)
 _NUMPY_SCALAR = re.compile(rf"({_QUOTED})|\bnp\.\w{{1,12}}\(({_QUOTED}|[^()]{{1,40}})\)", re.DOTALL)
+_PLAIN_NUMBER = re.compile(r"-?\d++\.?\d*+")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
@@ -106,7 +109,7 @@ def _literal(text: str) -> Any:
 
 
 def _word(text: str) -> str | None:
-    return None if text.strip().lower() in _NOTHING else text.strip()
+    return None if text.strip() in _NOTHING else text.strip()
 
 
 def _identifier(text: str) -> Any:
@@ -118,7 +121,7 @@ def _ids(text: str) -> list[Any]:
     items = _bracketed(text)
     if items is None:
         items = [_identifier(item) for item in _separated(text)]
-    return [] if items == [None] else items
+    return [] if items in ([None], ["none"]) else items
 
 
 def _scores(text: str, mark: str | None) -> Any:
@@ -175,8 +178,10 @@ def _separated(text: str) -> list[str]:
 
 
 def _number(text: str, mark: str | None) -> Any:
+    if mark != "," and _PLAIN_NUMBER.fullmatch(text):
+        return float(text)
     word = _word(text)
-    if word is None:
+    if word is None or word.lower() in _NO_NUMBER:
         return None
     word = re.sub(r"(?<=\d)[ '\u00a0\u202f](?=\d{3})", "", word).replace("\N{MINUS SIGN}", "-")
     if _GROUPED_BY_POINTS.fullmatch(word) and (mark == "," or "," in word):

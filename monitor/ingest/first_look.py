@@ -21,10 +21,11 @@ def vetted(
 ) -> Iterator[Payloads]:
     first = next((block for block in blocks if any(map(bytes.strip, block.data))), None)
     if first is None:
+        warn(f"{name} has no records.")
         return
     if fault := _fault(first, name, parser):
         if len(first.data) > _SMALL_FILE or next(blocks, None):
-            raise InputError(f"Nothing of {name} was stored. {fault}")
+            raise InputError(fault)
         warn(fault)
     yield first
     del first
@@ -33,7 +34,7 @@ def vetted(
 
 def _fault(block: Payloads, name: str, parser: RecordParser) -> str:
     """What is wrong with every record of the block, where one cause explains them all."""
-    first_reason, lacking = "", False
+    first_reason, lacking = "", set[str]()
     for position, payload in enumerate(block.data):
         if position in block.refused or not payload.strip():
             continue
@@ -44,11 +45,11 @@ def _fault(block: Payloads, name: str, parser: RecordParser) -> str:
             if not isinstance(found, str):
                 return ""
             first_reason = first_reason or found
-            lacking = lacking or any(p["type"] == "missing" for p in error.errors())
+            lacking |= {str(p["loc"][0]) for p in error.errors() if p["type"] == "missing"}
         else:
             return ""
     if lacking and (examples := list(islice(filter(None, map(as_object, block.data)), _EXAMPLES))):
-        return f"No query with retrieved_doc_ids was found in {name}. {mapping_hint(examples)}"
+        return f"{name} lacks {' and '.join(sorted(lacking))}. {mapping_hint(examples)}"
     if first_reason and len(block.data) > _SMALL_FILE:
-        return f"None of its first {len(block.data):,} records can be read: {first_reason}."
+        return f"Not one of the first records of {name} can be read. The first: {first_reason}."
     return ""

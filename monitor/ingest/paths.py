@@ -82,12 +82,16 @@ class FieldPath:
                 else:
                     items[step] = None
             return
+        if not rest:
+            try:
+                for item in items:
+                    del item[step]
+                return
+            except (KeyError, TypeError):
+                pass
         each = rest if rest and step is _EACH else self
-        for index, item in enumerate(items):
-            if not rest and type(item) is dict:
-                item.pop(step, None)
-            else:
-                each.remove(_opened(items, index))
+        for index in range(len(items)):
+            each.remove(_opened(items, index))
 
 
 def _opened(holder: Any, key: str | int) -> Any:
@@ -99,9 +103,5 @@ def _opened(holder: Any, key: str | int) -> Any:
 
 def _is_hollow(value: Any) -> bool:
     if type(value) is list:
-        return all(not item and item != 0 for item in value) or all(map(_is_blank_row, value))
-    return value in ({}, "")
-
-
-def _is_blank_row(item: Any) -> bool:
-    return type(item) is list and item.count(None) == len(item)
+        return value.count({}) == len(value) or all(map(_is_hollow, value))
+    return value is None or value in ({}, "")

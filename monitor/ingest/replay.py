@@ -57,4 +57,4 @@ def replay_step(ws: Workspace, after: UUID, now: datetime) -> Step | None:
         counts = append(ws.db, replace(batch, rejects=batch.rejects[:0])).counts
         rejects.settle(ws.db, [row["id"] for row in rows], reasons)
     shown = [f"{reject['origin']}: {reject['reason']}" for reject in failed[:_REJECTS_SHOWN]]
-    return Step(replace(counts, rejected=len(failed)), shown, rows[-1]["id"])
+    return Step(replace(counts, rejected=len(failed)), shown, max(row["id"] for row in rows))

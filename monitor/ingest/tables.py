@@ -70,6 +70,7 @@ class _Layout:
                 raise InputError(f"{name} has the column {key} twice. Rename or delete one.")
             keys[key if key and key not in keys else f"column_{number}"] = None
         self._keys = list(keys)
+        self._unnamed = [key for key, header in zip(keys, headers, strict=True) if not header]
         self._spreads_extra = "extra" not in mapped
         unmapped = [key for key in keys if key not in mapped]
         self._typed: list[tuple[str, Callable[[str], Any]]] = [
@@ -84,6 +85,9 @@ class _Layout:
         # Such a row is late feedback or a footer, and not a request that found nothing.
         if not any(map(record.get, self._required)):
             record = {key: value for key, value in record.items() if key not in self._required}
+        for key in self._unnamed:
+            if record.get(key) == "":
+                del record[key]
         for key, read in self._typed:
             if type(record.get(key)) is str:
                 record[key] = read(record[key])

@@ -28,6 +28,12 @@ def add(db: Database, rejects: pa.Table) -> None:
     db.execute("INSERT INTO reject_totals SELECT source, count(*) FROM f GROUP BY source", f=fresh)
 
 
+def withdraw(db: Database, places: list[int]) -> None:
+    """For spans that turned out to be a step inside a request, and not one of their own."""
+    withdrawn = pa.table({"place": pa.array(places, pa.uint64())})
+    db.execute("DELETE FROM rejects WHERE place IN (FROM withdrawn)", withdrawn=withdrawn)
+
+
 def totals(db: Database) -> dict[str, int]:
     """How many records each source has ever had rejected."""
     rows = db.rows("SELECT source, sum(records) AS records FROM reject_totals GROUP BY source")
@@ -49,7 +55,7 @@ def replayable(db: Database, after: UUID) -> list[Row]:
         f"""
         SELECT id, origin, reason, payload, place,
             epoch_ms(coalesce(source_time, received_at)) AS time_ms
-        {waiting} AND id <= $last ORDER BY id
+        {waiting} AND id <= $last ORDER BY rowid
         """,
         {"after": after, "last": last},
     )

@@ -61,6 +61,8 @@ def add(db: Database, spans: Sequence[Span], now: datetime) -> None:
 def of_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
     wanted = pa.table({"trace_key": pa.array(trace_keys, pa.uint64())})
     table = db.arrow("FROM spans SEMI JOIN wanted USING (trace_key)", wanted=wanted)
+    if not len(table):
+        return {}
     traces = defaultdict(list)
     columns = table.sort_by("received_at").select(Span._fields).to_pydict()
     columns["role"] = [_ROLES[role] for role in columns["role"]]

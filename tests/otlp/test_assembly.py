@@ -128,6 +128,11 @@ def test_retrievals_that_feed_one_answer_share_it_and_keep_their_own_rerankers(w
     assert requests(ws, "reranked_doc_ids, answer") == [([*"ba"], "both"), ([*"yx"], "both")]
 
 
+def test_a_reranker_inside_the_retriever_gives_its_final_list(ws):
+    send(ws, [span(1, None, (0, 30), retriever()), span(2, 1, (10, 20), reranker("ba"))])
+    assert requests(ws, "reranked_doc_ids") == [(["b", "a"],)]
+
+
 def test_a_wrapper_around_the_model_call_does_not_hide_the_model(ws):
     wrapper = {"openinference.span.kind": "LLM", "output.value": "Yes."}
     sent = [span(2, 1, (0, 10), retriever()), span(3, 1, (10, 90), wrapper)]

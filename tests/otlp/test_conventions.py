@@ -79,6 +79,9 @@ def test_genai_results_that_were_not_recorded_are_no_miss(ws):
 def test_an_unrecorded_search_inside_a_retriever_is_no_reject(ws):
     assert send(ws, [span(2, 1, attributes=GENAI), span(1, attributes=retriever())]) == []
     assert only_request(ws)["retrieved_doc_ids"] == ["a", "b"]
+    send(ws, [span(2, 1, attributes=GENAI, trace=2)])
+    send(ws, [span(1, attributes=retriever(), trace=2)])
+    assert ws.db.rows("FROM rejects") == []
 
 
 def test_a_failed_retrieval_found_nothing(ws):

@@ -43,7 +43,10 @@ class _Trace:
         self._spans = {span.span_id: span for span in spans}
         self._below: defaultdict[tuple[Role, int], list[Span]] = defaultdict(list)
         """By role and span id, the spans that count at or under that span, by their end."""
+        self._rerankers_in: defaultdict[int, list[Span]] = defaultdict(list)
         for span in sorted(spans, key=_BY_END):
+            if span.role is Role.RERANKER and (retriever := self._retriever_around(span)):
+                self._rerankers_in[retriever.span_id].append(span)
             if span.role not in (Role.OTHER, Role.CHECK) and self._counts(span):
                 for holder in self._lineage(span):
                     self._below[span.role, holder].append(span)
@@ -96,13 +99,9 @@ class _Trace:
         }
 
     def _reranked(self, span: Span) -> Any:
-        same_query = [
-            reranker
-            for reranker in self._following(span, Role.RERANKER)[1]
-            if reranker.query_mark == span.query_mark
-        ]
-        rerankers = same_query or self._following(span, Role.RERANKER)[1]
-        return _last(rerankers, "reranked_doc_ids")
+        later = self._following(span, Role.RERANKER)[1]
+        same_query = [reranker for reranker in later if reranker.query_mark == span.query_mark]
+        return _last(same_query or later or self._rerankers_in[span.span_id], "reranked_doc_ids")
 
     def _embedding_model(self, span: Span) -> Any:
         for holder in self._lineage(span):
@@ -134,10 +133,12 @@ class _Trace:
     def _counts(self, span: Span) -> bool:
         if span.role is Role.EMBEDDING:
             return "embedding_model" in span.facts
-        around = {outer.role for outer in self._ancestors(span)}
         if span.role is Role.LLM:
-            return around.isdisjoint(_NOT_ANSWERING)
-        return Role.RETRIEVER not in around
+            return not any(outer.role in _NOT_ANSWERING for outer in self._ancestors(span))
+        return not self._retriever_around(span)
+
+    def _retriever_around(self, span: Span) -> Span | None:
+        return next((one for one in self._ancestors(span) if one.role is Role.RETRIEVER), None)
 
     def _lineage(self, span: Span) -> list[int]:
         """The span's id, then those above it. The last known parent counts even before it comes."""

@@ -1,6 +1,7 @@
 """Keeps of a span what a request needs, by the OpenInference and GenAI conventions."""
 
 import zlib
+from dataclasses import dataclass
 from typing import Any
 
 from monitor.config.ingest import OtlpSettings
@@ -28,7 +29,6 @@ _ROLES = {
     "GENERATE_CONTENT": Role.LLM,
 }
 _TAG = "ragmon.tags."
-_REQUEST_ID = ("ragmon.request_id", "request_id")
 # What frameworks put in the metadata for their own use.
 _NOT_TAGS = ("ls_", "lc_", "langgraph_", "checkpoint_", "ragmon.", "request_id", "_")
 _SCALARS = (str, int, float, bool)
@@ -57,7 +57,7 @@ def role_of(span: WireSpan) -> Role:
     return Role.OTHER
 
 
-def retrieval(span: WireSpan, settings: OtlpSettings) -> tuple[Fields, str | None]:
+def retrieval(span: WireSpan, query: str, settings: OtlpSettings) -> tuple[Fields, str | None]:
     """What only the retriever's span knows of its request, and why that is unusable, if it is."""
     attributes = span.attributes
     found = documents.flattened(span, documents.RETRIEVED, settings.doc_id_keys)
@@ -73,7 +73,7 @@ def retrieval(span: WireSpan, settings: OtlpSettings) -> tuple[Fields, str | Non
         elif attributes.get(_OPERATION) and _KIND not in attributes and not span.failed:
             problem = _NOT_RECORDED
     fields: Fields = {
-        "query": _query(attributes),
+        "query": query,
         "retrieved_doc_ids": found.ids,
         "retrieval_scores": found.scores,
         "retrieved_texts": found.texts,
@@ -85,43 +85,56 @@ def retrieval(span: WireSpan, settings: OtlpSettings) -> tuple[Fields, str | Non
     return fields, problem
 
 
-def facts(span: WireSpan, role: Role, settings: OtlpSettings) -> Fields:
+@dataclass(frozen=True)
+class Sender:
+    """What a resource says of all its spans."""
+
+    pipelines: list[str | None]
+    """One for each of `otlp.pipeline_attributes`."""
+    tags: Fields
+
+    @classmethod
+    def of(cls, resource: Attributes, settings: OtlpSettings) -> "Sender":
+        names = [_name(resource, key) for key in settings.pipeline_attributes]
+        known = [None if name and name.startswith("unknown_service") else name for name in names]
+        return cls(known, _tags(resource, settings))
+
+
+def facts(span: WireSpan, role: Role, sender: Sender, settings: OtlpSettings) -> Fields:
     """What a span may add to the requests of its trace, under the record's names."""
     attributes = span.attributes
-    metadata = structured(attributes.get("metadata"))
-    own = metadata | attributes if type(metadata) is dict else attributes
     found: Fields = {}
-    if role is Role.RETRIEVER:
-        found["pipeline"] = _pipeline(own, span.resource, settings)
-        found["embedding_model"] = _name(own, "embedding.model_name", "ls_embedding_model")
-    elif role is Role.EMBEDDING:
-        found["embedding_model"] = _model(own, "embedding.model_name")
+    if role is Role.EMBEDDING:
+        found["embedding_model"] = _model(attributes, "embedding.model_name")
     elif role is Role.LLM:
-        found["llm_model"] = _model(own, "llm.model_name")
+        found["llm_model"] = _model(attributes, "llm.model_name")
         found["answer"] = _answer(attributes)
     elif role is Role.RERANKER:
         ids = documents.flattened(span, documents.RERANKED, settings.doc_id_keys).ids
         found["reranked_doc_ids"] = ids if ids.count(None) < len(ids) else None
-    if role in (Role.RETRIEVER, Role.OTHER):
-        found["request_id"] = _name(own, *_REQUEST_ID)
-        resource = span.resource if role is Role.RETRIEVER else {}
-        found["tags"] = _tags(attributes, metadata, resource, settings)
+    else:
+        tags = sender.tags if role is Role.RETRIEVER else {}
+        if "metadata" in attributes and type(own := structured(attributes["metadata"])) is dict:
+            attributes = own | attributes
+            tags = tags | {key: tag for key, tag in own.items() if not key.startswith(_NOT_TAGS)}
+        if tags := tags | _tags(attributes, settings):
+            usable = [pair for pair in tags.items() if type(pair[1]) in _SCALARS]
+            found["tags"] = dict(usable[:MAX_TAGS])
+        found["request_id"] = _name(attributes, "ragmon.request_id", "request_id")
+    if role is Role.RETRIEVER:
+        found["pipeline"] = _pipeline(attributes, sender, settings)
+        found["embedding_model"] = _name(attributes, "embedding.model_name", "ls_embedding_model")
     return {name: value for name, value in found.items() if value}
 
 
-def query_mark(span: WireSpan) -> int:
+def query_mark(query: str) -> int:
     """Enough to pair a reranker with its retriever, and too little to give the question away."""
-    query = _query(span.attributes)
     return zlib.crc32(query.encode()) % 0xFFFF + 1 if query else 0
 
 
-def _query(attributes: Attributes) -> str:
-    text = (
-        shown(attributes.get("reranker.query"))
-        or shown(attributes.get("gen_ai.retrieval.query.text"))
-        or shown(attributes.get("input.value"))
-        or ""
-    )
+def query_of(attributes: Attributes) -> str:
+    sent = attributes.get("reranker.query") or attributes.get("gen_ai.retrieval.query.text")
+    text = shown(sent or attributes.get("input.value")) or ""
     # An instrumentor that records a call's arguments wraps the question in an object.
     if text.startswith("{") and type(arguments := structured(text)) is dict:
         named = (arguments.get(key) for key in ("query", "query_str", "question", "input"))
@@ -150,16 +163,15 @@ def _answer(attributes: Attributes) -> str | None:
     return "".join(filter(shown, parts)) or None
 
 
-def _pipeline(own: Attributes, resource: Attributes, settings: OtlpSettings) -> str | None:
-    for key in settings.pipeline_attributes:
-        name = _name(own, key) or _name(resource, key)
-        if name and not name.startswith("unknown_service"):
+def _pipeline(attributes: Attributes, sender: Sender, settings: OtlpSettings) -> str | None:
+    for key, senders in zip(settings.pipeline_attributes, sender.pipelines, strict=True):
+        if name := (key in attributes and _name(attributes, key)) or senders:
             return name
     return None
 
 
-def _model(own: Attributes, key: str) -> str | None:
-    return _name(own, key, "gen_ai.response.model", "gen_ai.request.model")
+def _model(attributes: Attributes, key: str) -> str | None:
+    return _name(attributes, key, "gen_ai.response.model", "gen_ai.request.model")
 
 
 def _name(attributes: Attributes, *keys: str) -> str | None:
@@ -169,18 +181,9 @@ def _name(attributes: Attributes, *keys: str) -> str | None:
     return None
 
 
-def _tags(
-    attributes: Attributes, metadata: Any, resource: Attributes, settings: OtlpSettings
-) -> Fields:
-    tags: Fields = {}
-    for source in (resource, metadata if type(metadata) is dict else {}, attributes):
-        if source is metadata:
-            tags |= {key: tag for key, tag in source.items() if not key.startswith(_NOT_TAGS)}
-        for key in settings.tag_attributes:
-            if key in source:
-                tags[key] = source[key]
-        # One search of all the keys is far quicker than a test of each.
-        if _TAG in "\n".join(source):
-            tags |= {key[len(_TAG) :]: tag for key, tag in source.items() if key.startswith(_TAG)}
-    usable = [pair for pair in tags.items() if type(pair[1]) in _SCALARS]
-    return dict(usable[:MAX_TAGS])
+def _tags(attributes: Attributes, settings: OtlpSettings) -> Fields:
+    tags = {key: attributes[key] for key in settings.tag_attributes if key in attributes}
+    # One search of all the keys is far quicker than a test of each.
+    if _TAG in "".join(attributes):
+        tags |= {key[len(_TAG) :]: tag for key, tag in attributes.items() if key.startswith(_TAG)}
+    return tags

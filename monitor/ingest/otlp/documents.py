@@ -1,7 +1,8 @@
 """The results that a retriever's or reranker's span lists, in either convention."""
 
+import re
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -14,6 +15,7 @@ HIDDEN = "__REDACTED__"
 RETRIEVED = "retrieval.documents."
 RERANKED = "reranker.output_documents."
 _PARTS = ("id", "score", "content", "metadata")
+_RANKED = re.compile(rf"([0-9]{{1,9}})\.document\.({'|'.join(_PARTS)})")
 _SCORE_KEYS = ("score", "relevance_score")
 
 
@@ -40,23 +42,14 @@ def structured(value: Any) -> Any:
 
 def flattened(span: WireSpan, prefix: str, id_keys: Sequence[str]) -> Documents:
     """OpenInference's `PREFIX{rank}.document.{part}`. Ranks that were dropped stay, unknown."""
-    attributes, places = span.attributes, _places(prefix)
-    ranked = [key for key in attributes if key.startswith(prefix)]
-    try:
-        spots = [places[key] for key in ranked]
-    except KeyError:
-        ranked = [key for key in ranked if _learn(places, prefix, key)]
-        spots = [places[key] for key in ranked]
-    if not spots:
-        return Documents([], None, None)
-    slots: list[Any] = [None] * (max(spots) // len(_PARTS) + 1) * len(_PARTS)
-    for spot, key in zip(spots, ranked, strict=True):
-        slots[spot] = attributes[key]
-    ids, scores, texts, metadata = (slots[part :: len(_PARTS)] for part in range(len(_PARTS)))
+    attributes = span.attributes
+    first, columns = _layout(prefix, tuple(attributes))
+    ids, scores, texts, metadata = [keys and list(map(attributes.get, keys)) for keys in columns]
+    ids = ids or [None] * max(len(scores), len(texts), len(metadata))
     documents = _completed(ids.copy(), scores, texts, metadata, id_keys)
     # An id made from the text would name another passage than the id that was dropped.
     if span.dropped_attributes and any(ids):
-        for edge in (min(spots) // len(_PARTS), -1):
+        for edge in (first, -1):
             documents.ids[edge] = documents.ids[edge] if ids[edge] else None
     return documents
 
@@ -78,18 +71,20 @@ def _completed(
     ids: list[Any], scores: list[Any], texts: list[Any], metadata: list[Any], id_keys: Sequence[str]
 ) -> Documents:
     """Fills in from the metadata and the text what the instrumentor left out."""
-    texts = list(map(shown, texts)) if any(texts) else texts
-    if None in ids or "" in ids or HIDDEN in ids or (None in scores and any(metadata)):
-        for rank, about in enumerate(map(structured, metadata)):
+    texts = texts and list(map(shown, texts))
+    if not all(ids) or HIDDEN in ids or (metadata and (not scores or None in scores)):
+        scores = scores or [None] * len(ids)
+        for rank, doc_id in enumerate(ids):
+            about = structured(metadata[rank]) if metadata else None
             about = about if type(about) is dict else {}
-            if ids[rank] in (None, "", HIDDEN):
+            if doc_id in (None, "", HIDDEN):
                 ids[rank] = _first(about, id_keys, (str, int))
-            if ids[rank] is None and texts[rank]:
+            if ids[rank] is None and texts and texts[rank]:
                 ids[rank] = f"text-{xxh3_64_hexdigest(texts[rank].encode())}"
             if scores[rank] is None:
                 scores[rank] = _first(about, _SCORE_KEYS, (float, int))
-    unscored = scores.count(None) == len(scores)
-    return Documents(ids, None if unscored else scores, texts if any(texts) else None)
+    scored = scores and (scores[0] is not None or scores.count(None) < len(scores))
+    return Documents(ids, scores if scored else None, texts if any(texts) else None)
 
 
 def _first(about: Attributes, keys: Sequence[str], types: tuple[type, ...]) -> Any:
@@ -97,16 +92,19 @@ def _first(about: Attributes, keys: Sequence[str], types: tuple[type, ...]) -> A
     return next((value for value in values if type(value) in types and value != ""), None)
 
 
-@cache
-def _places(prefix: str) -> dict[str, int]:
-    """The slot of each key seen so far. Splitting each anew would double the cost of a span."""
-    return {}
+@lru_cache(64)
+def _layout(prefix: str, keys: tuple[str, ...]) -> tuple[int, list[list[Any]]]:
+    """The first rank that is there, and each part's key by rank; no keys for a part never sent.
 
-
-def _learn(places: dict[str, int], prefix: str, key: str) -> bool:
-    rank, _, part = key.removeprefix(prefix).partition(".document.")
-    if part not in _PARTS or not (rank.isascii() and rank.isdigit() and len(rank) < 6):
-        return False
-    # One rank past the limit is enough for the record to be rejected as too long.
-    places[key] = min(int(rank), MAX_RESULTS) * len(_PARTS) + _PARTS.index(part)
-    return True
+    An application sends the same keys in span after span, so they are split only once.
+    """
+    found: dict[str, dict[int, str]] = {part: {} for part in _PARTS}
+    for key in keys:
+        if key.startswith(prefix) and (named := _RANKED.fullmatch(key, len(prefix))):
+            # One rank past the limit is enough for the record to be rejected as too long.
+            found[named[2]][min(int(named[1]), MAX_RESULTS)] = key
+    ranks = [rank for by_rank in found.values() for rank in by_rank] or [0]
+    every = range(max(ranks) + 1)
+    return min(ranks), [
+        list(map(by_rank.get, every)) if by_rank else [] for by_rank in found.values()
+    ]

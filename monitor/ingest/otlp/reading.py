@@ -11,7 +11,8 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.ingest.batching import build_batch
 from monitor.ingest.otlp import conventions
-from monitor.ingest.otlp.wire import WireSpan, decode
+from monitor.ingest.otlp.conventions import Sender
+from monitor.ingest.otlp.wire import Attributes, WireSpan, decode
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.privacy import Privacy
@@ -45,9 +46,13 @@ class Received:
 def read_export(body: bytes, origin: str, settings: Settings) -> Received:
     """Raises InputError for a body that is not OTLP."""
     received, privacy = Received(), Privacy(settings)
+    resource: Attributes = {}
+    sender = Sender.of(resource, settings.otlp)
     for span in decode(body):
+        if span.resource is not resource:
+            resource, sender = span.resource, Sender.of(span.resource, settings.otlp)
         if len(span.trace_id) == 16 and len(span.span_id) == 8 and any(span.trace_id):
-            received.arrivals.append(_arrival(span, origin, settings.otlp, privacy))
+            received.arrivals.append(_arrival(span, origin, sender, settings.otlp, privacy))
         else:
             received.without_ids += 1
     return received
@@ -75,12 +80,15 @@ def read_exports(payloads: Payloads, settings: Settings, now: datetime) -> Recei
     return received
 
 
-def _arrival(wire: WireSpan, origin: str, settings: OtlpSettings, privacy: Privacy) -> Arrival:
+def _arrival(
+    wire: WireSpan, origin: str, sender: Sender, settings: OtlpSettings, privacy: Privacy
+) -> Arrival:
     role = conventions.role_of(wire)
-    facts = conventions.facts(wire, role, settings)
+    facts = conventions.facts(wire, role, sender, settings)
+    query = conventions.query_of(wire.attributes) if role in _WITH_QUERY else ""
     retrieval = problem = None
     if role is Role.RETRIEVER:
-        retrieval, problem = conventions.retrieval(wire, settings)
+        retrieval, problem = conventions.retrieval(wire, query, settings)
     if privacy.is_on:
         privacy.clean(facts)
         privacy.clean(retrieval or {})
@@ -92,7 +100,7 @@ def _arrival(wire: WireSpan, origin: str, settings: OtlpSettings, privacy: Priva
         Role.UNUSABLE if problem else role,
         wire.start_ns if 0 < wire.start_ns <= _LAST_NANOSECOND else 0,
         wire.end_ns if 0 < wire.end_ns <= _LAST_NANOSECOND else 0,
-        conventions.query_mark(wire) if role in _WITH_QUERY else 0,
+        conventions.query_mark(query),
         facts,
     )
     return Arrival(wire.trace_id, span, origin, retrieval, problem)

@@ -17,7 +17,7 @@ from monitor.ingest.otlp.assembly import assemble
 from monitor.ingest.otlp.reading import Arrival, Received
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.store import revisions, spans
+from monitor.store import rejects, revisions, spans
 from monitor.store.append import append
 from monitor.store.batch import Batch
 from monitor.store.spans import Span
@@ -68,6 +68,7 @@ def store_spans(ws: Workspace, exports: Sequence[Received], now: datetime) -> li
             revisions.revise(ws.db, _batch(changes.revised, now).requests)
         if changes.removed:
             revisions.remove(ws.db, _batch(changes.removed, now).requests)
+            rejects.withdraw(ws.db, [request.key for request in changes.removed])
     reasons = {
         id(changes.added[reject["position"]].arrival): reject["reason"]
         for reject in added.rejects.select(["position", "reason"]).to_pylist()
