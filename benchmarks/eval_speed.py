@@ -17,6 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measuring import Results
+
 RESULTS_A_QUERY = 20
 PASSAGES = 1_000_000
 # How many times as fast as each peer ragmon has to be.
@@ -64,7 +66,7 @@ def timed(command: list[str], output: Path) -> tuple[float, float]:
     return wall, sum(after[2:4]) - sum(before[2:4])
 
 
-def measure(folder: Path, queries: int, repeats: int) -> bool:
+def measure(folder: Path, queries: int, repeats: int) -> int:
     qrels, run = folder / "qrels.txt", folder / "run.txt"
     write_files(qrels, run, queries)
     ragmon = [sys.executable, "-m", "monitor", "eval", "--golden", str(qrels), "--run", str(run)]
@@ -77,21 +79,17 @@ def measure(folder: Path, queries: int, repeats: int) -> bool:
     # In turns, so that a busy moment falls on all of them alike.
     rounds = [{n: timed(c, folder / n) for n, c in commands.items()} for _ in range(repeats)]
     wall = {name: statistics.median(one[name][0] for one in rounds) for name in commands}
+    results = Results()
     for name in commands:
-        cpu = statistics.median(one[name][1] for one in rounds)
-        print(f"{name:22} {wall[name]:5.2f} s wall, {cpu:5.2f} s CPU")
+        results.show(name, wall[name], "s")
+        results.show(f"{name}, CPU", statistics.median(one[name][1] for one in rounds), "s")
     ours = json.loads((folder / "ragmon eval --json").read_text())["metrics"]
-    met = True
     for peer, target in TARGETS.items():
-        same = np.allclose(
-            [ours[name] for name in METRICS], json.loads((folder / peer).read_text())
-        )
+        theirs = json.loads((folder / peer).read_text())
+        np.testing.assert_allclose([ours[name] for name in METRICS], theirs, err_msg=peer)
         for name in ("ragmon eval", "ragmon eval --json"):
-            ratio = wall[peer] / wall[name]
-            verdict = "FIGURES DIFFER" if not same else "met" if ratio >= target else "MISSED"
-            print(f"{name}: {ratio:.2f}x as fast as {peer}, target {target:g}x: {verdict}")
-            met &= verdict == "met"
-    return met
+            results.show(f"{name} against {peer}", wall[peer] / wall[name], "x", at_least=target)
+    return results.status
 
 
 def main() -> None:
@@ -100,7 +98,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(0 if measure(Path(folder), options.queries, options.repeats) else 1)
+        sys.exit(measure(Path(folder), options.queries, options.repeats))
 
 
 if __name__ == "__main__":

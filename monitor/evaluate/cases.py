@@ -67,8 +67,8 @@ class GoldenSet:
 
 
 def question_key(question: str) -> str:
-    """Equal for questions that differ only in letter case and spacing."""
-    return " ".join(question.lower().split())
+    """Equal for questions that differ only in letter case, spacing and a closing mark."""
+    return " ".join(question.lower().split()).rstrip("?.! ")
 
 
 def case_id(question: str, tenant: str | None) -> str:

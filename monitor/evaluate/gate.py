@@ -1,7 +1,7 @@
 """Decides whether a result is good enough to ship."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,10 +13,8 @@ from monitor.evaluate.comparison import ROUNDING, Change, Comparison, compare, s
 from monitor.evaluate.files import read_file
 from monitor.evaluate.result import HEADLINE, Result
 from monitor.evaluate.segments import estimate_known
-from monitor.quality.grades import ANSWER_METRICS
+from monitor.quality.grades import ANSWER_METRICS, HIGHER_IS_BETTER
 from monitor.quality.metric_names import DEFAULT_MAX_DROP, checked_limits
-
-_HELD_ANSWER_METRICS = ("faithfulness", "relevance", "abstention")
 
 
 @dataclass(frozen=True)
@@ -89,8 +87,12 @@ class Gate:
         metrics = dict.fromkeys((*HEADLINE, *self.floors, *result.other_values))
         comparable = [name for name in metrics if same_judge or name not in ANSWER_METRICS]
         comparison = compare(result, self.saved, comparable, self.allow_different_golden)
-        held = ["recall@5", *(name for name in _HELD_ANSWER_METRICS if name in comparison.changes)]
+        held = ["recall@5", *(name for name in HIGHER_IS_BETTER if name in comparison.changes)]
         drops = [self._drop(name, comparison.changes.get(name)) for name in held]
+        if refusals := comparison.changes.get("false_refusal"):
+            # Refusing everything would otherwise pass: it makes no unfaithful claim.
+            answered = replace(refusals, before=1 - refusals.before, after=1 - refusals.after)
+            drops.append(self._drop("The share of answerable questions answered", answered))
         if saved_series and not same_judge and not self.ignore_baseline_answers:
             checks.append(_other_judge(series, saved_series))
         return Outcome(drops + checks, comparison)

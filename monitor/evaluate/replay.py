@@ -66,7 +66,9 @@ def replay(ws: Workspace, pipeline: str | None, now: datetime, *, accept: bool =
         )
         result = with_grades(_ask(golden, settings, progress), judge, progress)
         saved = None if accept else replays.baseline(ws.db, pipeline)
-        outcome = _gate(golden, settings, saved).check(result)
+        # A new judge starts a new series here. Only answers that have stopped coming are a fault.
+        answers_stopped = judge.enabled and not result.grading
+        outcome = _gate(golden, settings, saved, answers_stopped).check(result)
         data = to_json(result, outcome)
         found = figures(result, None)
         kept = {name: found[name] for name in ("metrics", "intervals", "counts")}
@@ -130,7 +132,9 @@ def _golden_set(ws: Workspace, pipeline: str, settings: ReplaySettings) -> Golde
     raise InputError("There is nothing to replay. Review some requests, or set golden.file.")
 
 
-def _gate(golden: GoldenSet, settings: ReplaySettings, saved: bytes | None) -> Gate:
+def _gate(
+    golden: GoldenSet, settings: ReplaySettings, saved: bytes | None, answers_stopped: bool
+) -> Gate:
     """A golden set grows from week to week, so its unchanged cases are compared."""
     baseline = parse_baseline(saved, "The last passing replay") if saved else None
     if baseline:
@@ -142,7 +146,7 @@ def _gate(golden: GoldenSet, settings: ReplaySettings, saved: bytes | None) -> G
         baseline=baseline,
         max_drop=settings.max_drop,
         allow_different_golden=True,
-        ignore_baseline_answers=True,
+        ignore_baseline_answers=not answers_stopped,
     )
 
 

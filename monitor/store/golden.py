@@ -9,14 +9,14 @@ from monitor.store.database import Database, Row
 
 
 def question_key(column: str) -> str:
-    """SQL that ignores letter case and spacing. The regex is slow, and seldom needed."""
+    """SQL for `cases.question_key`. The regex is slow, and seldom needed."""
     irregular = " OR ".join(
         f"contains({column}, {text})" for text in ("'  '", "chr(9)", "chr(10)", "chr(13)")
     )
     spaced = (
         f"CASE WHEN {irregular} THEN regexp_replace({column}, '\\s+', ' ', 'g') ELSE {column} END"
     )
-    return f"lower(trim({spaced}))"
+    return f"lower(rtrim(ltrim({spaced}), '?.! '))"
 
 
 def tenant_of(tags: str) -> str:

@@ -66,6 +66,13 @@ def test_answers_are_graded_diagnosed_and_gated(graded):
     assert "Contradicts its passage: 1." in graded(**changed).out
 
 
+def test_refusing_everything_does_not_pass(graded):
+    graded("--save=base.json")
+    printed = graded("--baseline=base.json", **{f"case_{n}": "I don't know" for n in range(4)})
+    assert printed.status == 1
+    assert "answerable questions answered fell 100.0%" in printed.out
+
+
 def test_the_gate_fails_when_too_few_answers_were_scored(graded, judge):
     judge.fail_with = "malformed"
     printed = graded("--json")

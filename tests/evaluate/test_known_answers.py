@@ -57,7 +57,7 @@ def steady(ws, review):
 
 
 def test_every_repeat_is_scored_once_whatever_its_case_and_spacing(ws, steady):
-    ask(ws, 400, lost=[0], questions=[0, 0, 1], spelling=" Question \t{}")
+    ask(ws, 400, lost=[0], questions=[0, 0, 1], spelling=" Question \t{}?")
     watch_known_answers(ws)
     ask(ws, 400.5, questions=[2, 99])
     ask(ws, 400.6, questions=[2], retrieved_doc_ids=["d2"], reranked_doc_ids=["x"])

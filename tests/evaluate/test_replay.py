@@ -76,6 +76,23 @@ def test_without_a_file_the_reviewed_requests_are_replayed(ws, passes, label):
     assert [passes(20, file=None), passes(0, file=None)] == [True, False]
 
 
+def test_graded_answers_are_gated_and_may_not_stop_coming(ws, retriever, golden, judge):
+    graded = configured(
+        ws, golden={"endpoint": retriever.url, "file": golden}, judge=judge.settings()
+    )
+
+    def passes(answer):
+        passage = {"text": "It is open."}
+        retriever.answer = lambda body: {
+            "results": [passage | {"id": doc} for doc in finding(20)(body)],
+            "answer": answer,
+        }
+        return replay(graded, None, NOW).passed
+
+    assert [passes("It is open."), passes("It is free."), passes(None)] == [True, False, False]
+    assert replays.newest(ws.db, each=3)[-1].figures["metrics"]["faithfulness"] == 1
+
+
 def test_each_pipeline_has_its_own_endpoint_and_baseline(ws, retriever, golden):
     one = {"endpoint": retriever.url, "file": golden}
     both = configured(ws, golden={"pipelines": {"a": one, "b": one}})
