@@ -85,7 +85,7 @@ def _stream_backup(as_json: bool) -> None:
 
 @app.command()
 def restore(
-    file: Annotated[Path, typer.Argument(help="A file that `ragmon backup` wrote.")],
+    file: Annotated[Path, typer.Argument(help="A backup, or - for standard input.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="Set aside the store that is there. It is kept.")
     ] = False,
@@ -94,7 +94,8 @@ def restore(
     """Check a backup and make it the store. Stop the daemon first."""
     from monitor.operate import backup
 
-    restored = backup.restore(settings(), file, replace, now())
+    source = Path("/dev/stdin") if str(file) == "-" else file
+    restored = backup.restore(settings(), source, replace, now())
     if as_json:
         print_json(restored)
         return

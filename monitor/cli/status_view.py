@@ -31,17 +31,13 @@ def say_status(status: Status, settings: Settings, now: datetime) -> None:
     if status.store_bytes is None or status.disk_free_bytes is None:
         return
     zone = settings.schedule.timezone
-    lag = (
-        ", ".join(f"{topic} is {n:,} behind" for topic, n in status.kafka.lag.items())
-        if status.kafka
-        else ""
-    )
+    lag = status.kafka.lag if status.kafka else {}
     channels = ", ".join(f"{one.channel} ({one.waiting} waiting)" for one in status.channels)
     facts = {
         "Pages": status.url,
         "Store": f"{readable_size(status.store_bytes)} in {settings.data_dir}, "
         f"{readable_size(status.disk_free_bytes)} free",
-        "Kafka": lag,
+        "Kafka": ", ".join(f"{count:,} records behind on {topic}" for topic, count in lag.items()),
         "Rejected": status.rejected and f"{status.rejected:,} records; the view `rejects` says why",
         "Alerts to": channels or "the log and the pages only",
         "Next": ", ".join(f"{job} {moment(at, zone)}" for job, at in _soonest(status)),

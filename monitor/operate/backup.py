@@ -16,7 +16,7 @@ from monitor.config.settings import Settings
 from monitor.control import Session
 from monitor.errors import InputError, RagmonError
 from monitor.limits import MIB
-from monitor.operate.files import readable_size, sync, writing
+from monitor.operate.files import holds_store, readable_size, sync, writing
 from monitor.store import backup as store
 from monitor.store.connection import staging_folder
 from monitor.workspace import DATABASE_FILE, FolderInUse, Workspace, own_folder
@@ -41,25 +41,32 @@ class Restored:
 
 
 def back_up(settings: Settings, path: Path, overwrite: bool) -> Backup:
-    if path.is_dir():
-        raise InputError(
-            f"{path} is a folder. Name the file to write, such as {path}/backup.duckdb."
-        )
-    if path.resolve().is_relative_to(settings.data_dir.resolve()):
-        raise InputError(f"{path} is in the data folder. Keep a backup somewhere else.")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a regular file. Use - for standard output.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
+    try:
+        _refuse_unfit(path, settings.data_dir, overwrite)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     with writing(path) as unfinished, staged_copy(settings) as copy:
         shutil.move(copy.path, unfinished)
     return Backup(path, copy.requests, copy.size_bytes)
 
 
+def _refuse_unfit(path: Path, data_dir: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder. Name the file to write, such as {path}/backup.duckdb."
+        )
+    if path.resolve().is_relative_to(data_dir.resolve()):
+        raise InputError(f"{path} is in the data folder. Keep a backup somewhere else.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Use - for standard output.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
+
+
 @contextmanager
 def staged_copy(settings: Settings) -> Iterator[Backup]:
     """A copy in the data folder, which is removed afterwards. Backups take turns."""
-    if not (settings.data_dir / DATABASE_FILE).exists():
+    if not holds_store(settings.data_dir):
         raise InputError(f"There is nothing to back up in {settings.data_dir}. Check --data-dir.")
     turn = os.open(settings.data_dir, os.O_RDONLY)
     try:
@@ -107,8 +114,9 @@ def restore(settings: Settings, source: Path, replace: bool, now: datetime) -> R
             copy = Path(folder, DATABASE_FILE)
             # A store that was set aside may have its last writes in a log beside it.
             for original, duplicate in _with_logs(source, copy):
-                shutil.copyfile(original, duplicate)
-                duplicate.chmod(0o600)
+                duplicate.touch(0o600)
+                with original.open("rb") as read, duplicate.open("wb") as written:
+                    shutil.copyfileobj(read, written)
             requests = store.prepare(copy, source, settings.store.memory_limit_mb)
             sync(copy)
             replaced = _set_aside(target, now)
@@ -117,7 +125,7 @@ def restore(settings: Settings, source: Path, replace: bool, now: datetime) -> R
     except FolderInUse as busy:
         raise InputError(f"{busy} Stop the daemon before you restore.") from None
     except OSError as error:
-        raise InputError(f"Cannot restore {source}: {error.strerror or error}.") from None
+        raise InputError(f"Cannot restore {source}: {error.strerror}.") from None
     return Restored(requests, replaced)
 
 

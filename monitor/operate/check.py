@@ -21,13 +21,14 @@ from monitor.config.http import HttpSettings
 from monitor.config.settings import Settings
 from monitor.control import Session, daemon_is_running
 from monitor.errors import RagmonError
-from monitor.operate.files import readable_size
+from monitor.limits import MIB
+from monitor.operate.files import holds_store, readable_size
 from monitor.operate.schedule import all_jobs
 from monitor.pipelines import readings
 from monitor.store import tokens
 from monitor.workspace import DATABASE_FILE, Workspace
 
-LOW_DISK_BYTES = 1024**3
+LOW_DISK_BYTES = 1024 * MIB
 _RUNS_SHOWN = 3
 
 Listen = Callable[[HttpSettings], socket.socket]
@@ -105,7 +106,7 @@ def _folders(settings: Settings) -> Iterator[Check]:
     data = settings.data_dir
     checked = _folder("data folder", data, "data_dir")
     yield checked
-    if checked.outcome != "failed" and (data / DATABASE_FILE).exists() and _open_to_others(data):
+    if checked.outcome != "failed" and holds_store(data) and _open_to_others(data):
         yield Check("privacy", "warning", f"Others can read the store. Run: chmod -R go= {data}")
     if settings.review.export_dir:
         yield _folder("export folder", settings.review.export_dir, "review.export_dir")
@@ -144,11 +145,11 @@ def _port(settings: Settings, listen: Listen) -> str:
 
 def _stored(settings: Settings, now: datetime) -> list[Check]:
     try:
-        if not (settings.data_dir / DATABASE_FILE).exists():
+        if not holds_store(settings.data_dir):
             return [Check("store", "ok", "will be created at the first start"), *_access(settings)]
         with closing(Session(settings)) as session:
             return session.call(check_store, now)
-    except (RagmonError, OSError) as error:
+    except RagmonError as error:
         return [Check("store", "failed", str(error))]
 
 

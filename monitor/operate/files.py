@@ -1,4 +1,4 @@
-"""Puts a file in place whole or not at all, and so that it outlasts a power cut."""
+"""Finding, writing and sizing the files that operations handle."""
 
 import os
 import tempfile
@@ -7,11 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from monitor.errors import InputError
+from monitor.workspace import DATABASE_FILE
+
+
+def holds_store(folder: Path) -> bool:
+    """For commands that must not create one, as opening the folder would."""
+    try:
+        return (folder / DATABASE_FILE).exists()
+    except OSError as error:
+        advice = "Run ragmon as the folder's owner, or check --data-dir."
+        raise InputError(f"Cannot read {folder}: {error.strerror}. {advice}") from None
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """Yields a private file to fill, which takes the name `path` once it is on disk."""
+    """Yields a private file to fill, which takes the name `path` once all of it is on disk."""
     try:
         with tempfile.TemporaryDirectory(prefix=".part-", dir=path.parent) as folder:
             unfinished = Path(folder, path.name)

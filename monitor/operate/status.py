@@ -14,14 +14,14 @@ from monitor.drift.operations import list_incidents
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.kafka.status import status as kafka_status
 from monitor.operate.check import LOW_DISK_BYTES
-from monitor.operate.files import readable_size
+from monitor.operate.files import holds_store, readable_size
 from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
 from monitor.review.history import History, histories
 from monitor.review.queues import queues_in
 from monitor.store import jobs, outbox, rejects, rollups
 from monitor.weeks import Week
-from monitor.workspace import DATABASE_FILE, Workspace
+from monitor.workspace import Workspace
 
 _LATE_JOB = timedelta(hours=1)
 _LATE_DELIVERY = timedelta(minutes=1)
@@ -58,7 +58,7 @@ class Status:
 
 
 def current_status(settings: Settings, now: datetime) -> Status:
-    if not (settings.data_dir / DATABASE_FILE).exists():
+    if not holds_store(settings.data_dir):
         where = settings.data_dir
         return Status([f"Nothing is stored in {where}. Start `ragmon run`, or check --data-dir."])
     running = daemon_is_running(settings)

@@ -97,10 +97,10 @@ def test_backups_and_restored_stores_are_private_and_leave_nothing_behind(
     assert not list((data_dir / "staging").iterdir())
 
 
-def test_a_backup_can_go_to_standard_output(ragmon, backup, tmp_path):
-    with (tmp_path / "piped").open("wb") as file:
-        subprocess.run([*RAGMON, "backup", "-"], stdout=file, check=True)
-    ragmon("--data-dir", tmp_path / "new", "restore", tmp_path / "piped")
+def test_a_backup_can_go_through_pipes(ragmon, backup, tmp_path):
+    piped = subprocess.run([*RAGMON, "backup", "-"], capture_output=True, check=True).stdout
+    restore = [*RAGMON, "--data-dir", tmp_path / "new", "restore", "-"]
+    subprocess.run(restore, input=piped, check=True)
     assert stored_ids(ragmon, "--data-dir", tmp_path / "new") == ["a", "b", "c"]
 
 
@@ -111,6 +111,7 @@ def test_a_backup_can_go_to_standard_output(ragmon, backup, tmp_path):
         (".", "is a folder"),
         ("data/ragmon.duckdb", "in the data folder"),
         ("no/such/folder.duckdb", "No such file"),
+        pytest.param("x" * 300, "too long", id="long"),
     ],
 )
 def test_a_backup_to_an_unusable_place_is_refused(ragmon, backup, tmp_path, name, cause):

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import fire
 from monitor.config.settings import Settings
@@ -69,3 +71,11 @@ def test_fifty_pipelines_and_their_alerts_fit_one_screen(ragmon, data_dir):
     assert "[red]" in printed
     assert "\x1b" not in printed
     assert len(ragmon("status", "--json").json["pipelines"]) == 50
+
+
+@pytest.mark.parametrize("command", [["status"], ["check"], ["backup", "-"]])
+def test_a_folder_that_cannot_be_read_is_a_plain_error(ragmon, tmp_path, monkeypatch, command):
+    monkeypatch.setenv("RAGMON_HTTP__PORT", "0")
+    outcome = ragmon("--data-dir", tmp_path / ("x" * 300), *command)
+    assert outcome.status == 2
+    assert "Cannot read" in outcome.out + outcome.err
