@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from monitor.drift import ledger, reading, rejects, volume
 from monitor.drift.fold import START, Fold, checkpoint_format
@@ -21,6 +21,7 @@ _MOST_A_ROUND = 300_000
 _PROMPT = timedelta(minutes=15)
 # The daemon goes back over more requests than this no more than once an hour.
 _CHEAP_REWIND, _REWIND_EVERY = 200_000, timedelta(hours=1)
+_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 _VOLUME = "volume"
 
 
@@ -98,11 +99,12 @@ def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, thrifty: b
         folds[name].feed(requests)
     witnesses = set().union(*(fold.finish() for fold in folds.values()))
     found = drift_requests.names(ws.db, witnesses) if witnesses else ({}, {})
-    with ws.db.transaction():
-        for one in due:
+    for one in due:
+        with ws.db.transaction():
             folds[one.pipeline].save(*found)
             _record_stops(ws, one, traffic[one.pipeline], starts[one.pipeline].time)
-        drift_state.save_progress(ws.db, due)
+    # After a crash before this, the next run does the same work again.
+    drift_state.save_progress(ws.db, due)
 
 
 def _take_on(progress: Progress, traffic: Counts, reach: int | None) -> Counts:
@@ -129,7 +131,7 @@ def _choose_start(
     wanted = next((at for at in saved if at.time < _time(stale_from)), START)
     for start in [wanted, *(at for at in saved[::-1] if at > wanted)]:
         whole = to_datetime((start.time // QUARTER + 1) * QUARTER)
-        count = rollups.request_count(ws.db, progress.pipeline, whole, to_datetime(2**57))
+        count = rollups.request_count(ws.db, progress.pipeline, whole, _END_OF_TIME)
         recently = progress.rewound_at and now < progress.rewound_at + _REWIND_EVERY
         if saved and thrifty and recently and count > _CHEAP_REWIND and start not in saved[:2]:
             progress.stale_from = stale_from
@@ -138,7 +140,8 @@ def _choose_start(
             if count > _CHEAP_REWIND and start not in saved[:2]:
                 progress.rewound_at = now
             return start
-    return saved[0] if saved else Position(_time(progress.analysed_through), 2**62)
+    # With nothing to go back to, it starts afresh after the last request that it saw.
+    return saved[0] if saved else Position(_time(progress.analysed_through) + 1, 0)
 
 
 def _record_stops(ws: Workspace, progress: Progress, traffic: Counts, since: int) -> None:

@@ -150,11 +150,8 @@ class Detector:
                 continue
             limits = overall if segment == ALL else borrowed
             if established and segment != ALL:
-                limits = (
-                    self.baselines[segment]
-                    .limits(hours, allowances.of(segment))
-                    .backed_by(borrowed)
-                )
+                own = self.baselines[segment].limits(hours, allowances.of(segment))
+                limits = own.backed_by(borrowed)
             height = _THRESHOLD if segment == ALL else threshold
             trial = Trial(self.epoch, segment, established, answers, rows, columns, limits, height)
             self.watches[segment].follow(trial, self.alarms)
@@ -167,9 +164,11 @@ class Detector:
             if model in memory.model or not in_use:
                 notice.ended = int(requests.time[0])
         for model in _frequent(requests.model, _MODEL_SEEN):
-            if model not in noticed and model not in memory.model:
-                times = requests.time[requests.model == model]
-                began, detected = int(times[0]), int(times[_MODEL_SEEN - 1])
+            rows = np.flatnonzero(requests.model == model)[:_MODEL_SEEN]
+            # A model that has served before is news only when it takes over.
+            news = model not in self.baselines or rows[-1] - rows[0] < 1.25 * _MODEL_SEEN
+            if news and model not in noticed and model not in memory.model:
+                began, detected = requests.time[rows[[0, -1]]].tolist()
                 self.new_models.append(Alarm(MODEL_CHANGE, model, self.epoch, began, detected))
 
     def _learn(self, answers: Answers, lower_is_better: bool | None) -> None:
@@ -178,10 +177,7 @@ class Detector:
         counted = answers.counted & np.where((FAMILY == "latency")[:, None], prompt, sound)
         hours = requests.time // HOUR
         enough = max(_ESTABLISHED, len(requests) // 200)
-        candidates = (
-            {*self.baselines, *_frequent(requests.segments, enough)} if counted.any() else set()
-        )
-        for segment in sorted(candidates | {ALL}):
+        for segment in sorted({ALL, *self.baselines, *_frequent(requests.segments, enough)}):
             rows = answers.rows_of(segment)
             healthy = counted.take(rows, axis=1)
             if (segment in self.baselines and healthy.any()) or sound[rows].sum() >= enough:
@@ -195,17 +191,15 @@ class Detector:
 
     def _remember(self, answers: Answers, sound: Array, lower_is_better: bool | None) -> None:
         requests = answers.requests
-        had_scale = np.isin(requests.model, list(self.scales.by_model))
-        self.scales.learn_scores(requests[sound], lower_is_better)
-        if (np.isin(requests.model, list(self.scales.by_model)) & ~had_scale).mean() > 0.5:
-            self._forget(SCORED)
-        # Habits change slowly. The first lesson has only its own first half to be compared with.
         healthy, half = requests[sound], int(sound.sum()) // 2
-        settled = self.scales.score_lessons > 8 and self.scales.score_lessons % 4
-        if (self.memory or half) and not settled:
-            self.habits = survey(
-                *((healthy, self.memory) if self.memory else (healthy[half:], healthy[:half]))
-            )
+        new_models = self.scales.learn_scores(healthy, lower_is_better)
+        if np.isin(healthy.model, new_models).mean() > 0.5:
+            self._forget(SCORED)
+        # Habits change slowly, so once they are known a survey now and then is enough.
+        if self.memory and (self.scales.score_lessons <= 8 or self.scales.score_lessons % 4 == 0):
+            self.habits = survey(healthy, self.memory)
+        elif not self.memory and half:
+            self.habits = survey(healthy[half:], healthy[:half])
         objected = (answers.hit[_OBJECTS] * answers.counted[_OBJECTS]).any(axis=0)
         new = requests[sound & ~objected]
         memory = join([self.memory, new]) if self.memory else new

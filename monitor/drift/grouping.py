@@ -58,7 +58,7 @@ class Group:
         if self._began_with(finding):
             return True
         related = any(member.family == finding.family for member in self.core)
-        return related and not _lies_outside(self.findings[0].evidence.segment, finding)
+        return related and not _lies_outside(self.findings[0], finding)
 
     def _began_with(self, finding: Finding) -> bool:
         return finding.began_at <= self.first.detected_at + _SAME_ONSET
@@ -95,12 +95,14 @@ def _gather(findings: Iterable[Finding]) -> list[Group]:
     return groups
 
 
-def _lies_outside(segment: str | None, finding: Finding) -> bool:
-    """The finding is in all traffic, or in another value of the tag, such as another tenant."""
-    other = finding.evidence.segment or finding.watched
-    if not segment or segment == other:
+def _lies_outside(lead: Finding, finding: Finding) -> bool:
+    """It is in another value of the lead's tag, such as another tenant, or far wider than it."""
+    segment, other = lead.evidence.segment, finding.evidence.segment or finding.watched
+    if not segment or segment == other or segment.startswith("query_length="):
         return False
-    return not other or segment.partition("=")[0] == other.partition("=")[0]
+    if not other:
+        return finding.strength > 2 * lead.strength
+    return segment.partition("=")[0] == other.partition("=")[0]
 
 
 def _priority(finding: Finding) -> int:

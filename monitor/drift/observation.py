@@ -115,8 +115,10 @@ class Recent:
             excess = (hit - np.where(inside, usual, usual_elsewhere)) * ~explained
             here, elsewhere = excess[inside].mean(), excess[~inside].mean()
             error = max(excess.std(), 0.05) * np.sqrt(1 / size + 1 / others)
+            # Blaming most of the traffic takes a clear view of the little that is left.
+            doubt = 2 if size > 3 * others else 1
             if elsewhere <= _REST_MOVED * here:
-                best = max(best, ((here - elsewhere) / error, segment))
+                best = max(best, ((here - elsewhere) / error / doubt, segment))
         return best[1]
 
     def _new_segment(self, hits: Array) -> int:

@@ -37,7 +37,9 @@ class Scales:
             places[requests.model == model] = place
         return table.take(places, axis=1)
 
-    def learn_scores(self, healthy: Sample, lower_is_better: bool | None) -> None:
+    def learn_scores(self, healthy: Sample, lower_is_better: bool | None) -> list[int]:
+        """Returns the models that had no scale before."""
+        known = set(self.by_model)
         self.score_lessons += 1
         weight = _weight(healthy, self.score_lessons)
         self.short = float(_quantiles(healthy.found[healthy.found > 0], 0.02)[0])
@@ -49,6 +51,7 @@ class Scales:
             self.by_model[model] = _blend(old, scale, weight) if old[SIGN] == scale[SIGN] else scale
         self.by_model = dict(list(self.by_model.items())[-_MOST_MODELS:])
         self.score_tides = tides.learn(self.score_tides, healthy.time, self._in_steps(healthy))
+        return [model for model in self.by_model if model not in known]
 
     def learn_latency(self, healthy: Sample) -> None:
         slow = np.full(3, np.nan)
@@ -112,7 +115,7 @@ def _quantiles(values: Array, *shares: float) -> Array:
     known = np.sort(values[np.isfinite(values)])
     if len(known) < _ENOUGH:
         return np.full(len(shares), np.nan)
-    return known.take((np.array(shares) * len(known)).astype(int)).astype(float)
+    return np.array([known[int(share * len(known))] for share in shares], float)
 
 
 def _blend(old: Array, new: Array, weight: float) -> Array:

@@ -14,7 +14,7 @@ _RECOVERED = 8.0
 _UNDAMPED_STRIDE = 4
 # An alarm lapses when so many requests, and so much time, pass with none that it can judge.
 _IDLE_REQUESTS = 500
-_IDLE_IF_ESTABLISHED, _IDLE_IF_NEW = 3 * DAY, HOUR
+_LONG_REST, _SHORT_REST = 3 * DAY, HOUR
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Alarm:
     began: int
     detected: int
     usual: float = 0.0
-    established: bool = False
+    may_rest: bool = False  # it can go unjudged for days, like a tenant over a weekend
     ended: int | None = None
     recovery: float = 0.0
     last_judged: int = 0
@@ -136,7 +136,7 @@ class Watch:
                 began=int(self.since[lane]),
                 detected=int(times[at]),
                 usual=float(trial.limits.usual[lane]),
-                established=trial.established,
+                may_rest=(trial.segment != ALL and trial.established) or SIGNALS[lane].sparse,
                 last_judged=int(times[at]),
                 idle=-1 - int(trial.rows[at]),
             )
@@ -189,7 +189,7 @@ class _Course:
 
 def _lapse(alarm: Alarm, times: Array, judged: Array) -> int | None:
     """The row at which an alarm has gone unjudged for too long, as when a rollout is withdrawn."""
-    patience = _IDLE_IF_ESTABLISHED if alarm.established else _IDLE_IF_NEW
+    patience = _LONG_REST if alarm.may_rest else _SHORT_REST
     last_rows = np.append(-1 - alarm.idle, judged)
     last_times = np.append(alarm.last_judged, times[judged])
     due = np.maximum(last_rows + _IDLE_REQUESTS, np.searchsorted(times, last_times + patience))

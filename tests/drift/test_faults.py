@@ -311,3 +311,23 @@ def test_popular_passages_are_missed_where_no_question_recurs(ws, gone):
     )
 
     assert [one.signal for one in found] == ["silent_passages"] * (gone == "scattered passages")
+
+
+def test_a_fault_that_is_mended_by_a_new_model_ends(ws):
+    stream = traffic()
+    old = [
+        *stream.records(4, embedding_model="small"),
+        *stream.records(1, "few_dims", embedding_model="small"),
+    ]
+
+    assert only_alert(backfill(ws, old, stream.records(1.5, embedding_model="large"))).ended_at
+
+
+def test_a_tenants_lost_passages_are_caught_where_rewording_changes_the_results(ws):
+    stream = traffic(tenants=5, verbatim=0, reorder=True, depth=5)
+
+    incident = only_alert(
+        backfill(ws, stream.records(8), stream.records(5, "lost10", only_tenant=4))
+    )
+
+    assert (incident.signal, incident.segment) == ("silent_passages", "tenant=tenant-4")

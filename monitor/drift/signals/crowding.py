@@ -8,7 +8,7 @@ from monitor.drift.signals.signal import Reading, Signal, View
 
 # A passage is crowding when it turns up among strangers this many times within so many requests,
 # and that is several times its usual rate.
-_TIMES, _WITHIN, _OVER_USUAL = 10, 80, 4
+_TIMES, _WITHIN, _OVER_USUAL = 20, 160, 4
 _SLOTS = 1 << 16
 
 
@@ -28,7 +28,11 @@ def _crowding(view: View) -> Reading:
     often = np.flatnonzero((doc[_TIMES:] == doc[:-_TIMES]) & (span <= _WITHIN))
     doc, row, span = doc[_TIMES:][often], row[_TIMES:][often], span[often]
     usual = np.bincount(view.memory.docs[:, :TOP].ravel() % _SLOTS, minlength=_SLOTS)
-    unusual = _TIMES * len(view.memory) > _OVER_USUAL * usual[doc % _SLOTS] * span
+    # Some corpora have passages that go with much. A new one must outdo those.
+    natural = min(2 * usual[1:].max(), 0.35 * len(view.memory))
+    unusual = (
+        _TIMES * len(view.memory) > np.maximum(_OVER_USUAL * usual[doc % _SLOTS], natural) * span
+    )
     # Nor is it crowding where the question's precedent had it too, or the subject is new.
     belongs = view.match.familiar[row] & (doc == view.match.before.docs[row].T).any(axis=0)
     belongs |= view.novel[row]

@@ -70,6 +70,7 @@ SIGNALS = [
         allowance=0.06,
         step=0.1,
         caution=0.15,
+        sparse=True,
     ),
     _latency(0, "retrieval", "Check the load on the vector store and the embedding service."),
     _latency(1, "generation", "Check the LLM's provider, and the length of prompts and answers."),

@@ -8,10 +8,10 @@ import numpy as np
 
 from monitor.drift.sample import DEPTH, Array, Sample
 from monitor.drift.signals import silent
+from monitor.drift.signals.sightings import LONGEST_WAIT, Sightings
 from monitor.drift.signals.signal import Reading, Signal, View
 
 _EXPECTED = 8
-_LONGEST_WAIT = 1_500
 _FEWEST_CHECKED, _MOST_CHECKED = 20, 300
 _EVERY = 4
 _COMPANIONS = 8
@@ -28,16 +28,16 @@ def _read(view: View) -> Reading:
     docs, counts = np.unique(memory.docs[memory.docs != 0], return_counts=True)
     rate = counts / len(memory)
     popular = np.argsort(-rate, kind="stable")[:_MOST_CHECKED]
-    popular = popular[rate[popular] * _LONGEST_WAIT >= _EXPECTED]
+    popular = popular[rate[popular] * LONGEST_WAIT >= _EXPECTED]
     if len(popular) < _FEWEST_CHECKED:
         return Reading(counted, counted)
 
-    earlier = view.preceding.docs[-_LONGEST_WAIT:]
+    earlier = view.preceding.docs[-LONGEST_WAIT:]
     rows = np.arange(0, len(now), _EVERY)
     turn = np.arange(len(rows)) * 7_919 % len(popular)
     end = rows + len(earlier)
     wait = np.ceil(_EXPECTED / rate[popular[turn]]).astype(np.int64)
-    sightings = _Sightings(np.vstack([earlier, now.docs]))
+    sightings = Sightings(np.vstack([earlier, now.docs]))
     companions = _companions(docs[popular], memory)[:, turn]
     expected = np.minimum(rate[docs.searchsorted(companions)] * wait, _MOST_SIGHTINGS)
     seen = np.minimum(sightings.between(companions, end - wait, end), _MOST_SIGHTINGS)
@@ -47,19 +47,6 @@ def _read(view: View) -> Reading:
     counted[rows] = (wait <= end) & (now.model[rows] == memory.model[0])
     passage[rows] = checked * (still_asked & (sightings.between(checked, end - wait, end) == 0))
     return Reading(counted, passage != 0, passage=passage)
-
-
-class _Sightings:
-    def __init__(self, docs: Array) -> None:
-        self._sorted = np.sort(
-            (docs.astype(np.int64) << 24 | np.arange(len(docs))[:, None]).ravel()
-        )
-
-    def between(self, docs: Array, start: Array, end: Array) -> Array:
-        keys = docs.astype(np.int64) << 24
-        before = self._sorted.searchsorted(keys | np.maximum(start, 0))
-        count: Array = self._sorted.searchsorted(keys | end) - before
-        return count
 
 
 def _companions(popular: Array, memory: Sample) -> Array:

@@ -142,6 +142,8 @@ class Signal:
     caution: float = 0.0
     # Segments differ in this by nature, so a new one is not held to the others' baseline.
     differs_by_segment: bool = False
+    # Few requests can be judged by it.
+    sparse: bool = False
     quantity: Quantity | None = None
     # Its hits are about passages, and the requests that they fall on show nothing.
     examples_from_before: bool = False

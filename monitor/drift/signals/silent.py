@@ -6,7 +6,8 @@ retrieved without it, among them one that it used to beat, which no added passag
 
 import numpy as np
 
-from monitor.drift.sample import DEPTH, Array
+from monitor.drift.sample import ALL, DEPTH, Array
+from monitor.drift.signals.sightings import LONGEST_WAIT, Sightings
 from monitor.drift.signals.signal import Reading, Signal, View
 
 TITLE = "Passages have gone silent"
@@ -14,27 +15,71 @@ INSPECT = (
     "Look these passages up in the index. If they are gone, check the last indexing run and its "
     "sources; if they are there, check filters and permissions."
 )
+_COUNTS = "familiar questions lack a passage that used to be among their first three results"
 # Further down, rewording alone moves passages in and out of the list.
 _LEADING = 3
 _MOST_MISSED = 5_000
+# An absence is long when the passage would usually have been retrieved this many times.
+_EXPECTED = 5
+_MOST_SEGMENTS = 12
+_SLOTS = 1 << 18
 
 
-def _read(view: View) -> Reading:
+def _absences(view: View) -> tuple[Array, Array, Array]:
+    """The row, the old rank and the hash of each leading passage that a request should have had."""
     match = view.match
     # Two models' lists differ by nature, unless nearly everything else agrees.
-    across_models = view.distinct & ~match.same_model & match.familiar
-    paired = (view.judged & match.familiar) | (across_models & (match.shared >= 7))
+    paired = view.distinct & match.familiar & (match.same_model | (match.shared >= 7))
     outlived = np.stack([match.kept[:, rank + 1 :].any(axis=1) for rank in range(_LEADING)], axis=1)
     # When a whole subject is lost no neighbour is left, but old passages take their places.
     outlived |= (match.same_question & (match.intruders > 0) & (match.shared < DEPTH // 2))[:, None]
-    absent = ~match.kept[:, :_LEADING] & outlived & paired[:, None]
-    absent &= match.before.docs[:, :_LEADING] != 0
-    rows, ranks = np.nonzero(absent)
-    docs = match.before.docs[rows, ranks]
+    leading = match.before.docs[:, :_LEADING]
+    rows, ranks = np.nonzero(
+        ~match.kept[:, :_LEADING] & (leading != 0) & outlived & paired[:, None]
+    )
+    return rows, ranks, leading[rows, ranks]
+
+
+def _reading(view: View, rows: Array, docs: Array) -> Reading:
+    passage = np.zeros(len(view.requests), np.uint32)
+    passage[rows[::-1]] = docs[::-1]
+    counted = view.judged | (view.distinct & view.match.familiar)
+    return Reading(counted, passage != 0, passage=passage)
+
+
+def _absent_for_sure(view: View) -> Reading:
+    rows, ranks, docs = _absences(view)
     silent = _missed_last_time_too(view, rows, docs) | _rest_agrees(view, rows, ranks)
-    passage = np.zeros(len(paired), np.uint32)
-    passage[rows[silent][::-1]] = docs[silent][::-1]
-    return Reading(view.judged | across_models, passage != 0, passage=passage)
+    return _reading(view, rows[silent], docs[silent])
+
+
+def _absent_for_long(view: View) -> Reading:
+    """Where rewording changes the results a lot, absences are common, and long ones are not."""
+    rows, _, docs = _absences(view)
+    silent = np.zeros(len(rows), bool)
+    if view.habits.churn:
+        segments, sizes = np.unique(view.memory.segments, return_counts=True)
+        largest = segments[np.argsort(-sizes, kind="stable")[:_MOST_SEGMENTS]].tolist()
+        for segment in {ALL, *largest}:
+            silent |= _unseen_in(segment, view, rows, docs)
+    return _reading(view, rows[silent], docs[silent])
+
+
+def _unseen_in(segment: int, view: View, rows: Array, docs: Array) -> Array:
+    """For each absence, whether the segment has gone far longer than usual without the passage."""
+    inside, remembered = (
+        view.requests.within(segment),
+        view.memory.docs[view.memory.within(segment)],
+    )
+    earlier = view.preceding.docs[view.preceding.within(segment)][-LONGEST_WAIT:]
+    usual = np.bincount(remembered.ravel() % _SLOTS, minlength=_SLOTS)[docs % _SLOTS]
+    wait = _EXPECTED * len(remembered) // np.maximum(usual, 1)
+    end = len(earlier) + inside.cumsum()[rows]
+    seen = Sightings(np.vstack([earlier, view.requests.docs[inside]])).between(
+        docs, end - wait, end
+    )
+    unseen: Array = inside[rows] & (usual >= _EXPECTED) & (wait <= end) & (seen == 0)
+    return unseen
 
 
 def _rest_agrees(view: View, rows: Array, ranks: Array) -> Array:
@@ -52,10 +97,10 @@ def _rest_agrees(view: View, rows: Array, ranks: Array) -> Array:
 
 def _missed_last_time_too(view: View, rows: Array, docs: Array) -> Array:
     """For each absence, whether no request has retrieved the passage since its previous one."""
-    suspects = np.zeros(1 << 18, bool)
-    suspects[np.concatenate([docs, view.missed]) % len(suspects)] = True
+    suspects = np.zeros(_SLOTS, bool)
+    suspects[np.concatenate([docs, view.missed]) % _SLOTS] = True
     retrieved = view.requests.docs.ravel()
-    seen = np.flatnonzero(suspects.take(retrieved % len(suspects)))
+    seen = np.flatnonzero(suspects.take(retrieved % _SLOTS))
     doc = np.concatenate([docs, view.missed, retrieved[seen]])
     row = np.concatenate([rows, np.full(len(view.missed), -1), seen // DEPTH])
     order = np.argsort(doc.astype(np.int64) << 24 | (row + 1))
@@ -69,13 +114,6 @@ def _missed_last_time_too(view: View, rows: Array, docs: Array) -> Array:
 
 
 SIGNALS = [
-    Signal(
-        "silent_passages",
-        _read,
-        TITLE,
-        "familiar questions lack a passage that used to be among their first three results",
-        INSPECT,
-        allowance=0.1,
-        step=0.13,
-    )
+    Signal("silent_passages", read, TITLE, _COUNTS, INSPECT, allowance=0.1, step=0.13)
+    for read in (_absent_for_sure, _absent_for_long)
 ]
