@@ -113,10 +113,11 @@ def _host_name(header: str) -> str:
 def _refuse(request: Request, refusal: Refusal) -> Response:
     token, path = request.scope["user"], request.scope["path"]
     if request.method == "GET" and wants_page(request):
+        query = request.scope["query_string"].decode("latin-1")
         if refusal.status == 401:
-            wanted = f"{path}?{request.url.query}".removesuffix("?")
+            wanted = f"{path}?{query}".removesuffix("?")
             return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
         if path == "/" and token and token.role == Role.REVIEWER:
-            return RedirectResponse(f"/review?{request.url.query}".removesuffix("?"), 303)
+            return RedirectResponse(f"/review?{query}".removesuffix("?"), 303)
     challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
     return problem(request, refusal.status, refusal.reason, challenge)

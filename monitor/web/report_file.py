@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from monitor.judge.wording import metric_rows, weekly_notes
+from monitor.quality.diagnosis import STAGES
 from monitor.review.report import weekly_report
 from monitor.review.wording import describe_baseline
 from monitor.web.recall_chart import recall_chart
@@ -19,6 +20,7 @@ def report_values(ws: Workspace, pipeline: str, week: Week) -> dict[str, Any]:
         "pipeline": pipeline,
         "week": week,
         "report": report,
+        "stages": STAGES.values(),
         "baseline_source": describe_baseline(baseline) if baseline else None,
         "answer_rows": metric_rows(report.answers) if report.answers else [],
         "answer_notes": weekly_notes(report.answers) if report.answers else [],

@@ -47,7 +47,7 @@ async def sign_in(request: Request, ws: Ws) -> Response:
     response = RedirectResponse(wanted if allowed else "/", 303)
     response.delete_cookie(_NEXT_COOKIE, path="/sign-in")
     # Lax, so that a link in Slack opens signed in.
-    secure = request.headers.get("origin", str(request.url)).startswith("https:")
+    secure = request.headers.get("origin", request.scope["scheme"]).startswith("https")
     response.set_cookie(
         TOKEN_COOKIE, secret, _SIGNED_IN_SECONDS, secure=secure, httponly=True, samesite="lax"
     )

@@ -9,6 +9,7 @@ from monitor.drift import reported
 from monitor.drift.model import Evidence, Example, Point
 from monitor.judge import backlog
 from monitor.review import marking
+from monitor.review.report import weekly_report
 from monitor.store.review_queue import sampled_requests
 from monitor.web.rendering import url
 from monitor.web.report_file import report_html
@@ -141,6 +142,8 @@ def test_the_saved_report_is_whole_and_needs_no_other_file(page, full_site, tmp_
         "Gaps in the corpus",
         "Reviewers",
     ]
+    failing = weekly_report(full_site.ws, AWKWARD, WEEK).failures
+    assert page.locator("[data-name=Missed]").count() == len(failing) > 0
     download = full_site.open(f"/reports/{WEEK}", pipeline=AWKWARD, save=1)
     assert download.headers["content-disposition"].startswith("attachment")
     assert "<style>" in download.text

@@ -82,10 +82,25 @@ def test_enter_after_a_click_moves_on_and_keeps_the_mark(page, serve, ws, reques
     start(page, serve())
     page.get_by_role("button", name="Passage 2 is relevant").click()
     page.locator(".passage .lines").nth(3).click()
+    page.locator(".passage .lines").nth(0).dblclick(position={"x": 10, "y": 10})
     keys(page, "\n")
     assert label(ws, requests[0]).relevant == shown(requests[0], 2, 4)
     page.reload()
     expect(page.get_by_role("heading", level=1)).to_have_text(requests[1].query)
+
+
+def test_keys_work_on_other_layouts_and_a_held_key_counts_once(page, serve, ws, requests):
+    start(page, serve())
+    for event in [
+        {"key": "é", "code": "Digit2"},
+        {"key": "é", "code": "Digit2", "repeat": True},
+        {"key": "Enter", "code": "Enter"},
+        {"key": "т", "code": "KeyN"},
+    ]:
+        page.dispatch_event("body", "keydown", event)
+    settle(page)
+    assert label(ws, requests[0]).relevant == shown(requests[0], 2)
+    assert label(ws, requests[1]).none_relevant
 
 
 def test_undo_goes_back_through_earlier_requests(page, serve, ws, requests):

@@ -105,6 +105,7 @@ def test_a_reviewers_upload_is_stored_under_the_tokens_name(serve, ws):
     site = serve(http={"require_tokens": True})
     site.http.post("/sign-in", data={"token": create_token(ws, "a", Role.REVIEWER, NOW).token})
     assert site.open("/", pipeline="default").headers["location"] == "/review?pipeline=default"
+    assert "reaches only the review pages" in site.open("/requests").text
     assert site.open("/review/workbook", **QUEUE).content.startswith(b"PK")
     sheet = as_csv([row | {"reviewer": "b"} for row in filled(sheet_rows(ws), 1)])
     site.http.post("/review/workbook", params=QUEUE | {"name": "s.csv"}, content=sheet)

@@ -238,13 +238,17 @@ function dialogKey(event, dialog) {
   }
 }
 
+/** By position where a layout has no Latin letters, or keeps its digits behind Shift. */
+function keyOf({ key, code, shiftKey }) {
+  const position = /^(?:Digit|Key)(.)$/.exec(code)?.[1];
+  return (position && !shiftKey && !/^[a-z/]$/i.test(key) ? position : key).toLowerCase();
+}
+
 document.addEventListener("keydown", (event) => {
   if (event.isComposing) return;
   const dialog = byId("failure").open ? byId("failure") : document.querySelector("dialog[open]");
   if (dialog) return dialogKey(event, dialog);
-  // By position for digits, which some layouts put behind Shift.
-  const digit = !event.shiftKey && /^Digit(\d)$/.exec(event.code);
-  const key = digit && event.key !== "/" ? digit[1] : event.key.toLowerCase();
+  const key = keyOf(event);
   const modified = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
   const typing = event.target.matches("input:not([type=checkbox], [type=file])");
   const activates = key === "enter" && event.target.matches("a, button, summary, input");
@@ -265,7 +269,8 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("click", (event) => {
-  const selecting = !getSelection().isCollapsed;
+  // Selecting text is not marking. The second click of a double click takes back the first.
+  const selecting = !getSelection().isCollapsed && event.detail !== 2;
   const passage = !selecting && !event.target.closest("a") && event.target.closest(".passage");
   const button = event.target.closest("button") ?? (passage && passage.querySelector("[aria-pressed]"));
   if (!button) return;
