@@ -101,7 +101,9 @@ class Endpoint:
         try:
             import openai
         except ImportError:
-            raise InputError("Grading answers needs: pip install 'ragmon[judge]'") from None
+            raise InputError(
+                "Grading answers needs the judge extra. In ragmon's checkout: pip install '.[judge]'"
+            ) from None
         self._settings = settings
         self._dialect = _Dialect()
         self._client = openai.OpenAI(

@@ -86,6 +86,8 @@ def read_labelled(data: bytes, name: str) -> tuple[list[Labelled], int]:
         labelled.append(Labelled(row.where(), answer, faithful))
     if not labelled:
         raise InputError(f"{name} has no labelled answers.")
+    if not any(each.answer.passages for each in labelled):
+        raise InputError(f"{name} has no passages: its column {columns['context']} is empty.")
     return labelled, blank
 
 

@@ -1,5 +1,6 @@
 """Where each pipeline stands under the configured judge. Alerts and metrics both follow it."""
 
+import threading
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,8 @@ class Standing:
 
 
 _known: WeakKeyDictionary[Database, dict[str, tuple[object, Standing | None]]] = WeakKeyDictionary()
+# After a start the alerts and the exporter both want every history, and one reading will do.
+_reading = threading.Lock()
 
 
 def standings(ws: Workspace) -> dict[str, Standing]:
@@ -32,8 +35,9 @@ def standings(ws: Workspace) -> dict[str, Standing]:
     found = {}
     for pipeline, fingerprint in answer_grades.fingerprints(ws.db).items():
         stamp = fingerprint, ws.settings.judge, ws.settings.review
-        if pipeline not in known or known[pipeline][0] != stamp:
-            known[pipeline] = stamp, _standing(ws, pipeline)
+        with _reading:
+            if pipeline not in known or known[pipeline][0] != stamp:
+                known[pipeline] = stamp, _standing(ws, pipeline)
         if standing := known[pipeline][1]:
             found[pipeline] = standing
     return found

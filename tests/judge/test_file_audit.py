@@ -59,6 +59,7 @@ def test_a_few_answers_prove_nothing_either_way(audit):
     [
         ({"label": "maybe"}, "1 (label): 'maybe' is not a label"),
         ({"answer": ""}, "is empty"),
+        ({"context": ""}, "has no passages"),
         ({"label": ""}, "no labelled answers"),
     ],
 )

@@ -133,7 +133,7 @@ def test_it_is_off_until_configured_and_names_the_extra_that_it_needs(judge, mon
     with pytest.raises(InputError, match="No judge is configured"):
         grade_answers(JudgeSettings(), answers())
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(InputError, match=r"ragmon\[judge\]"):
+    with pytest.raises(InputError, match=r"\.\[judge\]"):
         grade(judge)
 
 
