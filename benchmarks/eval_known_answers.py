@@ -1,6 +1,6 @@
 """How often the known-answers watch raises a false incident, and how soon a true one.
 
-python -m benchmarks.eval_known_answers [--trials 200]
+python -m benchmarks.eval_known_answers [--trials 100]
 
 Simulated: labelled questions of lognormal popularity are repeated for four weeks. In a healthy
 run an answer is missed at random (noise) or replaced for good (churn). In a faulty one, a share of
@@ -46,7 +46,7 @@ def first_alarm(seen: Sightings, from_day: int = 0) -> float | None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     seeds = range(parser.parse_args().trials)
     print("questions  repeats a day  noise  healthy weeks with an incident  caught (median hours)")
     for (questions, a_day), noise in product([(40, 50), (200, 500)], [0, 0.05, 0.2]):

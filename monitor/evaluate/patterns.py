@@ -46,7 +46,7 @@ def _dominating(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | Non
         for doc in {document_of(passage.id) for passage in passages}
         - {document_of(doc) for doc, grade in case.relevant.items() if grade > 0}
     )
-    documents = {document_of(passage.id) for _, passages in tops for passage in passages}
+    documents = {*strays, *(document_of(doc) for case, _ in tops for doc in case.relevant)}
     if len(documents) <= TOP or not strays:
         return None
     doc, count = min(strays.items(), key=lambda item: (-item[1], item[0]))

@@ -88,6 +88,7 @@ def test_answers_that_are_found_but_ranked_low_are_named():
 def test_a_document_that_turns_up_everywhere_is_named():
     found = patterns(lambda n: [f"d{n}", "terms", *others(n, 3)])
     assert "terms is in the top 5 of 100%" in found["one_document_dominates"]
+    assert "one_document_dominates" in patterns(lambda n: ["terms"])
 
 
 @pytest.mark.parametrize(
