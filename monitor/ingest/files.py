@@ -95,10 +95,9 @@ def _start_of(stream: BufferedIOBase) -> bytes:
 def _items(stream: BinaryIO, name: str) -> Iterator[Record]:
     number = 0
     try:
-        for items in split_document(iter(partial(stream.read, _PIECE_BYTES), b"")):
-            for item in items:
-                number += 1
-                yield Record(f"item {number}", item)
+        for item in split_document(iter(partial(stream.read, _PIECE_BYTES), b"")):
+            number += 1
+            yield Record(f"item {number}", item)
     except CutOffDocument as cut:
         yield Record(f"item {number + 1}", cut.rest, str(cut))
     except BrokenDocument as error:

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from pydantic_core import from_json
 
 from monitor.errors import InputError
-from monitor.limits import MAX_RECORD_BYTES, MIB
+from monitor.limits import MAX_BODY_BYTES, MAX_RECORD_BYTES, MIB
 
 _STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 _FLAT = rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+"
-_DEEPEST = 250
+_MOST_BRACKETS = 500_000
 _UNPAIRED = "its quotes or brackets do not pair up"
 
 
@@ -50,24 +50,23 @@ def is_document(start: bytes) -> bool:
     return end is not None and b"\n" in start[:end].lstrip()
 
 
-def split_document(pieces: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """The items that each piece completes. Several arrays or objects may follow each other."""
+def split_document(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The items, wherever the pieces end. Several arrays or objects may follow each other."""
     pending, in_array = b"", False
     for piece in pieces:
         pending += piece
-        items, position = [], 0
+        position = 0
         while (position := _after_separators(pending, position)) < len(pending):
             if pending[position] == ord("]" if in_array else "["):
                 in_array, position = not in_array, position + 1
             elif end := _end_of_value(pending, position):
-                items.append(pending[position:end])
+                yield pending[position:end]
                 position = end
             else:
                 break
         pending = pending[position:]
-        yield items
-        if len(pending) > MAX_RECORD_BYTES:
-            raise BrokenDocument(f"{_UNPAIRED}, or it is over {MAX_RECORD_BYTES // MIB} MiB")
+        if len(pending) > MAX_BODY_BYTES:
+            raise BrokenDocument(f"{_UNPAIRED}, or it is over {MAX_BODY_BYTES // MIB} MiB")
     if pending.strip() and not _reaches_the_end(pending):
         raise BrokenDocument(_UNPAIRED)
     if in_array or pending:
@@ -81,12 +80,14 @@ def _after_separators(text: bytes, position: int) -> int:
 
 def _end_of_value(text: bytes, start: int) -> int | None:
     """None where the text ends, or stops making sense, before the value does."""
-    if whole := _VALUE.match(text, start):
+    if whole := _VALUE.match(text, start, start + MAX_RECORD_BYTES):
         return whole.end()
     if text[start] not in b"[{":
         return None
     depth, position = 0, start
-    while depth <= _DEEPEST and (bracket := _TO_BRACKET.match(text, position)):
+    for _ in range(_MOST_BRACKETS):
+        if not (bracket := _TO_BRACKET.match(text, position)):
+            break
         depth += 1 if bracket[1] in b"[{" else -1
         position = bracket.end()
         if depth == 0:

@@ -5,14 +5,14 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 
 from monitor.errors import InputError, TooLarge
 from monitor.ingest.batching import build_batch
 from monitor.ingest.json_document import BrokenDocument, is_document, split_document
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.limits import MAX_BODY_RECORDS, MIB
+from monitor.limits import MAX_BODY_RECORDS
 from monitor.store.append import append
 from monitor.workspace import Workspace
 
@@ -51,15 +51,10 @@ def _whole_document(body: bytes) -> list[bytes] | None:
     """The records of an array, or of objects on several lines each; None for any other body."""
     if not is_document(body):
         return None
-    records: list[bytes] = []
     try:
-        for items in split_document(body[at : at + MIB] for at in range(0, len(body), MIB)):
-            records += items
-            if len(records) > MAX_BODY_RECORDS:
-                break
+        return list(islice(split_document([body]), MAX_BODY_RECORDS + 1))
     except BrokenDocument:
         return None
-    return records
 
 
 def store_posts(ws: Workspace, parser: RecordParser, posts: Sequence[Post]) -> list[Receipt]:

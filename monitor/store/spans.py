@@ -12,8 +12,8 @@ from pydantic_core import from_json, to_json
 from monitor.store.batch import INSTANT
 from monitor.store.database import Database
 
-MOST_SPANS_A_TRACE = 5_000
-"""A longer trace is assembled from its latest spans, so one that never ends stays cheap."""
+# A longer trace is assembled from its latest spans, so one that never ends stays cheap.
+_MOST_SPANS_A_TRACE = 5_000
 _SETTLES_WITHIN = timedelta(seconds=60)
 _LONGEST_TRACE = timedelta(days=1)
 
@@ -60,16 +60,20 @@ def add(db: Database, spans: Sequence[Span], now: datetime) -> None:
 
 def of_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
     wanted = pa.table({"trace_key": pa.array(trace_keys, pa.uint64())})
-    table = db.arrow("FROM spans SEMI JOIN wanted USING (trace_key)", wanted=wanted)
+    found = "FROM spans SEMI JOIN wanted USING (trace_key)"
+    table = db.arrow(found, wanted=wanted)
     if not len(table):
         return {}
+    if len(table) > _MOST_SPANS_A_TRACE:
+        latest = "row_number() OVER (PARTITION BY trace_key ORDER BY received_at DESC)"
+        table = db.arrow(f"{found} QUALIFY {latest} <= {_MOST_SPANS_A_TRACE}", wanted=wanted)
     traces = defaultdict(list)
-    columns = table.sort_by("received_at").select(Span._fields).to_pydict()
+    columns = table.select(Span._fields).to_pydict()
     columns["role"] = [_ROLES[role] for role in columns["role"]]
     columns["facts"] = [from_json(facts) if facts else {} for facts in columns["facts"]]
     for span in map(Span._make, zip(*columns.values(), strict=True)):
         traces[span.trace_key].append(span)
-    return {key: found[-MOST_SPANS_A_TRACE:] for key, found in traces.items()}
+    return traces
 
 
 def forget(db: Database, quiet_since: datetime) -> None:
@@ -90,11 +94,13 @@ def settled_seq(db: Database, now: datetime) -> int | None:
     recent = {"start": now - _SETTLES_WITHIN, "end": now + _SETTLES_WITHIN}
     unfinished_since = db.value(
         f"""
-        SELECT min(since) FROM (
-            SELECT min(received_at) FILTER (role = {Role.RETRIEVER}) AS since
-            FROM spans WHERE received_at BETWEEN $start AND $end GROUP BY trace_key
-            HAVING NOT bool_or(parent_id = 0 OR parent_is_remote)
+        WITH recent AS NOT MATERIALIZED (
+            SELECT *, parent_id = 0 OR parent_is_remote AS is_entry
+            FROM spans WHERE received_at BETWEEN $start AND $end
         )
+        SELECT min(received_at)
+        FROM (FROM recent WHERE role = {Role.RETRIEVER} AND NOT is_entry)
+        ANTI JOIN (FROM recent WHERE is_entry) USING (trace_key)
         """,
         recent,
     )

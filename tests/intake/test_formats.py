@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from monitor.config.ingest import MappingSettings
 from monitor.ingest import cells
 from monitor.ingest.json_document import is_document, split_document
+from monitor.ingest.posted import split_body
 from tests.support.commands import RAGMON
 from tests.support.workspace import record
 
@@ -88,6 +89,12 @@ def test_a_bad_or_cut_off_item_costs_only_itself(load, select):
     assert "item 5: the JSON is cut off" in outcome.err
 
 
+def test_an_item_over_the_size_limit_costs_only_itself(load):
+    array = json.dumps([record(), record(answer="x" * 9 * 2**20), record()])
+    assert load(array).json == {"stored": 2, "duplicates": 0, "rejected": 1}
+    assert len(split_body(array.encode())) == 3
+
+
 def test_a_stray_quote_stops_an_array_at_its_item_and_keeps_those_before(load, select):
     good = json.dumps(record())
     outcome = load(f'[\n{good},\n{{"query": "5" disk"}},\n{good}\n]')
@@ -117,7 +124,7 @@ def test_an_array_splits_into_its_items_wherever_the_pieces_end(items, indent, s
     text = json.dumps(items, indent=indent, ensure_ascii=False).encode()
     pieces = [text[at : at + size] for at in range(0, len(text), size)]
     assert is_document(text)
-    assert [json.loads(item) for done in split_document(pieces) for item in done] == items
+    assert [json.loads(item) for item in split_document(pieces)] == items
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.ingest.jobs import jobs
 from monitor.store import rollups, spans
-from tests.support.spans import START, llm, reranker, retriever, send, span
+from tests.support.spans import START, as_json, llm, reranker, retriever, send, span
 
 EMBEDDING = {"openinference.span.kind": "EMBEDDING", "embedding.model_name": "embedder"}
 COLUMNS = """
@@ -148,6 +148,16 @@ def test_where_the_caller_reports_elsewhere_the_service_gives_the_total(ws):
 def test_spans_that_name_each_other_as_parents_still_give_a_request(ws):
     send(ws, [span(1, 2), span(2, 1), span(3, 1, attributes=retriever())])
     assert requests(ws, "query") == [("reset my password",)]
+
+
+def test_a_trace_that_never_ends_still_gives_each_request_once_with_its_answer(ws):
+    sent = []
+    for n in range(3000):
+        sent.append(span(2 * n + 2, 1, (20 * n, 20 * n + 5), retriever(str(n))))
+        sent.append(span(2 * n + 3, 1, (20 * n + 5, 20 * n + 15), llm(str(n))))
+    for part, start in enumerate(range(0, len(sent), 1111)):
+        send(ws, sent[start : start + 1111], encode=as_json, now=START + timedelta(seconds=part))
+    assert requests(ws, "query, answer") == [(str(n), str(n)) for n in range(3000)]
 
 
 def test_traces_are_forgotten_once_quiet_but_not_just_after_a_start(ws):

@@ -18,6 +18,8 @@ Fields = dict[str, Any]
 
 # Also ends the walk where spans name each other as parents.
 _MOST_ANCESTORS = 100
+# Of the calls after a retrieval, only the last ones are weighed, to keep a wide trace linear.
+_MOST_CALLS = 100
 _WHOLE_TRACE = 0
 _END = attrgetter("end_ns")
 _BY_END = attrgetter("end_ns", "span_id")
@@ -90,7 +92,7 @@ class _Trace:
         if not calls:
             return {}
         last = next((call for call in reversed(calls) if "answer" in call.facts), calls[-1])
-        inner = self._below[Role.LLM, last.span_id]
+        inner = self._below[Role.LLM, last.span_id][-_MOST_CALLS:]
         model = _last(inner, "llm_model") or _last(self._ancestors(last), "llm_model")
         return {
             "answer": last.facts.get("answer"),
@@ -123,11 +125,10 @@ class _Trace:
                 continue
             retrievers = self._below[Role.RETRIEVER, holder]
             next_round = bisect_right(retrievers, calls[first].end_ns, key=_END)
-            if next_round == len(retrievers):
-                return holder, calls[first:]
-            return holder, calls[
-                first : bisect_left(calls, retrievers[next_round].end_ns, key=_END)
-            ]
+            stop = len(calls)
+            if next_round < len(retrievers):
+                stop = bisect_left(calls, retrievers[next_round].end_ns, key=_END)
+            return holder, calls[max(first, stop - _MOST_CALLS) : stop]
         return _WHOLE_TRACE, []
 
     def _counts(self, span: Span) -> bool:

@@ -24,6 +24,7 @@ from monitor.store.spans import Span
 from monitor.workspace import Workspace
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A stored request keeps its question and results. These only let the rest be validated.
 _NO_RETRIEVAL = {"query": "", "retrieved_doc_ids": []}
 
 
@@ -92,13 +93,9 @@ def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes)
         if arrival := arrivals.get(span_id):
             changes.added.append(_Request(arrival, span_id, fields | (arrival.retrieval or {})))
         elif before.pop(span_id, fields) != fields:
-            changes.revised.append(
-                _Request(some._replace(problem=None), span_id, fields | _NO_RETRIEVAL)
-            )
+            changes.revised.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
     for span_id, fields in before.items():
-        changes.removed.append(
-            _Request(some._replace(problem=None), span_id, fields | _NO_RETRIEVAL)
-        )
+        changes.removed.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
 
 
 def _batch(requests: list[_Request], now: datetime) -> Batch:
@@ -112,7 +109,11 @@ def _batch(requests: list[_Request], now: datetime) -> Batch:
         [_as_log_record(request.fields) for request in requests],
         origin,
         keys.__getitem__,
-        refused={n: why for n, request in enumerate(requests) if (why := request.arrival.problem)},
+        refused={
+            position: arrival.problem
+            for position, (arrival, span_id, _) in enumerate(requests)
+            if arrival.problem and arrival.span.span_id == span_id
+        },
     )
     batch = build_batch(payloads, _plain_parser(), now)
     rows = batch.requests
