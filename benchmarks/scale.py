@@ -93,6 +93,7 @@ def time_pages(daemon: Daemon, week: Week, records: int, results: Results) -> No
 
     results.show("GET /metrics", median_ms("/metrics", 25), "ms", at_most=50)
     for path in (
+        "/",
         f"/?pipeline={PIPELINE}",
         f"/review?pipeline={PIPELINE}&week={week}",
         f"/reports/{week}?pipeline={PIPELINE}",
@@ -101,7 +102,7 @@ def time_pages(daemon: Daemon, week: Week, records: int, results: Results) -> No
         f"/requests?pipeline={PIPELINE}&q=nowhere",
         f"/requests/{records // 3}",
     ):
-        name = f"GET {path}".replace(f"pipeline={PIPELINE}", "").rstrip("?").replace("?&", "?")
+        name = f"GET {path}"
         results.show(name, median_ms(path, 7), "ms", at_most=300)
 
 

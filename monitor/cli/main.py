@@ -79,6 +79,8 @@ def ragmon(
 def main(arguments: list[str] | None = None) -> None:
     # Stored questions and answers are private, so every file is its owner's alone.
     os.umask(0o077)
+    # Nothing here multiplies large matrices, and starting threads for it slows every command.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Ingest makes millions of short-lived objects and no cycles; collecting often only costs time.
     gc.set_threshold(50_000)
     # A terminal that cannot show a character must not stop the command.

@@ -4,19 +4,17 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import ValidationError
 from pydantic_core import to_json
 from xxhash import xxh3_64_intdigest
 
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
+from monitor.ingest.texts import split_off_texts
 from monitor.limits import KEPT_OF_OVERSIZED, MAX_RECORD_BYTES, MIB
 from monitor.records import DEFAULT_PIPELINE, EARLIEST, LATEST, LateFeedback, LogRecord
 from monitor.store.batch import FEEDBACK, INSTANT, RECORD, REJECT, Batch
-from monitor.store.passages import SEEN, hash_text
 
 # Python objects for this many records stay in the processor's cache; 20,000 take twice as long.
 _SLICE = 512
@@ -46,7 +44,7 @@ def build_batch(payloads: Payloads, parser: RecordParser, now: datetime) -> Batc
     columns["pipeline"] = columns["pipeline"].fill_null(DEFAULT_PIPELINE)
     columns["received_at"] = pa.repeat(pa.scalar(now, INSTANT), len(rows))
     columns["top_score"] = _firsts(columns["retrieval_scores"])
-    columns["text_hashes"], passages = _split_off_texts(columns.pop("retrieved_texts"), columns)
+    columns["text_hashes"], passages = split_off_texts(columns.pop("retrieved_texts"), columns)
     return Batch(
         pa.table(columns),
         _table(reader.feedback, FEEDBACK),
@@ -144,33 +142,3 @@ def _table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
 def _firsts(lists: pa.ListArray) -> pa.Array:
     offsets = lists.offsets.to_numpy()
     return lists.values.take(pa.array(offsets[:-1], mask=offsets[:-1] == offsets[1:]))
-
-
-def _split_off_texts(
-    texts: pa.ListArray, columns: dict[str, pa.Array]
-) -> tuple[pa.ListArray, pa.Table]:
-    """Each request's text hashes, and one row for each distinct pair of passage and text."""
-    if not len(texts.values):
-        return pa.nulls(len(texts), pa.list_(pa.uint64())), _table([], SEEN)
-    encoded = texts.values.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    # An empty text says nothing about the passage, and must not replace a known one.
-    known = pa.array([hash_text(text) if text else None for text in distinct], pa.uint64())
-    hashes = known.take(encoded.indices)
-    seen = pa.table(
-        {
-            "doc_id": columns["retrieved_doc_ids"].filter(texts.is_valid()).flatten(),
-            "text": encoded.indices,
-            "at": np.repeat(columns["timestamp"].cast(pa.int64()), np.diff(texts.offsets)),
-        }
-    ).filter(hashes.is_valid())
-    pairs = seen.group_by(["doc_id", "text"], use_threads=False).aggregate([("at", "max")])
-    passages = {
-        "doc_id": pairs["doc_id"],
-        "text_hash": known.take(pairs["text"]),
-        "text": pc.take(encoded.dictionary, pairs["text"]),
-        "title": pa.nulls(len(pairs), pa.string()),
-        "seen_at": pairs["at_max"],
-    }
-    hash_lists = pa.ListArray.from_arrays(texts.offsets, hashes, mask=texts.is_null())
-    return hash_lists, pa.table(passages).cast(SEEN)

@@ -46,8 +46,9 @@ METRICS = f"""# Metrics
 - The recent window is `metrics.window_seconds` by the requests' own timestamps, so loading or
   replaying old records moves neither its gauges nor the histograms. Histograms count from the
   daemon's start. Percentiles are exact up to 50,000 requests in the window, and sampled above that.
-- Traffic metrics cover at most {MAX_PIPELINE_MODELS} pairs of pipeline and embedding model, the busiest first. No
-  metric has more than {MAX_SERIES:,} series, or a label longer than {MAX_LABEL_LENGTH} characters.
+- Traffic metrics cover at most {MAX_PIPELINE_MODELS} pairs of pipeline and embedding model, the
+  busiest first. No metric has more than {MAX_SERIES:,} series, or a label longer than
+  {MAX_LABEL_LENGTH} characters.
 - Values are worked out in the background, so a scrape does not wait for the store.
 """
 

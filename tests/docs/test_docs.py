@@ -81,8 +81,12 @@ def project(tmp_path, data_dir, monkeypatch, ragmon, retriever):
             review_week(ws, Week.parse(week), misses=10)
         store(ws, [record()])
     write_records(Path("requests.jsonl"), [record(request_id=1)])
-    write_records(Path("golden.jsonl"), [{"id": "1", "question": "q", "relevant_doc_ids": ["d1"]}])
-    write_records(Path("run.jsonl"), [{"query_id": "1", "doc_ids": DOCS}])
+    answerable = {"id": "1", "question": "What colour is it?", "relevant_doc_ids": ["d1"]}
+    abstain = {"id": "2", "question": "Who won?", "should_abstain": True}
+    write_records(Path("golden.jsonl"), [answerable, abstain])
+    answered = {"doc_ids": ["d1"], "texts": ["It is blue."], "answer": "It is blue."}
+    refused = {"doc_ids": [], "answer": ""}
+    write_records(Path("run.jsonl"), [{"id": "1"} | answered, {"id": "2"} | refused])
     write_records(Path("corpus.jsonl"), [{"id": doc, "text": f"About {doc}"} for doc in DOCS])
     labelled = {
         "query": "q",
@@ -104,6 +108,7 @@ def test_the_example_commands_work_in_order(
     lines = command_lines(page)
     if any("ragmon judge" in line for line in lines):
         judge.configure(monkeypatch)
+    ragmon("eval", "--golden", "golden.jsonl", "--run", "run.jsonl", "--save", "baseline.json")
     if any(line.startswith("curl") for line in lines):
         project["http://127.0.0.1:8741"] = start_daemon().url
     else:
