@@ -90,12 +90,13 @@ class _Reader:
 
     def _identify(self, position: int, row: dict[str, Any]) -> None:
         place = self._place(position)
+        # With neither an id nor a place, it cannot be known again, and need not be looked for.
+        knowable = row["request_id"] is not None or place is not None
         if row["request_id"] is None:
             row["request_id"] = f"r-{secrets.randbits(64) if place is None else place:016x}"
         if row["timestamp"] is None:
-            row.update(
-                timestamp=self._source_time(position) or self._now, untimed=True, place=place
-            )
+            row["timestamp"] = self._source_time(position) or self._now
+            row.update(untimed=knowable or None, place=place)
 
     def _set_aside(self, position: int, payload: bytes, error: ValidationError) -> LogRecord | None:
         if self._payloads.skip_blank and not payload.strip():

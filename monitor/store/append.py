@@ -47,10 +47,13 @@ def _append_requests(db: Database, requests: pa.Table) -> list[int]:
     resent = find_resent(db, requests)
     fresh = requests.filter(~resent) if resent.any() else requests
     if len(fresh):
-        rolled_through, last = rollups.progress(db)
+        rolled_through, last = db.memo.get("progress") or rollups.progress(db)
         numbered = fresh.append_column("seq", pa.array(np.arange(len(fresh)) + last + 1))
         db.insert("request_log", numbered.drop_columns(["position", "timed"]))
-        if last + len(fresh) - rolled_through >= rollups.LONGEST_TAIL:
+        last += len(fresh)
+        if last - rolled_through >= rollups.LONGEST_TAIL:
             rollups.roll_up(db)
+            rolled_through = last
+        db.memo["progress"] = rolled_through, last
     positions: list[int] = requests["position"].to_numpy()[resent].tolist()
     return positions

@@ -39,6 +39,8 @@ class Database:
         """Rises with each write, so that a cache can tell when it is stale."""
         self.problem: str | None = None
         """Why a write failed. Writes are refused until `tend` finds room on the disk again."""
+        self.memo: dict[str, Any] = {}
+        """What one transaction leaves for the next, to save it a query. Emptied by a failure."""
         self._log_path = path.with_name(f"{path.name}.wal")
         self._tended_log_bytes = 0
         self._memory_limit_mb = memory_limit_mb
@@ -100,6 +102,9 @@ class Database:
                 # commit() returns normally after a failed statement, having rolled back.
                 cursor.execute("SELECT 1").fetchall()
                 cursor.commit()
+            except BaseException:
+                self.memo.clear()
+                raise
             finally:
                 self._thread.transaction = None
             self.commits += 1

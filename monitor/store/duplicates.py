@@ -5,7 +5,7 @@ timestamp of its own, it is resent if its id came within an hour, or its place w
 """
 
 from collections import defaultdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -15,24 +15,34 @@ from numpy.typing import NDArray
 from monitor.store.database import Database
 
 _SAME_ID_WITHIN = timedelta(hours=1)
+_FEW = 2_000
 _KEYS = ["id_hash", "pipeline", "timestamp", "timed", "place"]
 
 
 def find_resent(db: Database, requests: pa.Table) -> NDArray[np.bool_]:
     keys = requests.select(_KEYS).append_column("row", pa.array(np.arange(len(requests))))
     resent = np.zeros(len(keys), dtype=np.bool_)
-    resent[_stored_near(db, keys.filter(keys["timed"]), timedelta(0))] = True
-    untimed = keys.filter(pc.invert(keys["timed"]))
-    resent[_stored_near(db, untimed, _SAME_ID_WITHIN)] = True
-    resent[_stored_places(db, untimed.filter(pc.is_valid(untimed["place"])))] = True
-    resent[_repeated_within(keys.filter(~resent))] = True
+    timed = keys["timed"].to_numpy()
+    resent[_stored_near(db, _where(keys, timed), timedelta(0))] = True
+    if not timed.all():
+        untimed = keys.filter(~timed)
+        resent[_stored_near(db, untimed, _SAME_ID_WITHIN)] = True
+        resent[_stored_places(db, untimed.filter(pc.is_valid(untimed["place"])))] = True
+    resent[_repeated_within(_where(keys, ~resent))] = True
     return resent
+
+
+def _where(keys: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
+    return keys if wanted.all() else keys.filter(wanted)
 
 
 def _stored_near(db: Database, keys: pa.Table, slack: timedelta) -> list[int]:
     if not len(keys):
         return []
     span = pc.min_max(keys["timestamp"]).as_py()
+    bounds = [span["min"] - slack, span["max"] + slack]
+    if _none_stored(db, keys, bounds):
+        return []
     near = (
         "abs(epoch_us(s.timestamp) - epoch_us(k.timestamp)) <= " + str(_micros(slack))
         if slack
@@ -45,9 +55,17 @@ def _stored_near(db: Database, keys: pa.Table, slack: timedelta) -> list[int]:
             SELECT id_hash, pipeline, timestamp FROM request_log WHERE timestamp BETWEEN ? AND ?
         ) s ON s.id_hash = k.id_hash AND s.pipeline = k.pipeline AND {near}
         """,
-        [span["min"] - slack, span["max"] + slack],
+        bounds,
         keys=keys,
     )
+
+
+def _none_stored(db: Database, keys: pa.Table, bounds: list[datetime]) -> bool:
+    """Live traffic overlaps few stored requests, and a look at them costs a fifth of the join."""
+    nearby = db.column(
+        f"SELECT id_hash FROM request_log WHERE timestamp BETWEEN ? AND ? LIMIT {_FEW}", bounds
+    )
+    return len(nearby) < _FEW and not np.isin(np.array(nearby, np.uint64), keys["id_hash"]).any()
 
 
 def _stored_places(db: Database, keys: pa.Table) -> list[int]:
