@@ -13,10 +13,11 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from monitor.config.settings import Settings
@@ -28,8 +29,8 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Used from inside the folder, since a socket's whole path may have only about 100 bytes.
 _SOCKET = "control.sock"
+_LONGEST_SOCKET_PATH = 100
 _PATIENCE_SECONDS = 600
 
 
@@ -99,10 +100,10 @@ def serving_operations(ws: Workspace) -> Iterator[None]:
 
     path = ws.settings.data_dir / _SOCKET
     path.unlink(missing_ok=True)
-    server = socketserver.ThreadingUnixStreamServer(_SOCKET, converse, bind_and_activate=False)
+    with _address(path) as address:
+        server = socketserver.ThreadingUnixStreamServer(address, converse, bind_and_activate=False)
+        server.server_bind()
     with server:
-        with chdir(path.parent):
-            server.server_bind()
         path.chmod(0o600)
         server.server_activate()
         threading.Thread(target=server.serve_forever, args=(0.1,), name="control").start()
@@ -137,8 +138,8 @@ def _dial(folder: Path) -> socket.socket | None:
             # Unpickling runs code, so only a daemon of this user, or of the folder's, is trusted.
             if (folder / _SOCKET).stat().st_uid not in (os.getuid(), folder.stat().st_uid):
                 return None
-            with chdir(folder):
-                line.connect(_SOCKET)
+            with _address(folder / _SOCKET) as address:
+                line.connect(address)
             running = _receive(line)
         except (OSError, EOFError):
             return None
@@ -148,6 +149,18 @@ def _dial(folder: Path) -> socket.socket | None:
             )
         on_failure.pop_all()
         return line
+
+
+@contextmanager
+def _address(path: Path) -> Iterator[str]:
+    """A way to the path that is short enough for a socket's address."""
+    if len(bytes(path)) <= _LONGEST_SOCKET_PATH:
+        yield str(path)
+        return
+    with TemporaryDirectory() as short:
+        link = Path(short, "data")
+        link.symlink_to(path.parent)
+        yield str(link / path.name)
 
 
 def _send(line: socket.socket, message: object) -> None:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from tests.support.commands import RAGMON
-from tests.support.daemon import environment
+from tests.support.daemon import Daemon, environment
 from tests.support.workspace import record, write_records
 
 COUNT = ("sql", "SELECT count(*) AS n FROM requests", "--json")
@@ -45,6 +45,20 @@ def test_a_second_daemon_on_the_folder_is_refused_and_the_first_goes_on(
     assert "already running" in second.stderr
     assert first.http.post("/v1/logs", json=record()).status_code == 200
     assert ragmon(*COUNT).json == [{"n": 1}]
+
+
+def test_a_command_finds_the_daemon_in_a_deep_folder_from_a_folder_that_is_gone(
+    ragmon, tmp_path, monkeypatch
+):
+    deep = tmp_path / ("long" * 40)
+    daemon = Daemon(deep)
+    try:
+        (tmp_path / "gone").mkdir()
+        monkeypatch.chdir(tmp_path / "gone")
+        (tmp_path / "gone").rmdir()
+        assert ragmon("--data-dir", deep, *COUNT).json == [{"n": 0}]
+    finally:
+        daemon.kill()
 
 
 def test_a_port_in_use_is_named(data_dir):

@@ -9,10 +9,17 @@ from tests.support.kills import KillTally
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="watches /proc")
 
 
-def test_kills_during_http_ingest_lose_nothing_acknowledged_and_double_nothing(data_dir):
-    tally = crashes.kill_during_http_ingest(data_dir, kills=4)
+@pytest.mark.parametrize("otlp", [False, True], ids=["logs", "traces"])
+def test_kills_during_http_ingest_lose_nothing_acknowledged_and_double_nothing(data_dir, otlp):
+    tally = crashes.kill_during_http_ingest(data_dir, kills=3, otlp=otlp)
     assert tally.sent > 500
     assert tally == KillTally(tally.sent, lost=0, doubled=0, miscounted=0)
+
+
+def test_kills_during_delivery_may_repeat_an_alert_and_never_lose_one(data_dir, slack):
+    received = crashes.kill_during_alert_delivery(data_dir, slack, kills=3)
+    assert min(received.values()) == 1
+    assert sum(received.values()) <= len(received) + 3
 
 
 @on_linux

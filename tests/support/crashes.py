@@ -1,4 +1,4 @@
-"""Kill ragmon at random moments of HTTP ingest, label import and migration, then count."""
+"""Kill ragmon at random moments of ingest, alert delivery, label import and migration."""
 
 import itertools
 import random
@@ -12,47 +12,63 @@ from pathlib import Path
 
 import httpx
 
+from monitor.alerts.message import Message
+from monitor.alerts.transitions import announce
 from monitor.config.settings import Settings
 from monitor.store import migrate
 from monitor.workspace import DATABASE_FILE, open_workspace
 from tests.support.commands import RAGMON
-from tests.support.daemon import Daemon, environment
+from tests.support.daemon import Daemon, environment, eventually
 from tests.support.kills import tally
 from tests.support.review import as_csv, filled, queue, sheet_rows, week_of_requests
+from tests.support.spans import as_protobuf, retriever, span
 from tests.support.workspace import record
 
 _SENDERS = 8
 _MOST_POSTS_A_KILL = 2_000
+_MESSAGES_A_KILL = 10
 QUEUE_SIZE = 300
+
+
+def _logs(numbers):
+    now = datetime.now(UTC).isoformat()
+    records = [record(query=str(n), request_id=n, timestamp=now) for n in numbers]
+    return {"url": "/v1/logs", "json": records}
+
+
+def _traces(numbers):
+    spans = [span(1, attributes=retriever(str(n)), trace=n + 1) for n in numbers]
+    headers = {"content-type": "application/x-protobuf"}
+    return {"url": "/v1/traces", "content": as_protobuf(spans), "headers": headers}
 
 
 class _Sender:
     """Resends only what was not acknowledged, so a 2xx that was not true shows as a loss."""
 
-    def __init__(self, numbers, records_a_post):
-        self._numbers, self._records_a_post = numbers, records_a_post
-        self._unanswered = None
+    def __init__(self, next_post):
+        self._next_post, self._unanswered = next_post, None
 
     def send(self, url, posts):
-        client = httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
+        client = httpx.Client(base_url=url, timeout=60, trust_env=False)
         with client, suppress(httpx.TransportError):
             for _ in range(posts):
-                self._unanswered = self._unanswered or [
-                    record(query=str(n), request_id=n, timestamp=datetime.now(UTC).isoformat())
-                    for n in itertools.islice(self._numbers, self._records_a_post)
-                ]
-                client.post("/v1/logs", json=self._unanswered).raise_for_status()
+                self._unanswered = self._unanswered or self._next_post()
+                client.post(**self._unanswered).raise_for_status()
                 self._unanswered = None
 
 
-def kill_during_http_ingest(data_dir, kills, seed=0):
+def kill_during_http_ingest(data_dir, kills, otlp=False, seed=0):
     chance, numbers = random.Random(seed), itertools.count()
-    senders = [_Sender(numbers, 1 + 20 * n) for n in range(_SENDERS)]
+    as_post = _traces if otlp else _logs
+    senders = [
+        _Sender(lambda size=1 + 20 * n: as_post(itertools.islice(numbers, size)))
+        for n in range(_SENDERS)
+    ]
     for _ in range(kills):
         daemon = Daemon(data_dir)
         with ThreadPoolExecutor(_SENDERS) as pool:
             sending = [pool.submit(s.send, daemon.url, _MOST_POSTS_A_KILL) for s in senders]
-            time.sleep(chance.uniform(0.1, 0.8))
+            time.sleep(chance.uniform(0.3, 1))
             daemon.kill()
         for each in sending:
             each.result()
@@ -63,6 +79,30 @@ def kill_during_http_ingest(data_dir, kills, seed=0):
     finally:
         daemon.kill()
     return tally(data_dir, sent=next(numbers))
+
+
+def kill_during_alert_delivery(data_dir, slack, kills, seed=0):
+    """Returns how many times Slack got each of the messages that were queued."""
+    chance, titles = random.Random(seed), []
+    for number in range(kills):
+        with open_workspace(Settings(data_dir=data_dir)) as ws:
+            for title in (f"message-{number}-{n}" for n in range(_MESSAGES_A_KILL)):
+                announce(ws, title, Message(title), pipeline=None, now=datetime.now(UTC))
+                titles.append(title)
+        before = len(slack.messages)
+        daemon = Daemon(data_dir, slack__webhook_url=slack.webhook_url)
+        try:
+            eventually(lambda before=before: len(slack.messages) > before)
+            time.sleep(chance.uniform(0, 0.05))
+        finally:
+            daemon.kill()
+    daemon = Daemon(data_dir, slack__webhook_url=slack.webhook_url)
+    try:
+        eventually(lambda: daemon.metric("ragmon_outbox_waiting") == 0, seconds=60 + len(titles))
+    finally:
+        daemon.kill()
+    got = Counter(text.splitlines()[0].split()[-1] for text in slack.texts())
+    return {title: got[title] for title in titles}
 
 
 def kill_during_label_import(data_dir, kills, seed=0):
