@@ -102,7 +102,7 @@ class Endpoint:
             import openai
         except ImportError:
             raise InputError(
-                "Grading answers needs the judge extra. In ragmon's checkout: pip install '.[judge]'"
+                "Grading needs the judge extra. In ragmon's checkout: pip install '.[judge]'"
             ) from None
         self._settings = settings
         self._dialect = _Dialect()

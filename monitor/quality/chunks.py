@@ -1,7 +1,7 @@
 """What ids and texts say about which chunks belong together."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 NEIGHBOUR_DISTANCE = 2
@@ -23,6 +23,8 @@ _KIND_OF_DOCUMENT = re.compile(
 
 def place_of(doc_id: str) -> tuple[str, int | None]:
     """The document and chunk number in an id such as `guide#3` or `guide_chunk_3`."""
+    if doc_id.isalnum():
+        return doc_id, None
     match = _NUMBERED.fullmatch(doc_id)
     if not match:
         match = _ENDS_IN_NUMBER.fullmatch(doc_id)
@@ -41,11 +43,18 @@ def prefix_owner(doc_id: str, tenants: Collection[str]) -> str | None:
     return prefix if rest and prefix.casefold() in tenants else None
 
 
-def numbered_as_neighbours(one: str, other: str) -> bool:
-    (document, number), (other_document, other_number) = place_of(one), place_of(other)
-    if document != other_document or number is None or other_number is None:
-        return False
-    return abs(number - other_number) <= NEIGHBOUR_DISTANCE
+def first_neighbour(doc_id: str, others: Iterable[str]) -> str | None:
+    """The first of the others whose number puts it beside this chunk."""
+    document, number = place_of(doc_id)
+    if number is None:
+        return None
+    for other in others:
+        if other.startswith(document):
+            its_document, its_number = place_of(other)
+            is_near = its_number is not None and abs(number - its_number) <= NEIGHBOUR_DISTANCE
+            if is_near and its_document == document:
+                return other
+    return None
 
 
 def words_of(text: str | None) -> list[str]:

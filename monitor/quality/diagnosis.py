@@ -70,7 +70,7 @@ STAGES = {
 """The most severe first, then in the order of the pipeline."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Diagnosis:
     stage: str
     """A key of STAGES."""
@@ -137,6 +137,28 @@ def diagnose(facts: Facts) -> Diagnosis | None:
     return _wrong_source(facts) or _lost(facts) or _neighbour(facts) or _never_retrieved(facts)
 
 
+def past_the_top(doc: str, rank: int) -> Diagnosis:
+    return Diagnosis("lost_in_ranking", f"{doc} is at rank {rank}, past the top {TOP}.")
+
+
+def numbered_neighbour(strays: Sequence[str], missed: Sequence[str]) -> Diagnosis | None:
+    for doc in missed:
+        if stray := chunks.first_neighbour(doc, strays):
+            return _in_place_of(stray, doc)
+    return None
+
+
+def absent(doc: str | None, results: int) -> Diagnosis:
+    """`doc` is None where nobody named the right passage."""
+    if not results:
+        detail = "The retriever found nothing."
+    elif doc is None:
+        detail = "No result is relevant, and nobody named the right passage."
+    else:
+        detail = f"{doc} is not among the results."
+    return Diagnosis("never_retrieved", detail)
+
+
 def _wrong_source(facts: Facts) -> Diagnosis | None:
     if foreign := [doc for doc in facts.strays if doc in facts.foreign]:
         return Diagnosis("wrong_source", f"{foreign[0]} belongs to another tenant.")
@@ -171,26 +193,26 @@ def _lost(facts: Facts) -> Diagnosis | None:
             detail = f"{doc} was retrieved at rank {before}, and the reranker {fate}."
             return Diagnosis("lost_in_ranking", detail)
         if rank := before or after:
-            return Diagnosis("lost_in_ranking", f"{doc} is at rank {rank}, past the top {TOP}.")
+            return past_the_top(doc, rank)
     return None
 
 
 def _neighbour(facts: Facts) -> Diagnosis | None:
-    for stray in facts.strays:
-        for doc in facts.missed:
-            if chunks.numbered_as_neighbours(stray, doc) or _overlap(facts, stray, doc):
-                return Diagnosis("neighbouring_chunk", f"{stray} was retrieved in place of {doc}.")
-    return None
+    overlapping = (
+        _in_place_of(stray, doc)
+        for doc in facts.missed
+        for stray in facts.strays
+        if _overlap(facts, stray, doc)
+    )
+    return numbered_neighbour(facts.strays, facts.missed) or next(overlapping, None)
+
+
+def _in_place_of(stray: str, doc: str) -> Diagnosis:
+    return Diagnosis("neighbouring_chunk", f"{stray} was retrieved in place of {doc}.")
 
 
 def _never_retrieved(facts: Facts) -> Diagnosis:
-    if not facts.retrieved and not facts.reranked:
-        detail = "The retriever found nothing."
-    elif facts.missed:
-        detail = f"{facts.missed[0]} is not among the results."
-    else:
-        detail = "No result is relevant, and nobody named the right passage."
-    return Diagnosis("never_retrieved", detail)
+    return absent(next(iter(facts.missed), None), len(facts.reranked or facts.retrieved))
 
 
 def _generation(facts: Facts) -> Diagnosis | None:
