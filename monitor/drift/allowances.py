@@ -8,6 +8,7 @@ from monitor.drift.signals.catalogue import DIFFERS, FAMILY, SCORED, SIGNALS
 
 _ALLOWANCE = np.array([signal.allowance for signal in SIGNALS])
 _UNPAIRED_SCORES = SCORED & DIFFERS & [signal.name != "low_scores" for signal in SIGNALS]
+_RANKING = np.array([signal.name == "ranking" for signal in SIGNALS]) & ~DIFFERS
 # In standard deviations of a share, were a segment's subjects drawn anew.
 _DEVIATIONS = np.where(DIFFERS, 3.0, 1.5) * (FAMILY == "retrieval")
 
@@ -19,6 +20,8 @@ class Allowances:
         reliance = 1.8 if habits.same_means_alike else 1.0
         leniency = 0.4 + (reliance - 0.4) * min(1.0, habits.familiarity / 0.8)
         self._overall = _ALLOWANCE * np.where(_UNPAIRED_SCORES, leniency, 1.0)
+        # With churn, another list is one past a quantile, and its share steps when that does.
+        self._overall += 0.1 * _RANKING * (habits.churn > 0)
         self._memory = memory[memory.found > 0] if (memory.found == 0).any() else memory
         _, self._subjects = np.unique(self._memory.docs[:, 0], return_inverse=True)
         self._narrowness = _narrowness(self._subjects)

@@ -197,7 +197,7 @@ class Detector:
             self._forget(SCORED)
         # Habits change slowly, so once they are known a survey now and then is enough.
         if self.memory and (self.scales.score_lessons <= 8 or self.scales.score_lessons % 4 == 0):
-            self.habits = survey(healthy, self.memory)
+            self.habits = self.habits.revised(survey(healthy, self.memory))
         elif not self.memory and half:
             self.habits = survey(healthy[half:], healthy[:half])
         objected = (answers.hit[_OBJECTS] * answers.counted[_OBJECTS]).any(axis=0)

@@ -45,7 +45,7 @@ def title(lead: Finding) -> str:
 def summary(findings: Sequence[Finding], began_at: datetime, zone: ZoneInfo) -> str:
     """`findings` has the leading one first."""
     lead = findings[0].evidence
-    parts = [f"{title(findings[0])}, since {moment(began_at, zone)}.", lead.sentence]
+    parts = [f"{title(findings[0])}. It began at {moment(began_at, zone)}.", lead.sentence]
     if lead.segment:
         parts.append(f"Requests outside {_short(lead.segment)} are much as usual.")
     if lead.coincides_with:

@@ -5,7 +5,7 @@ what people ask from looking like a fault. A precedent has the same text or, sin
 their questions, a text like it or mostly the same results.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -33,6 +33,12 @@ class Habits:
     same_means_alike: bool = False
     # How many results may differ from the precedent's before the list counts as another.
     churn: int = DEPTH
+
+    def revised(self, surveyed: "Habits") -> "Habits":
+        """A wave of new questions says little about habits, so it only wears the old ones down."""
+        if surveyed.familiarity >= 0.8 * self.familiarity:
+            return surveyed
+        return replace(self, familiarity=0.85 * self.familiarity)
 
 
 @dataclass(frozen=True)

@@ -72,10 +72,9 @@ def _opening(incident: Incident) -> Message:
         for number, example in enumerate(incident.examples[:_LINKED_EXAMPLES], start=1)
     ]
     lines = [
-        incident.summary.removeprefix(f"{incident.title}, s"),
+        incident.summary.removeprefix(f"{incident.title}. "),
         f"Inspect first: {incident.inspect}",
     ]
-    lines[0] = f"S{lines[0]}"
     return Message(_heading(incident), lines, [_link(incident), *examples])
 
 

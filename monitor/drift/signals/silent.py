@@ -55,13 +55,12 @@ def _absent_for_sure(view: View) -> Reading:
 
 def _absent_for_long(view: View) -> Reading:
     """Where rewording changes the results a lot, absences are common, and long ones are not."""
+    if not view.habits.churn:
+        return Reading(view.judged, np.zeros_like(view.judged))
     rows, _, docs = _absences(view)
-    silent = np.zeros(len(rows), bool)
-    if view.habits.churn:
-        segments, sizes = np.unique(view.memory.segments, return_counts=True)
-        largest = segments[np.argsort(-sizes, kind="stable")[:_MOST_SEGMENTS]].tolist()
-        for segment in {ALL, *largest}:
-            silent |= _unseen_in(segment, view, rows, docs)
+    segments, sizes = np.unique(view.memory.segments, return_counts=True)
+    largest = segments[np.argsort(-sizes, kind="stable")[:_MOST_SEGMENTS]].tolist()
+    silent = np.any([_unseen_in(one, view, rows, docs) for one in {ALL, *largest}], axis=0)
     return _reading(view, rows[silent], docs[silent])
 
 
