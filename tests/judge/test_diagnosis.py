@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.quality.chunks import numbered_as_neighbours
+from monitor.quality.chunks import first_neighbour
 from monitor.quality.diagnosis import STAGES, Facts, diagnose
 from monitor.quality.grades import Claim, Grade
 
@@ -96,14 +96,14 @@ def test_it_says_whether_the_reranker_or_the_cut_off_lost_the_passage():
     ],
 )
 def test_chunks_are_recognised_by_their_numbers(pattern):
-    assert numbered_as_neighbours(pattern.format(3), pattern.format(4))
+    assert first_neighbour(pattern.format(3), [pattern.format(4)])
 
 
 @pytest.mark.parametrize(
     "pattern", ["{}", "d{}", "doc-{}", "acme/faq_{}", "kb_chunk{}x", "chunk_{}", "v1.{}"]
 )
 def test_documents_that_are_merely_numbered_are_not_neighbours(pattern):
-    assert not numbered_as_neighbours(pattern.format(3), pattern.format(4))
+    assert not first_neighbour(pattern.format(3), [pattern.format(4)])
 
 
 ids = st.sampled_from([*OTHERS, "g#1", "g#2", "g#9"])
