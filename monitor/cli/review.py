@@ -58,7 +58,10 @@ def sample(
         name = session.call(choose_pipeline, pipeline)
         drawn = session.call(draw_sample, name, asked or last, now())
     if drawn.new and drawn.week > last:
-        warn(f"{drawn.week} is not over, so its sample leaves out the requests still to come.")
+        warn(
+            f"{drawn.week} is not over, so this sample covers only the requests so far. "
+            "If more arrive, the first draw after the week ends replaces it."
+        )
     if as_json:
         print_json(drawn)
     elif not drawn.sampled:
@@ -163,12 +166,24 @@ def import_docs(
     replace: Annotated[
         bool, typer.Option("--replace", help="The file is the whole corpus: forget other passages.")
     ] = False,
+    pipeline: Annotated[
+        str | None, typer.Option(help="The pipeline that they belong to. By default, every one.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Load passage texts by id, for logs that do not carry them."""
+    from monitor.control import Session
+    from monitor.pipelines import pipeline_names
     from monitor.review.documents import import_documents
 
-    loaded = call(import_documents, read_bytes(file), file.name, now(), replace=replace)
+    data = read_bytes(file)
+    with closing(Session(settings())) as session:
+        loaded = session.call(
+            import_documents, data, file.name, now(), pipeline=pipeline, replace=replace
+        )
+        names = session.call(pipeline_names)
+    if pipeline is not None and names and pipeline not in names:
+        warn(f"No pipeline called {pipeline!r} has sent requests yet.")
     if loaded.without_text:
         warn(f"Left out {loaded.without_text:,} rows that have no text.")
     if as_json:

@@ -10,7 +10,7 @@ from monitor.store.passages import SEEN, hash_text
 def split_off_texts(
     texts: pa.ListArray, columns: dict[str, pa.Array]
 ) -> tuple[pa.ListArray, pa.Table]:
-    """Each request's text hashes, and one row for each distinct pair of passage and text."""
+    """Each request's text hashes, and one row for each distinct text of each passage."""
     if not len(texts.values):
         return pa.nulls(len(texts), pa.list_(pa.uint64())), pa.Table.from_batches([], SEEN)
     encoded = texts.values.dictionary_encode()
@@ -18,15 +18,20 @@ def split_off_texts(
     # An empty text says nothing about the passage, and must not replace a known one.
     known = pa.array([hash_text(text) if text else None for text in distinct], pa.uint64())
     hashes = known.take(encoded.indices)
+    owners = np.repeat(np.arange(len(texts)), np.diff(texts.offsets))
+    pipelines = columns["pipeline"].dictionary_encode()
     seen = pa.table(
         {
+            "pipeline": pipelines.indices.take(owners),
             "doc_id": columns["retrieved_doc_ids"].filter(texts.is_valid()).flatten(),
             "text": encoded.indices,
-            "at": np.repeat(columns["timestamp"].cast(pa.int64()), np.diff(texts.offsets)),
+            "at": columns["timestamp"].cast(pa.int64()).take(owners),
         }
     ).filter(hashes.is_valid())
-    pairs = seen.group_by(["doc_id", "text"], use_threads=False).aggregate([("at", "max")])
+    groups = seen.group_by(["pipeline", "doc_id", "text"], use_threads=False)
+    pairs = groups.aggregate([("at", "max")])
     passages = {
+        "pipeline": pc.take(pipelines.dictionary, pairs["pipeline"]),
         "doc_id": pairs["doc_id"],
         "text_hash": known.take(pairs["text"]),
         "text": pc.take(encoded.dictionary, pairs["text"]),

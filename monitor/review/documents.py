@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from monitor.errors import InputError
+from monitor.pipelines import pipeline_names
 from monitor.store import passages
 from monitor.store.passages import Passage
+from monitor.tabular.names import PASSAGE_ID, PASSAGE_TEXT
 from monitor.tabular.reader import read_table
 from monitor.tabular.rows import Table
 from monitor.workspace import Workspace
 
-# The first that a file has is used: the logs name chunks, where a file has both.
-ID_COLUMNS = ("chunk_id", "passage_id", "doc_id", "id", "docid", "document_id")
-TEXT_COLUMNS = ("text", "passage", "content", "contents", "page_content", "body")
 _STORED_AT_ONCE = 20_000
 
 
@@ -25,11 +24,17 @@ class Documents:
 
 
 def import_documents(
-    ws: Workspace, data: bytes, name: str, now: datetime, *, replace: bool = False
+    ws: Workspace,
+    data: bytes,
+    name: str,
+    now: datetime,
+    *,
+    pipeline: str | None = None,
+    replace: bool = False,
 ) -> Documents:
     """Checks the whole file before storing any. With `replace`, it is the entire corpus."""
-    table = read_table(data, name, [*ID_COLUMNS, *TEXT_COLUMNS, "title"])
-    id_column, text_column = _column(table, name, ID_COLUMNS), _column(table, name, TEXT_COLUMNS)
+    table = read_table(data, name, [*PASSAGE_ID, *PASSAGE_TEXT, "title"])
+    id_column, text_column = _column(table, name, PASSAGE_ID), _column(table, name, PASSAGE_TEXT)
     found: dict[str, Passage] = {}
     without_text = 0
     for row in table.rows:
@@ -48,12 +53,24 @@ def import_documents(
             )
     if not found:
         raise InputError(f"{name} has no passage with a text.")
+    _store(ws, found, pipeline, replace, now)
+    return Documents(len(found), without_text, table.headers[table.columns[id_column]])
+
+
+def _store(
+    ws: Workspace, found: dict[str, Passage], pipeline: str | None, replace: bool, now: datetime
+) -> None:
     every = list(found.values())
     for start in range(0, len(every), _STORED_AT_ONCE):
-        passages.put(ws.db, every[start : start + _STORED_AT_ONCE], now)
+        passages.put(ws.db, every[start : start + _STORED_AT_ONCE], now, pipeline)
     if replace:
-        passages.forget_others(ws.db, found)
-    return Documents(len(every), without_text, table.headers[table.columns[id_column]])
+        passages.forget_others(ws.db, found, pipeline)
+    names = pipeline_names(ws)
+    if pipeline is None and len(names) == 1:
+        # The file can only be this pipeline's corpus, so its own older texts give way.
+        passages.forget(ws.db, found, names[0])
+        if replace:
+            passages.forget_others(ws.db, found, names[0])
 
 
 def _column(table: Table, name: str, choices: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
+from zoneinfo import ZoneInfo
 
 from monitor.quality.intervals import Estimate, estimate_sums
 from monitor.quality.tally import Recalls, Tally
@@ -32,6 +33,8 @@ class WeekResult:
     batches: tuple[Tally, ...]
     judgement: Judgement
     drawn_at: datetime | None = None
+    drawn_early: bool = False
+    """Whether the sample was drawn before the week was over."""
 
     @property
     def verdict(self) -> Verdict:
@@ -85,7 +88,8 @@ class WeekResult:
 
     @property
     def explanation(self) -> str:
-        return wording.explain(self.judgement, self.batches, self.change)
+        said = wording.explain(self.judgement, self.batches, self.change)
+        return f"{said} {wording.DRAWN_EARLY}" if self.drawn_early else said
 
 
 @dataclass(frozen=True)
@@ -121,14 +125,21 @@ def histories(ws: Workspace, pipeline: str | None = None) -> dict[str, History]:
     stored = review_queue.batches(ws.db, pipeline)
     batches = {name: list(own) for name, own in groupby(stored, lambda batch: batch.pipeline)}
     changes = review_state.baseline_changes(ws.db, pipeline)
+    zone = ws.settings.schedule.timezone
     return {
-        name: _judge(name, batches.get(name, []), [c for c in changes if c.pipeline == name], rule)
+        name: _judge(
+            name, batches.get(name, []), [c for c in changes if c.pipeline == name], rule, zone
+        )
         for name in sorted({*batches, *(change.pipeline for change in changes)})
     }
 
 
 def _judge(
-    pipeline: str, batches: Sequence[Batch], changes: list[BaselineChange], rule: Rule
+    pipeline: str,
+    batches: Sequence[Batch],
+    changes: list[BaselineChange],
+    rule: Rule,
+    zone: ZoneInfo,
 ) -> History:
     weeks = {week: list(own) for week, own in groupby(batches, lambda batch: batch.week)}
     tallies = {week: tuple(batch.tally for batch in own) for week, own in weeks.items()}
@@ -144,7 +155,9 @@ def _judge(
             referee.record(week, recalls, judgement.verdict)
         else:
             judgement = Judgement("incomplete" if own[0].shortfall else "no_data", referee.baseline)
-        results.append(WeekResult(pipeline, week, own, judgement, weeks[week][0].drawn_at))
+        drawn_at = weeks[week][0].drawn_at
+        early = drawn_at < week.end(zone)
+        results.append(WeekResult(pipeline, week, own, judgement, drawn_at, early))
     if moves and moves[-1] is not in_force:
         referee = Referee(rule, _fixed_baseline(moves[-1], tallies))
     return History(results, referee.baseline, changes)

@@ -1,5 +1,6 @@
 """Stores a filled-in sheet, all of it or none, and posts what follows from it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -9,7 +10,7 @@ from monitor.review.labelling import save_labels
 from monitor.review.posting import post_verdict
 from monitor.review.sheet import read_sheet
 from monitor.store import passages, review_labels
-from monitor.store.review_queue import SampledRequest
+from monitor.store.review_queue import REPLACED, SampledRequest
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -51,6 +52,11 @@ def import_labels(
     reviewed = {request.seq for request, label in sheet.labels if label.reviewed}
     reviewers = sorted({label.reviewer for _, label in sheet.labels})
     warnings = sheet.warnings + _unknown_passages(ws, sheet.labels)
+    if replaced := {request.seq for request, _ in sheet.labels if request.batch == REPLACED}:
+        warnings.append(
+            f"{len(replaced)} requests are from a sample drawn before its week was over, and since "
+            "replaced. Their labels are kept, but do not count. Export the queue again."
+        )
     if not reviewed:
         warnings.append(f"{name} has no marks in it.")
     return Imported(len(reviewed), changed, reviewers, warnings, weeks)
@@ -58,12 +64,17 @@ def import_labels(
 
 def _unknown_passages(ws: Workspace, labels: list[tuple[SampledRequest, Label]]) -> list[str]:
     """A mistyped id counts as a passage that retrieval missed, and so lowers recall."""
-    named = {
+    named = defaultdict[str, set[str]](set)
+    for request, label in labels:
+        named[request.pipeline] |= label.missing - {
+            *request.retrieved_doc_ids,
+            *request.final_doc_ids,
+        }
+    unknown = sorted(
         doc
-        for request, label in labels
-        for doc in label.missing.difference(request.retrieved_doc_ids, request.final_doc_ids)
-    }
-    unknown = sorted(named - passages.current(ws.db, named).keys())
+        for pipeline, docs in named.items()
+        for doc in docs - passages.current(ws.db, docs, pipeline).keys()
+    )
     if not unknown:
         return []
     listed = ", ".join(repr(doc[:40]) for doc in unknown[:5]) + (", ..." if unknown[5:] else "")

@@ -36,7 +36,7 @@ def draw_due_weeks(ws: Workspace, now: datetime) -> None:
     while week <= last:
         for pipeline in pipelines:
             drawn = draw_sample(ws, pipeline, week, now)
-            if drawn.sampled and not review_queue.batches(ws.db, pipeline, week)[0].tally.reviewed:
+            if drawn.sampled and _is_untouched(ws, drawn):
                 _hand_out(ws, drawn, now)
         review_state.note_scheduled(ws.db, week)
         week = week.shift(1)
@@ -55,6 +55,12 @@ def remind_overdue(ws: Workspace, now: datetime) -> None:
                 announce(
                     ws, f"overdue/{pipeline}/{queue.week}", message, pipeline=pipeline, now=now
                 )
+
+
+def _is_untouched(ws: Workspace, drawn: Drawn) -> bool:
+    """A new sample may start with the labels of one that it replaced."""
+    tally = review_queue.batches(ws.db, drawn.pipeline, drawn.week)[0].tally
+    return tally.reviewed < tally.sampled if drawn.new else not tally.reviewed
 
 
 def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:

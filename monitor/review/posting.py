@@ -32,8 +32,10 @@ def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> History:
         if _wanting_top_up(history):
             # Labels arrived meanwhile, and have left the verdict pending.
             return history
-        if history.latest:
-            _post(ws, history.latest, history.target, now)
+        latest = history.latest
+        # A week can lose its verdict to a new draw or an undo. Older news must not end its alert.
+        if latest and not review_state.posted_after(ws.db, pipeline, latest.week):
+            _post(ws, latest, history.target, now)
         review_state.set_pending(ws.db, pipeline, None)
     return history
 
@@ -50,7 +52,7 @@ def _wanting_top_up(history: History) -> list[Week]:
 
 def _post(ws: Workspace, result: WeekResult, target: float | None, now: datetime) -> None:
     pipeline, key = result.pipeline, f"recall/{result.pipeline}"
-    outcome = f"{result.verdict}/{len(result.counted)}"
+    outcome = f"{result.verdict}/{len(result.counted)}" + ("/early" if result.drawn_early else "")
     unposted = review_state.note_posted(ws.db, pipeline, result.week, outcome)
     if severity := _SEVERITIES.get(result.verdict):
         headline = "drop in recall" if severity == "alert" else "possible drop in recall"

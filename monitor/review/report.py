@@ -50,7 +50,9 @@ class Failure:
     missed_doc_ids: list[str]
     notes: str
     stage: str
+    evidence: str
     advice: str
+    """The first thing to inspect, which is the same for all of a stage."""
 
 
 @dataclass(frozen=True)
@@ -166,9 +168,9 @@ def _failures(failing: Sequence[FailingRequest], answerable: Sequence[Reviewed])
     failures = []
     for each in failing:
         recall, missed, notes = known.get(each.seq, (None, [], ""))
-        stage, advice = each.diagnosis.title, f"{each.diagnosis.detail} {each.diagnosis.inspect}"
+        cause = each.diagnosis.title, each.diagnosis.detail, each.diagnosis.inspect
         failures.append(
-            Failure(each.seq, each.request_id, each.query, recall, missed, notes, stage, advice)
+            Failure(each.seq, each.request_id, each.query, recall, missed, notes, *cause)
         )
     return failures
 

@@ -5,8 +5,10 @@ from datetime import datetime
 from random import Random
 
 from monitor.quality.sampling import POOL_FACTOR, spread_sample
-from monitor.store import review_queue, rollups
-from monitor.store.review_queue import SAMPLE
+from monitor.quality.tally import Tally
+from monitor.review.labelling import count_again
+from monitor.store import review_labels, review_queue, rollups
+from monitor.store.review_queue import SAMPLE, Batch
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -23,25 +25,55 @@ class Drawn:
 def draw_sample(ws: Workspace, pipeline: str, week: Week, now: datetime) -> Drawn:
     """Draws the week's sample unless it has one. A week without traffic can be drawn later."""
     requests = requests_in_week(ws, pipeline, week)
-    new = False
-    if requests and not review_queue.batches(ws.db, pipeline, week):
-        new = draw_batch(ws, pipeline, week, SAMPLE, now)
+    new = bool(requests) and draw_batch(ws, pipeline, week, SAMPLE, now)
     drawn = review_queue.batches(ws.db, pipeline, week)
     return Drawn(week, pipeline, drawn[0].tally.sampled if drawn else 0, requests, new)
 
 
 def draw_batch(ws: Workspace, pipeline: str, week: Week, number: int, now: datetime) -> bool:
-    """The same traffic always gives the same requests, in whatever order it was stored."""
-    size, random = ws.settings.review.sample_size, Random(f"{pipeline}/{week}/{number}")
-    pool = review_queue.random_pool(
-        ws.db, pipeline, week, week_span(ws, week), random.getrandbits(63), size * POOL_FACTOR
-    )
-    if number == SAMPLE and not len(pool):
+    """False if the week has that batch already, or has no requests left to sample."""
+    if _is_drawn(ws, pipeline, week, number, now):
+        return False
+    requests = requests_in_week(ws, pipeline, week)
+    seqs = _pick(ws, pipeline, week, number)
+    if number == SAMPLE and not seqs:
         # Retention has removed the week's requests, and only their counts are left.
         return False
+    # Some may have been labelled in a replaced sample, and must not make others look passed over.
+    labelled = review_labels.labels_of(ws.db, seqs)
+    copies = review_queue.copy_requests(ws.db, sorted(seqs, key=lambda seq: seq not in labelled))
+    with ws.db.transaction():
+        if _is_drawn(ws, pipeline, week, number, now):
+            return False
+        if number == SAMPLE:
+            review_queue.retire_batches(ws.db, pipeline, week)
+        batch = Batch(pipeline, week, number, now, requests, Tally(len(copies)))
+        review_queue.add_batch(ws.db, batch, copies)
+        if labelled:
+            count_again(ws, pipeline, week, "file", now)
+    return True
+
+
+def _is_drawn(ws: Workspace, pipeline: str, week: Week, number: int, now: datetime) -> bool:
+    """A sample drawn early stands only until the week is over, if more requests have come."""
+    drawn = review_queue.batches(ws.db, pipeline, week)
+    if number == SAMPLE and drawn and drawn[0].drawn_at < week_span(ws, week)[1] <= now:
+        return requests_in_week(ws, pipeline, week) <= drawn[0].drawn_from
+    return len(drawn) >= number
+
+
+def _pick(ws: Workspace, pipeline: str, week: Week, number: int) -> list[int]:
+    """The same traffic always gives the same requests, in whatever order it was stored."""
+    size, random = ws.settings.review.sample_size, Random(f"{pipeline}/{week}/{number}")
+    taken = set(review_queue.seqs_of_other_weeks(ws.db, pipeline, week))
+    if number != SAMPLE:
+        taken.update(each.seq for each in review_queue.sampled_requests(ws.db, pipeline, week))
+    pool = review_queue.random_pool(
+        ws.db, pipeline, week_span(ws, week), random.getrandbits(63), size * POOL_FACTOR, taken
+    )
     picked = spread_sample(pool["top"].to_numpy(), pool["fifth"].to_numpy(), size, random)
     seqs = pool["seq"].to_pylist()
-    return review_queue.add_batch(ws.db, pipeline, week, number, [seqs[i] for i in picked], now)
+    return [seqs[place] for place in picked]
 
 
 def requests_in_week(ws: Workspace, pipeline: str, week: Week) -> int:

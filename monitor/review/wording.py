@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from monitor.quality.tally import LEAST_REVIEWED, Tally
 from monitor.quality.verdict import Baseline, Judgement
 
+DRAWN_EARLY = "The sample was drawn before the week was over, and covers only requests until then."
+
 
 def explain(judgement: Judgement, batches: Sequence[Tally], change: float | None) -> str:
     baseline = judgement.baseline

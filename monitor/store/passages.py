@@ -1,4 +1,8 @@
-"""Passage texts. Each distinct text is stored once, under its hash."""
+"""Passage texts. Each distinct text is stored once, under its hash.
+
+Pipelines may use one id for different passages, so each has its own. Those stored without a
+pipeline are shared: they serve every pipeline that has no passage of that id.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,11 +11,13 @@ from datetime import datetime
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from monitor.records import DEFAULT_PIPELINE
 from monitor.store.batch import INSTANT
 from monitor.store.database import Database
 
 SEEN = pa.schema(
     {
+        "pipeline": pa.string(),
         "doc_id": pa.string(),
         "text_hash": pa.uint64(),
         "text": pa.large_string(),
@@ -19,7 +25,15 @@ SEEN = pa.schema(
         "seen_at": INSTANT,
     }
 )
-_PASSAGES = "SELECT doc_id, text, title, text_hash FROM {} JOIN passage_texts USING (text_hash)"
+# Those of the pipeline $1. Logs carry no titles, so a shared passage of the same text lends its.
+_PASSAGES = """
+    SELECT doc_id, text, title, text_hash FROM (
+        SELECT doc_id, coalesce(own.text_hash, shared.text_hash) AS text_hash,
+            coalesce(own.title, if(own.text_hash <> shared.text_hash, NULL, shared.title)) AS title
+        FROM (FROM {0} WHERE pipeline = $1) own
+        FULL JOIN (FROM {0} WHERE pipeline IS NULL) shared USING (doc_id)
+    ) JOIN passage_texts USING (text_hash)
+"""
 
 
 @dataclass(frozen=True)
@@ -51,10 +65,10 @@ def remember(db: Database, seen: pa.Table) -> None:
         db.execute(
             """
             MERGE INTO passages p USING (
-                SELECT doc_id, arg_max(text_hash, seen_at) AS text_hash,
+                SELECT pipeline, doc_id, arg_max(text_hash, seen_at) AS text_hash,
                     arg_max(title, seen_at) AS title, max(seen_at) AS seen_at
-                FROM seen WHERE doc_id IS NOT NULL GROUP BY doc_id
-            ) s ON p.doc_id = s.doc_id
+                FROM seen WHERE doc_id IS NOT NULL GROUP BY pipeline, doc_id
+            ) s ON p.doc_id = s.doc_id AND p.pipeline IS NOT DISTINCT FROM s.pipeline
             WHEN MATCHED AND s.seen_at >= p.seen_at AND (
                 s.text_hash <> p.text_hash OR s.title IS NOT NULL
                 OR s.seen_at > p.seen_at + INTERVAL 24 HOURS
@@ -66,20 +80,32 @@ def remember(db: Database, seen: pa.Table) -> None:
         )
 
 
-def put(db: Database, passages: Sequence[Passage], now: datetime) -> None:
-    rows = [vars(p) | {"text_hash": hash_text(p.text), "seen_at": now} for p in passages]
+def put(
+    db: Database, passages: Sequence[Passage], now: datetime, pipeline: str | None = None
+) -> None:
+    same = {"pipeline": pipeline, "seen_at": now}
+    rows = [vars(p) | same | {"text_hash": hash_text(p.text)} for p in passages]
     remember(db, pa.Table.from_pylist(rows, SEEN))
 
 
-def forget_others(db: Database, doc_ids: Iterable[str]) -> None:
-    """Drops every passage but these. Their texts stay for the requests that point to them."""
-    db.execute("DELETE FROM passages WHERE doc_id NOT IN (FROM kept)", kept=_ids(doc_ids))
+def forget(db: Database, doc_ids: Iterable[str], pipeline: str) -> None:
+    """Their texts stay for the requests that point to them."""
+    sql = "DELETE FROM passages WHERE pipeline = ? AND doc_id IN (FROM gone)"
+    db.execute(sql, [pipeline], gone=_ids(doc_ids))
 
 
-def current(db: Database, doc_ids: Iterable[str | None]) -> dict[str, Passage]:
+def forget_others(db: Database, doc_ids: Iterable[str], pipeline: str | None) -> None:
+    """Drops all but these from a pipeline's own passages, or from the shared ones."""
+    sql = "DELETE FROM passages WHERE pipeline IS NOT DISTINCT FROM ? AND doc_id NOT IN (FROM kept)"
+    db.execute(sql, [pipeline], kept=_ids(doc_ids))
+
+
+def current(
+    db: Database, doc_ids: Iterable[str | None], pipeline: str = DEFAULT_PIPELINE
+) -> dict[str, Passage]:
     """The newest known text of each passage that has one."""
-    sql = _PASSAGES.format("(FROM passages SEMI JOIN wanted USING (doc_id))")
-    rows = db.rows(sql, wanted=_ids(doc_ids))
+    sql = "WITH named AS (FROM passages SEMI JOIN wanted USING (doc_id))"
+    rows = db.rows(sql + _PASSAGES.format("named"), [pipeline], wanted=_ids(doc_ids))
     return {row["doc_id"]: Passage(**row) for row in rows}
 
 
@@ -89,27 +115,28 @@ def texts_by_hash(db: Database, hashes: Iterable[int | None]) -> dict[int, str]:
     return {row["text_hash"]: row["text"] for row in rows}
 
 
-def search(db: Database, text: str, limit: int = 20) -> list[Passage]:
+def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Passage]:
     """Passages whose id, title or text holds the most of the words; an exact id comes first."""
     words = text.lower().split()[:12]
     if not words:
         return []
-    matches = " + ".join(f"contains(haystack, ${n})::INTEGER" for n in range(3, 3 + len(words)))
+    matches = " + ".join(f"contains(haystack, ${n})::INTEGER" for n in range(4, 4 + len(words)))
     rows = db.rows(
         f"""
         SELECT * EXCLUDE (haystack) FROM (
             SELECT *, lower(concat_ws(' ', doc_id, title, text)) AS haystack
             FROM ({_PASSAGES.format("passages")})
         )
-        WHERE {matches} > 0 ORDER BY doc_id = $1 DESC, {matches} DESC, doc_id LIMIT $2
+        WHERE {matches} > 0 ORDER BY doc_id = $2 DESC, {matches} DESC, doc_id LIMIT $3
         """,
-        [text.strip(), limit, *words],
+        [pipeline, text.strip(), limit, *words],
     )
     return [Passage(**row) for row in rows]
 
 
-def count(db: Database) -> int:
-    return int(db.value("SELECT count(*) FROM passages"))
+def count(db: Database, pipeline: str = DEFAULT_PIPELINE) -> int:
+    sql = "SELECT count(DISTINCT doc_id) FROM passages WHERE pipeline = ? OR pipeline IS NULL"
+    return int(db.value(sql, [pipeline]))
 
 
 def _ids(doc_ids: Iterable[str | None]) -> pa.Table:

@@ -11,16 +11,16 @@ from xxhash import xxh3_64_intdigest
 
 from monitor.quality.tally import Recalls, Tally
 from monitor.store.database import Database
+from monitor.store.expressions import question_key
 from monitor.weeks import Week
 
-SAMPLE, TOP_UP = 1, 2
+REPLACED, SAMPLE, TOP_UP = 0, 1, 2
 SHOWN_RANKS = 10
 
 _COPIED = """
     seq, pipeline, request_id, timestamp, query, answer, retrieved_doc_ids, reranked_doc_ids,
     retrieval_scores, top_score, text_hashes, embedding_model, llm_model, tags
 """
-_SAME_QUESTION = r"regexp_replace(lower({}), '\s+|[?.!\s]+$', '', 'g')"
 
 
 @dataclass(frozen=True)
@@ -65,40 +65,45 @@ class Batch:
     week: Week
     number: int
     drawn_at: datetime
+    drawn_from: int
     tally: Tally
 
 
 def random_pool(
-    db: Database, pipeline: str, week: Week, span: tuple[datetime, datetime], seed: int, size: int
+    db: Database,
+    pipeline: str,
+    span: tuple[datetime, datetime],
+    seed: int,
+    size: int,
+    taken: Collection[int],
 ) -> pa.Table:
-    """The seq, top and fifth score of requests not yet drawn, in an order that `seed` decides."""
+    """The seq, top and fifth score of requests not taken, in an order that `seed` decides."""
     seqs = db.column(
         """
         SELECT seq FROM request_log WHERE pipeline = ? AND timestamp >= ? AND timestamp < ?
         ORDER BY hash(xor(hash(id_hash, timestamp), ?::UBIGINT)), seq LIMIT ?
         """,
-        [pipeline, *span, seed, size + len(sampled_requests(db, pipeline, week))],
+        [pipeline, *span, seed, size + len(taken)],
     )
+    seqs = [seq for seq in seqs if seq not in taken]
     return db.arrow(
         f"""
         SELECT seq, top_score AS top, retrieval_scores[:5][-1] AS fifth
-        FROM request_log JOIN pool USING (seq) ANTI JOIN review_requests USING (seq)
+        FROM request_log JOIN pool USING (seq)
         WHERE {seq_among(seqs)} ORDER BY place_in_pool LIMIT {size}
         """,
         pool=pa.table({"seq": pa.array(seqs, pa.int64()), "place_in_pool": range(len(seqs))}),
     )
 
 
-def add_batch(
-    db: Database, pipeline: str, week: Week, number: int, seqs: Sequence[int], now: datetime
-) -> bool:
-    """Queues the requests in this order. False if another call drew the batch first."""
-    copies = _copy_requests(db, seqs)
-    batch = {"pipeline": pipeline, "week": week.monday, "batch": number}
+def add_batch(db: Database, batch: Batch, copies: pa.Table) -> None:
+    """Queues the copies in their order, taking over any that a replaced sample holds."""
+    seqs = copies["seq"].to_pylist()
+    key = {"pipeline": batch.pipeline, "week": batch.week.monday, "batch": batch.number}
+    drawn = {"drawn_at": batch.drawn_at, "drawn_from": batch.drawn_from, "sampled": len(seqs)}
     with db.transaction():
-        if any(known.number == number for known in batches(db, pipeline, week)):
-            return False
-        db.insert("review_batches", [batch | {"drawn_at": now, "sampled": len(copies)}])
+        db.insert("review_batches", [key | drawn])
+        db.execute(f"DELETE FROM review_requests WHERE {seq_among(seqs)}")
         db.execute(
             """
             INSERT INTO review_requests BY NAME
@@ -107,10 +112,23 @@ def add_batch(
                     AS sheet_key
             FROM copies
             """,
-            [week.monday, number, list(seqs)],
+            [batch.week.monday, batch.number, seqs],
             copies=copies,
         )
-    return True
+
+
+def retire_batches(db: Database, pipeline: str, week: Week) -> None:
+    """Empties the queue. Its requests stay, for their labels and for sheets that are still out."""
+    where, key = "WHERE pipeline = ? AND week = ?", [pipeline, week.monday]
+    with db.transaction():
+        db.execute(f"DELETE FROM review_batches {where}", key)
+        db.execute(f"UPDATE review_requests SET batch = {REPLACED} {where}", key)
+
+
+def seqs_of_other_weeks(db: Database, pipeline: str, week: Week) -> list[int]:
+    """Those drawn for the weeks either side, whose edges move if the time zone is changed."""
+    sql = "SELECT seq FROM review_requests WHERE pipeline = ? AND abs(week - ?::DATE) = 7"
+    return db.column(sql, [pipeline, week.monday])
 
 
 def batches(db: Database, pipeline: str | None = None, week: Week | None = None) -> list[Batch]:
@@ -128,6 +146,7 @@ def batches(db: Database, pipeline: str | None = None, week: Week | None = None)
             Week(row["week"]),
             row["batch"],
             row["drawn_at"],
+            row["drawn_from"],
             Tally(
                 row["sampled"],
                 row["reviewed"],
@@ -154,9 +173,8 @@ def save_tally(db: Database, pipeline: str, week: Week, number: int, tally: Tall
 
 def sampled_requests(db: Database, pipeline: str, week: Week | None = None) -> list[SampledRequest]:
     """In queue order, oldest week first."""
-    return _select(
-        db, "pipeline = $1 AND ($2 IS NULL OR week = $2)", pipeline, week and week.monday
-    )
+    where = f"pipeline = $1 AND ($2 IS NULL OR week = $2) AND batch <> {REPLACED}"
+    return _select(db, where, pipeline, week and week.monday)
 
 
 def sampled_request(db: Database, seq: int) -> SampledRequest | None:
@@ -183,18 +201,21 @@ def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
         SELECT own.seq, list(other.seq ORDER BY other.timestamp, other.seq) AS others
         FROM (FROM review_requests WHERE {seq_among(seqs)}) own JOIN review_requests other
             ON own.pipeline = other.pipeline AND own.seq <> other.seq
-            AND {_SAME_QUESTION.format("own.query")} = {_SAME_QUESTION.format("other.query")}
+            AND {question_key("own.query")} = {question_key("other.query")}
         GROUP BY own.seq
         """
     )
     return {row["seq"]: row["others"] for row in rows}
 
 
-def _copy_requests(db: Database, seqs: Sequence[int]) -> pa.Table:
+def copy_requests(db: Database, seqs: Sequence[int]) -> pa.Table:
+    """In the order given."""
     # A scan for each is several times quicker than one for all, which unpacks whole blocks.
     scans = [f"SELECT {_COPIED} FROM request_log WHERE seq = {seq:d}" for seq in seqs or [-1]]
     groups = (scans[start : start + 100] for start in range(0, len(scans), 100))
-    return pa.concat_tables(db.arrow(" UNION ALL ".join(group)) for group in groups)
+    copies = pa.concat_tables(db.arrow(" UNION ALL ".join(group)) for group in groups)
+    order = "FROM copies ORDER BY list_position(?::BIGINT[], seq)"
+    return db.arrow(order, [list(seqs)], copies=copies)
 
 
 def _select(db: Database, where: str, *params: Any, **tables: pa.Table) -> list[SampledRequest]:

@@ -64,6 +64,11 @@ def note_posted(db: Database, pipeline: str, week: Week, outcome: str) -> bool:
     return True
 
 
+def posted_after(db: Database, pipeline: str, week: Week) -> bool:
+    sql = "SELECT count(*) > 0 FROM review_posts WHERE pipeline = ? AND week > ?"
+    return bool(db.value(sql, [pipeline, week.monday]))
+
+
 def last_scheduled(db: Database) -> Week | None:
     monday = db.value("SELECT max(week) FROM review_scheduled")
     return Week(monday) if monday else None

@@ -24,13 +24,26 @@ def shown_texts(
 
     `also` names more passages for each seq. Those without a text are left out.
     """
+    texts: dict[int, dict[str, Text]] = {}
+    for pipeline in {request.pipeline for request in requests}:
+        own = [request for request in requests if request.pipeline == pipeline]
+        texts |= _texts_in(db, pipeline, own, also or {})
+    return texts
+
+
+def _texts_in(
+    db: Database,
+    pipeline: str,
+    requests: Sequence[SampledRequest],
+    also: Mapping[int, Collection[str]],
+) -> dict[int, dict[str, Text]]:
     hashes: dict[tuple[int, str], int | None] = {}
     for request in requests:
         logged = dict(zip(request.retrieved_doc_ids, request.text_hashes or [], strict=False))
-        for doc in [*request.shown_doc_ids, *(also or {}).get(request.seq, ())]:
+        for doc in [*request.shown_doc_ids, *also.get(request.seq, ())]:
             hashes[request.seq, doc] = logged.get(doc)
     by_hash = passages.texts_by_hash(db, set(hashes.values()))
-    newest = passages.current(db, {doc for _, doc in hashes})
+    newest = passages.current(db, {doc for _, doc in hashes}, pipeline)
     texts: dict[int, dict[str, Text]] = {request.seq: {} for request in requests}
     for (seq, doc), text_hash in hashes.items():
         known = newest.get(doc)

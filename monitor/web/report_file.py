@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from monitor.judge.wording import metric_rows, weekly_notes
+from monitor.judge.weekly import WeeklyAnswers
+from monitor.judge.wording import MetricRow, metric_rows, weekly_notes
 from monitor.quality.diagnosis import STAGES
 from monitor.review.report import weekly_report
 from monitor.review.wording import describe_baseline
@@ -22,10 +23,14 @@ def report_values(ws: Workspace, pipeline: str, week: Week) -> dict[str, Any]:
         "report": report,
         "stages": STAGES.values(),
         "baseline_source": describe_baseline(baseline) if baseline else None,
-        "answer_rows": metric_rows(report.answers) if report.answers else [],
+        "answer_rows": _answer_rows(report.answers) if report.answers else {},
         "answer_notes": weekly_notes(report.answers) if report.answers else [],
         "recall_chart": recall_chart(report.history, report.target),
     }
+
+
+def _answer_rows(answers: WeeklyAnswers) -> dict[str, MetricRow]:
+    return dict(zip(answers.summary.metrics, metric_rows(answers), strict=True))
 
 
 def report_html(ws: Workspace, pipeline: str, week: Week) -> str:

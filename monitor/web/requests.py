@@ -120,7 +120,8 @@ def _results(ws: Workspace, row: Row) -> tuple[list[Result], list[Result]]:
         for name in ("retrieved_doc_ids", "retrieval_scores", "text_hashes", "reranked_doc_ids")
     )
     logged = passages.texts_by_hash(ws.db, hashes)
-    current = {doc: p.text for doc, p in passages.current(ws.db, [*ids, *reranked]).items()}
+    known = passages.current(ws.db, [*ids, *reranked], row["pipeline"])
+    current = {doc: passage.text for doc, passage in known.items()}
     retrieved = [
         Result(doc, rank, score, logged.get(text_hash, current.get(doc)), text_hash in logged)
         for rank, (doc, score, text_hash) in enumerate(zip_longest(ids, scores, hashes), 1)

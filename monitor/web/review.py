@@ -132,8 +132,9 @@ def undo(request: Request, ws: Ws, now: Now, at: At) -> Response:
 
 
 @router.get("/review/passages")
-def search_passages(request: Request, ws: Ws, q: str = "") -> Response:
-    return page(request, "review_passages.html", q=q.strip(), found=passages.search(ws.db, q))
+def search_passages(request: Request, ws: Ws, pipeline: str, q: str = "") -> Response:
+    found = passages.search(ws.db, q, pipeline)
+    return page(request, "review_passages.html", q=q.strip(), found=found)
 
 
 @router.get("/review/workbook")

@@ -25,6 +25,14 @@ def test_the_interval_covers_a_share_near_the_ends_too(truth):
     assert binom.pmf(covering, 50, truth).sum() >= 0.95
 
 
+@pytest.mark.parametrize(
+    ("hits", "total"), [(502, 1010), (505, 10**5), (7000, 10**4), (9490, 10**4)]
+)
+def test_a_large_sample_gives_the_exact_interval_to_four_places(hits, total):
+    exact, estimate = binomtest(hits, total).proportion_ci(), estimate_share(hits, total)
+    assert (estimate.low, estimate.high) == pytest.approx((exact.low, exact.high), abs=2e-5)
+
+
 def test_graded_values_get_a_narrower_interval_that_still_covers():
     samples = np.random.default_rng(0).choice([0, 0.5, 1], (1000, 50), p=[0.05, 0.7, 0.25])
     estimates = [estimate_mean(sample) for sample in samples]

@@ -1,12 +1,27 @@
 import csv
 import random
+import re
 
 import pytest
 import pytrec_eval
+from markupsafe import escape
 
+from monitor.cli.report_view import say_report
+from monitor.judge import backlog
 from monitor.review.report import weekly_report
-from tests.support.review import WEEK, as_csv, filled, queue, send, sheet_rows, week_of_requests
-from tests.support.workspace import store, write_records
+from monitor.web.report_file import report_html
+from tests.support.review import (
+    DOCS,
+    NOW,
+    WEEK,
+    as_csv,
+    filled,
+    queue,
+    send,
+    sheet_rows,
+    week_of_requests,
+)
+from tests.support.workspace import configured, store, write_records
 
 
 def test_the_metrics_equal_trec_evals_before_and_after_reranking(ws):
@@ -71,6 +86,32 @@ def test_thumbs_down_is_shown_by_score_with_late_feedback_too(ws):
         (20, share) for share in (1, 0.5, 0, 0, 0)
     ]
     assert (bands[0].low_score, bands[0].high_score) == (0.01, 0.2)
+
+
+def test_with_a_judge_the_page_and_the_terminal_show_the_answers(ws, judge, capsys):
+    ws = configured(ws, judge=judge.settings())
+    texts = [f"Text of {doc}." for doc in DOCS]
+    for week, invented in [(WEEK.shift(-1), 0), (WEEK, 15)]:
+        records = week_of_requests(week, 20, query="q", retrieved_texts=texts, answer=texts[0])
+        for each in records[:invented]:
+            each["answer"] = "It is <b>instant</b>."
+        queue(ws, records, week)
+        work = backlog.of_week(ws, "default", week, NOW)
+        work.run(ws.settings)
+        backlog.save(ws, work, NOW)
+    send(ws, filled(sheet_rows(ws), misses=0))
+
+    html = report_html(ws, "default", WEEK)
+    row = re.search(r"Faithfulness</th>(.*?)</tr>", html.split("<h2>Answers</h2>")[1])[1]
+    assert re.sub("<.*?>", " ", row).split() == ["0.25", "0.09", "to", "0.49", "1.00", "Worse"]
+    assert "<b>instant" not in html
+    report = weekly_report(ws, "default", WEEK)
+    (advice,) = {failure.advice for failure in report.failures}
+    assert (len(report.failures), html.count(escape(advice))) == (15, 1)
+    assert escape(report.failures[0].evidence) in html
+    say_report(report)
+    line = "Faithfulness 0.25 (95% interval 0.09 to 0.49), baseline 1.00: worse, beyond"
+    assert line in capsys.readouterr().out
 
 
 def test_the_commands_take_a_week_from_logs_to_its_report(ragmon, tmp_path):

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
-from monitor.alerts.events import history
+from monitor.alerts.events import firing, history
 from monitor.config.settings import Settings
 from monitor.review.jobs import draw_due_weeks, remind_overdue
 from monitor.review.queues import list_queues
@@ -8,7 +8,16 @@ from monitor.review.sampling import draw_sample
 from monitor.store.review_queue import sampled_requests
 from monitor.weeks import Week
 from monitor.workspace import open_workspace
-from tests.support.review import NOW, WEEK, filled, queue, send, sheet_rows, week_of_requests
+from tests.support.review import (
+    NOW,
+    WEEK,
+    filled,
+    queue,
+    review_week,
+    send,
+    sheet_rows,
+    week_of_requests,
+)
 from tests.support.workspace import configured, record, store
 
 
@@ -35,6 +44,41 @@ def test_a_second_draw_changes_nothing_even_after_more_traffic(ws):
     store(ws, week_of_requests(count=300, request_id=None))
     again = draw_sample(ws, "default", WEEK, NOW)
     assert (again.sampled, again.new, drawn_ids(ws)) == (7, False, before)
+
+
+def test_a_sample_drawn_early_gives_way_to_the_whole_weeks_and_no_label_is_lost(ws):
+    review_week(ws, WEEK.shift(-1), misses=2)
+    records, tuesday = week_of_requests(), WEEK.start(UTC) + timedelta(days=2)
+    store(ws, records[:50])
+    draw_sample(ws, "default", WEEK, tuesday)
+    sheet = filled(sheet_rows(ws), misses=40)
+    early = send(ws, sheet).weeks[0]
+    assert early.verdict == "drop"
+    assert "drawn before the week was over" in early.explanation
+    store(ws, records[50:])
+    assert not draw_sample(ws, "default", WEEK, tuesday + timedelta(days=4)).new
+
+    draw_due_weeks(ws, monday_after(WEEK))
+    with open_workspace(Settings(data_dir=ws.settings.data_dir / "other")) as other:
+        queue(other, records)
+        assert set(drawn_ids(ws)) == set(drawn_ids(other))
+    assert "50 requests are ready" in history(ws)[0].message.title
+    assert not draw_sample(ws, "default", WEEK, NOW).new
+
+    again = send(ws, sheet)
+    kept = len(set(drawn_ids(ws)) & {row["request_id"] for row in sheet})
+    assert (again.weeks[0].verdict, again.weeks[0].reviewed) == ("incomplete", kept)
+    assert again.weeks[0].batches[0].skipped == again.changed == 0
+    assert f"{50 - kept} requests are from a sample drawn before" in again.warnings[0]
+    assert len(firing(ws)) == 1
+    assert send(ws, filled(sheet_rows(ws), misses=2)).weeks[0].verdict == "ok"
+    assert not firing(ws)
+
+
+def test_a_sample_drawn_early_stands_if_no_request_came_after_it(ws):
+    store(ws, week_of_requests()[:60])
+    draw_sample(ws, "default", WEEK, WEEK.end(UTC) - timedelta(days=1))
+    assert not draw_sample(ws, "default", WEEK, NOW).new
 
 
 def test_a_week_without_traffic_can_be_drawn_once_it_has_some(ws):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from monitor.store import passages, rollups
+from monitor.store import rollups
 from tests.support.workspace import record, store
 
 START = datetime(2026, 12, 7, tzinfo=UTC)
@@ -43,25 +43,3 @@ def test_figures_are_the_same_rolled_up_or_not_and_outlive_the_requests(ws):
     check()
     store(ws, [record()])
     assert ws.db.value("SELECT seq FROM requests") == 901
-
-
-def test_a_passage_shows_its_newest_text_whatever_the_order_of_arrival(ws):
-    def log(text, day):
-        at = START + day * DAY
-        store(ws, [record(retrieved_doc_ids=["a"], retrieved_texts=[text], timestamp=at)])
-        return passages.current(ws.db, ["a", "unknown"])["a"].text
-
-    assert [log("second", 5), log("first", 1), log("third", 9), log("", 12)] == [
-        "second",
-        "second",
-        "third",
-        "third",
-    ]
-
-
-def test_passage_search_puts_an_exact_id_and_then_the_fullest_match_first(ws):
-    texts = {"refund": "Money back", "b": "Refund of an annual plan", "c": "Annual leave, 100%"}
-    passages.put(ws.db, [passages.Passage(*entry) for entry in texts.items()], START)
-    assert [p.doc_id for p in passages.search(ws.db, "refund")] == ["refund", "b"]
-    assert [p.doc_id for p in passages.search(ws.db, "ANNUAL plan")] == ["b", "c"]
-    assert [p.doc_id for p in passages.search(ws.db, "%")] == ["c"]

@@ -196,7 +196,7 @@ async function searchPassages() {
   if (search !== searches) return;
   const results = byId("search-results");
   try {
-    const html = await ask(`/review/passages?${new URLSearchParams({ q: byId("search-words").value })}`);
+    const html = await ask(address("/review/passages", { q: byId("search-words").value }));
     if (search === searches) results.innerHTML = html;
   } catch (error) {
     results.textContent = error.message;

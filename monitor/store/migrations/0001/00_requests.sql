@@ -70,8 +70,9 @@ CREATE TABLE passage_texts (
     text VARCHAR NOT NULL
 );
 
--- The newest known text of each passage.
+-- The newest known text of each passage. One without a pipeline serves all that lack their own.
 CREATE TABLE passages (
+    pipeline VARCHAR,
     doc_id VARCHAR NOT NULL,
     text_hash UBIGINT NOT NULL,
     title VARCHAR,

@@ -4,6 +4,8 @@ CREATE TABLE review_batches (
     week DATE NOT NULL,
     batch INTEGER NOT NULL,
     drawn_at TIMESTAMPTZ NOT NULL,
+    -- How many requests the week had by then.
+    drawn_from BIGINT NOT NULL,
     sampled INTEGER NOT NULL,
     -- The rest is summed from the labels whenever they change, so verdicts never read them all.
     reviewed INTEGER NOT NULL DEFAULT 0,
@@ -14,7 +16,7 @@ CREATE TABLE review_batches (
     recall_squares DOUBLE NOT NULL DEFAULT 0
 );
 
--- Copies, so that reviewing never searches the request log.
+-- Copies, so that reviewing never searches the request log. Batch 0 is a replaced sample.
 CREATE TABLE review_requests (
     seq BIGINT NOT NULL,
     pipeline VARCHAR NOT NULL,
