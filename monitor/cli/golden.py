@@ -90,10 +90,10 @@ def draw(
     as_json: JsonOption = False,
 ) -> None:
     """Add distinct real questions to a golden set, for an expert to label."""
-    from monitor.evaluate.cases import question_key
     from monitor.evaluate.curation import draw_questions
     from monitor.evaluate.merging import merge
     from monitor.pipelines import choose_pipeline
+    from monitor.quality.questions import question_key
 
     existing = _cases_in(output)
     known = {question_key(case.question) for case in existing}

@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from monitor.errors import InputError, describe_invalid
-from monitor.evaluate.cases import Case, question_key
+from monitor.evaluate.cases import Case
 from monitor.evaluate.json_output import FORMAT
+from monitor.quality.questions import question_key
 from monitor.quality.ranking import Rankings
 from monitor.tabular.reader import decode
 

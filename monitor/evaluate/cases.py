@@ -7,6 +7,7 @@ from typing import Self
 
 from monitor.errors import InputError
 from monitor.evaluate.id_lists import IdLists
+from monitor.quality.questions import question_key
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,6 @@ class GoldenSet:
 
     def __iter__(self) -> Iterator[Case]:
         return (self[index] for index in range(len(self)))
-
-
-def question_key(question: str) -> str:
-    """Equal for questions that differ only in letter case, spacing and a closing mark."""
-    return " ".join(question.lower().split()).rstrip("?.! ")
 
 
 def case_id(question: str, tenant: str | None) -> str:

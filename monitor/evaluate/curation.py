@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from monitor.errors import InputError
-from monitor.evaluate.cases import Case, question_key
+from monitor.evaluate.cases import Case
 from monitor.evaluate.reviewed import fingerprint, logged_case
+from monitor.quality.questions import question_key
 from monitor.store import golden as store
 from monitor.store import passages, rollups
 from monitor.workspace import Workspace
@@ -53,10 +54,10 @@ def stale_in_store(
     """Against the newest logged or imported texts, and against what was retrieved lately."""
     docs = _relevant(cases)
     newest = [one.last_at for one in rollups.pipelines(ws.db) if one.name == pipeline]
-    has_texts = passages.count(ws.db) > 0
+    has_texts = passages.count(ws.db, pipeline) > 0
     if not newest and not has_texts:
         raise InputError("No requests or passages are stored to check against. Give --passages.")
-    current = passages.current(ws.db, docs)
+    current = passages.current(ws.db, docs, pipeline)
     retrieved = docs
     if newest:
         retrieved = store.retrieved_since(ws.db, pipeline, docs, min(*newest, now) - SILENCE)

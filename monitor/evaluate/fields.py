@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from monitor.errors import InputError
@@ -19,46 +20,63 @@ TENANT = ("tenant", "tenant_id")
 _DECIMAL_COMMA = re.compile(r"-?0,\d+|-?\d+,(\d{1,2}|\d{4,})")
 
 
+Names = tuple[str, ...]
+
+
 class Fields:
     def __init__(self, record: Mapping[Any, object]) -> None:
-        self.values = {column_name(str(key)): value for key, value in record.items()}
+        self._names = _column_names(tuple(record))
+        self.values = dict(zip(self._names, record.values(), strict=True))
 
-    def name(self, names: Iterable[str]) -> str | None:
-        """The first of these names that the record has, even with an empty value."""
-        return next((name for name in names if name in self.values), None)
+    def among(self, names: Names) -> Names:
+        """Those of these names that the record has, even with an empty value."""
+        return _shared(names, self._names)
 
-    def get(self, names: Iterable[str]) -> object:
+    def name(self, names: Names) -> str | None:
+        shared = _shared(names, self._names)
+        return shared[0] if shared else None
+
+    def get(self, names: Names) -> object:
         """The first value under these names that is not empty."""
-        for name in names:
-            value = self.values.get(name)
+        for name in _shared(names, self._names):
+            value = self.values[name]
             if value is not None and not (isinstance(value, str) and not value.strip()):
                 return value
         return None
 
-    def first(self, names: Iterable[str]) -> object:
+    def first(self, names: Names) -> object:
         """The value under the first of these names, even an empty cell: it may mean none."""
-        return next(
-            (self.values[name] for name in names if self.values.get(name) is not None), None
-        )
+        for name in _shared(names, self._names):
+            if self.values[name] is not None:
+                return self.values[name]
+        return None
 
-    def text(self, names: Iterable[str]) -> str:
-        return as_text(self.get(names))
+    def text(self, names: Names) -> str:
+        value = self.get(names)
+        return "" if value is None else as_text(value)
+
+
+# The records of a file have few layouts between them, and a field has up to a hundred names.
+@lru_cache(maxsize=256)
+def _column_names(keys: tuple[object, ...]) -> Names:
+    return tuple(column_name(str(key)) for key in keys)
+
+
+@lru_cache(maxsize=4096)
+def _shared(names: Names, present: Names) -> Names:
+    return tuple(name for name in names if name in present)
 
 
 def as_text(value: object) -> str:
-    return as_exact_text(value).strip()
+    return cell_text(value).strip()
 
 
-def as_exact_text(value: object) -> str:
-    text = cell_text(value)
-    # JSON can carry half of a surrogate pair, which cannot be stored or printed.
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
-def as_collection(value: object) -> Sequence[object] | Mapping[Any, object]:
+def as_collection(value: object) -> list[object] | dict[Any, object]:
     """A list or a mapping, whether given as one or typed into a cell."""
     if value is None:
         return []
+    if isinstance(value, (list, dict)):
+        return value
     if isinstance(value, str):
         text = value.strip()
         if text.startswith(("{", "[")):
@@ -66,9 +84,9 @@ def as_collection(value: object) -> Sequence[object] | Mapping[Any, object]:
                 return as_collection(json.loads(text))
         if text.startswith("{"):
             raise InputError(f"{text[:40]!r} is not valid JSON")
-        return split_list(text)
-    if isinstance(value, Mapping | list):
-        return value
+        return list(split_list(text))
+    if isinstance(value, Mapping):
+        return dict(value)
     return list(value) if isinstance(value, Iterable) else [value]
 
 

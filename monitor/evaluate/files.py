@@ -1,6 +1,7 @@
 """The user's files: as bytes, and tables or JSON as records."""
 
 import gzip
+import re
 import shutil
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,6 +13,7 @@ from monitor.tabular import reader
 
 MAX_FILE_BYTES = 2**30
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
+_WHOLE_NUMBER_AS_DECIMAL = re.compile(r"(\d+\.0)?")
 LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
 
 
@@ -70,20 +72,35 @@ def _records(
     data: bytes, name: str, known: Collection[str], under: str
 ) -> Iterator[tuple[str, object]]:
     if not (name.endswith((".json", ".jsonl")) or reader.JSON_START.match(ascii_start(data))):
-        table = reader.read_table(data, name, known)
-        for row in table.rows:
-            if row.problem:
-                raise InputError(f"{name}, {row.where()}: {row.problem}")
-            cells = [*row.values, *[""] * len(table.headers)]
-            yield row.where(), {column: cells[index] for column, index in table.columns.items()}
+        yield from _table_records(data, name, known)
         return
     text = reader.decode(data, name)
     unit, items = reader.json_items(text, name)
+    is_one_object = unit == "item" and text.lstrip().startswith("{")
     for number, item in items:
-        if unit == "item" and isinstance(item, dict) and text.lstrip().startswith("{"):
+        if is_one_object and isinstance(item, dict):
             yield from _unwrap(item, known, under)
         else:
             yield f"{unit} {number}", item
+
+
+def _table_records(data: bytes, name: str, known: Collection[str]) -> Iterator[tuple[str, object]]:
+    table = reader.read_table(data, name, known)
+    rows = list(table.rows)
+    for row in rows:
+        if row.problem:
+            raise InputError(f"{name}, {row.where()}: {row.problem}")
+    # A data frame saves 7 as 7.0 once its column has a gap. Beside 7.1, it is an id as written.
+    decimals = [
+        column
+        for column in table.columns
+        if column.endswith(("id", "ids"))
+        and all(_WHOLE_NUMBER_AS_DECIMAL.fullmatch(row.get(column)) for row in rows)
+    ]
+    for row in rows:
+        cells = [*row.values, *[""] * len(table.headers)]
+        record = {column: cells[index] for column, index in table.columns.items()}
+        yield row.where(), record | {column: row.get(column)[:-2] for column in decimals}
 
 
 def _unwrap(
@@ -92,12 +109,15 @@ def _unwrap(
     """A file of one JSON object: a list of records under a key, one record, or a map by id."""
     fields = Fields(whole)
     listed = fields.get(LIST_KEYS)
-    if isinstance(listed, list) and not fields.name(("query_id", "qid", *QUESTION)):
+    is_one_query = fields.name(("query_id", "qid", *QUESTION)) or (
+        fields.name(CASE_ID) and fields.name(("results",))
+    )
+    if isinstance(listed, list) and not is_one_query:
         for number, item in enumerate(listed, 1):
             yield f"item {number}", item
     elif fields.name((*CASE_ID, *QUESTION, *DOC_ID)):
         yield "line 1", whole
     else:
         for key, value in whole.items():
-            is_record = isinstance(value, dict) and Fields(value).name(known)
+            is_record = isinstance(value, dict) and any(n in known for n in Fields(value).values)
             yield f"key {key!r}", {"id": key, **(value if is_record else {under: value})}  # type: ignore[dict-item]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from monitor.errors import InputError
 from monitor.evaluate import trec
-from monitor.evaluate.cases import Case, GoldenSet, case_id, question_key
+from monitor.evaluate.cases import Case, GoldenSet, case_id
 from monitor.evaluate.fields import (
     CASE_ID,
     DOC_ID,
@@ -21,6 +21,7 @@ from monitor.evaluate.fields import (
     as_text,
 )
 from monitor.evaluate.files import ascii_start, for_each_record, read_file
+from monitor.quality.questions import question_key
 from monitor.tabular.rows import column_name
 
 _ID_LISTS = ("doc_ids", "chunk_ids", "passage_ids", "document_ids", "context_ids", "ids")
@@ -69,6 +70,17 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
     grades: dict[str, dict[str, float]] = {}
     columns: set[str] = set()
 
+    def add_row(first: Case, case: Case) -> None:
+        if case.question and question_key(case.question) != question_key(first.question):
+            raise InputError(f"the id {case.id!r} is used for two different questions")
+        if case.id not in grades:
+            grades[case.id] = dict(first.relevant)
+        for doc, grade in case.relevant.items():
+            if grades[case.id].setdefault(doc, grade) != grade:
+                raise InputError(f"passage {doc!r} has two different grades for this question")
+        if case.should_abstain:
+            cases[case.id] = replace(first, should_abstain=True)
+
     def take(fields: Fields) -> None:
         columns.update(fields.values)
         case = _case(fields)
@@ -77,15 +89,10 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
         ):
             return  # A footer or a row of totals.
         first = cases.setdefault(case.id, case)
-        if case.question and question_key(case.question) != question_key(first.question):
-            raise InputError(f"the id {case.id!r} is used for two different questions")
-        known = grades.setdefault(case.id, {})
-        for doc, grade in case.relevant.items():
-            if known.setdefault(doc, grade) != grade:
-                raise InputError(f"passage {doc!r} has two different grades for this question")
-        if case.should_abstain and not first.should_abstain:
-            first = cases[case.id] = replace(first, should_abstain=True)
-        if first.should_abstain and any(grade > 0 for grade in known.values()):
+        if first is not case:
+            add_row(first, case)
+        known = grades.get(case.id, case.relevant)
+        if cases[case.id].should_abstain and any(grade > 0 for grade in known.values()):
             raise InputError("a case that should abstain cannot have a relevant passage")
 
     for_each_record(data, name, KNOWN, take, under="relevant_doc_ids")
@@ -94,18 +101,20 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
             f"{name} does not say which passages are relevant. Call that field relevant_doc_ids. "
             f"It has: {', '.join(sorted(columns)[:20])}."
         )
-    return [replace(case, relevant=grades[case.id]) for case in cases.values()]
+    cases |= {key: replace(cases[key], relevant=known) for key, known in grades.items()}
+    return list(cases.values())
 
 
 def _case(fields: Fields) -> Case:
     question = fields.text(QUESTION)
     if not question and not fields.name(ONE_PASSAGE):
-        question = fields.text(["text"])
-    tags = _tags(fields)
+        question = fields.text(("text",))
+    others = {name: value for name, value in fields.values.items() if name not in KNOWN}
+    tags = _tags(fields, others)
     given_id = fields.text(CASE_ID)
     if not given_id and not question:
         raise InputError("the case has neither a question nor an id")
-    hashes = as_collection(fields.get(["passage_hashes"]))
+    hashes = as_collection(fields.values.get("passage_hashes"))
     return Case(
         id=given_id or case_id(question, tags.get("tenant")),
         question=question,
@@ -113,12 +122,8 @@ def _case(fields: Fields) -> Case:
         reference_answer=fields.text(ANSWER) or None,
         should_abstain=_should_abstain(fields),
         tags=tags,
-        passage_hashes=_text_map(hashes) if isinstance(hashes, Mapping) else {},
-        extra={
-            name: value
-            for name, value in fields.values.items()
-            if value and name not in KNOWN and _is_extra(name, value)
-        },
+        passage_hashes=_text_map(hashes) if isinstance(hashes, dict) else {},
+        extra={name: value for name, value in others.items() if value and _is_extra(name, value)},
     )
 
 
@@ -128,19 +133,19 @@ def _is_extra(name: str, value: object) -> bool:
 
 def _relevant(fields: Fields) -> dict[str, float]:
     if doc := fields.text(ONE_PASSAGE):
-        listed = fields.get(name for name in RELEVANT if name not in GRADE)
+        listed = fields.get(tuple(name for name in fields.among(RELEVANT) if name not in GRADE))
         if listed is None:
             return {doc: _grade(fields)}
     elif fields.name(ONE_PASSAGE) and fields.name(GRADE):
         return {}
     items = as_collection(fields.first(RELEVANT))
-    if isinstance(items, Mapping):
+    if isinstance(items, dict):
         return {as_text(doc): _as_grade(grade) for doc, grade in items.items()}
     pairs = [_graded_item(item) for item in items]
-    if [doc.lower() for doc, _ in pairs] in (["none"], ["n/a"], ["-"]):
+    if len(pairs) == 1 and pairs[0][0].lower() in ("none", "n/a", "-"):
         return {}
     grades = as_collection(fields.get(GRADES))
-    if isinstance(grades, Mapping):
+    if isinstance(grades, dict):
         pairs += [(as_text(doc), _as_grade(grade)) for doc, grade in grades.items()]
     elif grades and grades != items:
         if len(grades) != len(pairs):
@@ -150,9 +155,9 @@ def _relevant(fields: Fields) -> dict[str, float]:
 
 
 def _graded_item(item: object) -> tuple[str, float]:
-    if isinstance(item, list | tuple) and len(item) == 2:
+    if isinstance(item, list) and len(item) == 2:
         return as_text(item[0]), _as_grade(item[1])
-    if not isinstance(item, Mapping):
+    if not isinstance(item, dict):
         return as_text(item), 1.0
     fields = Fields(item)
     if not (doc := fields.text((*DOC_ID, "id"))):
@@ -174,29 +179,33 @@ def _as_grade(value: object) -> float:
 
 
 def _should_abstain(fields: Fields) -> bool:
-    inverted = fields.get(ABSTAIN) is None and fields.get(["answerable"]) is not None
-    value = fields.get(["answerable"] if inverted else ABSTAIN)
+    if not fields.name((*ABSTAIN, "answerable")):
+        return False
+    inverted = fields.get(ABSTAIN) is None and fields.get(("answerable",)) is not None
+    value = fields.get(("answerable",) if inverted else ABSTAIN)
     flag = as_flag(value)
     if flag is None:
         raise InputError(f"should_abstain must be yes or no, not {as_text(value)[:40]!r}")
     return flag != inverted
 
 
-def _tags(fields: Fields) -> dict[str, str]:
+def _tags(fields: Fields, others: Mapping[str, object]) -> dict[str, str]:
     """Those under `tags` and `metadata`, and every plain field that means nothing else."""
-    tags = {name: value for name, value in fields.values.items() if name not in KNOWN}
-    for name in ("metadata", "tags"):
-        items = as_collection(fields.get([name]))
-        if not isinstance(items, Mapping):
+    given = dict(others)
+    for name in fields.among(("metadata", "tags")):
+        items = as_collection(fields.values[name])
+        if not isinstance(items, dict):
             parts = [re.split(r"\s*[=:]\s*", as_text(item), maxsplit=1) for item in items]
             items = {part[0]: part[1] if len(part) > 1 else "yes" for part in parts}
         for key, value in items.items():
-            is_words = isinstance(value, list) and all(isinstance(item, str) for item in value)
-            tags[column_name(str(key))] = (
-                ", ".join(map(str, as_collection(value))) if is_words else value
-            )
-    plain = {key: value for key, value in tags.items() if not _is_extra(key, value)}
-    return _text_map({"tenant" if key in TENANT else key: value for key, value in plain.items()})
+            if isinstance(value, list) and all(isinstance(item, str) for item in value):
+                value = ", ".join(value)
+            given[column_name(key)] = value
+    return {
+        "tenant" if key in TENANT else key: text
+        for key, value in given.items()
+        if not _is_extra(key, value) and (text := as_text(value))
+    }
 
 
 def _text_map(items: Mapping[str, object]) -> dict[str, str]:

@@ -63,7 +63,11 @@ def _cell(value: object) -> str:
     if isinstance(value, list):
         joined = ", ".join(map(cell_text, value))
         # In a CSV, a spreadsheet would turn a lone 007 into 7.
-        if split_list(joined) == value and not joined.startswith(("0", "{")):
+        if (
+            split_list(joined) == value
+            and not joined.startswith(("0", "{"))
+            and not joined.endswith(".0")
+        ):
             return joined
     return cell_text(value)
 

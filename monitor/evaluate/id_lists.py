@@ -1,9 +1,9 @@
 """Many lists of passage ids held as columns, so that large runs never become Python objects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Self
 
 import numpy as np
@@ -40,10 +40,20 @@ class IdLists:
         span = self.span(index)
         return self.docs[span].to_pylist(), self.values[span].tolist()
 
+    def lists(self) -> Iterator[list[str]]:
+        docs = iter(self.docs.to_pylist())
+        return (list(islice(docs, count)) for count in self.counts.tolist())
+
+    def first(self, most: int) -> "IdLists":
+        """Each list cut to this length."""
+        return self._slices(self.starts, np.minimum(self.counts, most))
+
     def take(self, rows: Ints) -> "IdLists":
         """These lists in this order. -1 gives an empty list."""
         if np.array_equal(rows, np.arange(len(self.counts))):
             return self
-        counts = np.append(self.counts, 0)[rows]
-        places = np.repeat(np.append(self.starts, 0)[rows], counts) + ranks_within(counts) - 1
+        return self._slices(np.append(self.starts, 0)[rows], np.append(self.counts, 0)[rows])
+
+    def _slices(self, starts: Ints, counts: Ints) -> "IdLists":
+        places = np.repeat(starts, counts) + ranks_within(counts) - 1
         return IdLists(counts, self.docs.take(places), self.values[places])

@@ -1,5 +1,6 @@
 """A result as JSON: what --json prints, what --save writes, and what --baseline reads."""
 
+import io
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -22,8 +23,14 @@ FORMAT = 1
 def to_json(result: Result, outcome: "Outcome | None" = None) -> bytes:
     """With a line for each case, so that a baseline under version control has a readable diff."""
     head = pydantic_core.to_json(figures(result, outcome), indent=2).removesuffix(b"\n}")
-    lines = map(pydantic_core.to_json, _cases(result))
-    return b"".join([head, b',\n  "cases": [\n    ', b",\n    ".join(lines), b"\n  ]\n}\n"])
+    text = io.BytesIO()
+    text.write(head + b',\n  "cases": [')
+    separator = b"\n    "
+    for case in _cases(result):
+        text.write(separator + pydantic_core.to_json(case))
+        separator = b",\n    "
+    text.write(b"\n  ]\n}\n")
+    return text.getvalue()
 
 
 def figures(result: Result, outcome: "Outcome | None") -> dict[str, Any]:
@@ -40,7 +47,6 @@ def figures(result: Result, outcome: "Outcome | None") -> dict[str, Any]:
         "tenant_leaks": result.leaks,
         "answers": result.grading.summary if result.grading else None,
         "stages": Counter(diagnosis.stage for diagnosis in result.diagnoses.values()),
-        "stages_are_of_a_sample": not result.diagnosed_all,
         "segments": result.segments,
         "notes": result.notes,
     }
@@ -71,18 +77,28 @@ def _cases(result: Result) -> Iterator[dict[str, Any]]:
     names = (*HEADLINE, *result.other_values)
     values = np.column_stack([result.values(name) for name in names]).ravel()
     metrics = zip(cycle(names), _listed(values, float))
-    described = bool(result.golden.described or result.run.described)
-    noted = {*result.run.errors, *result.diagnoses}
+    tops = result.run.final.first(10).lists() if result.golden.described else iter(())
+    errors, diagnoses = result.run.errors, result.diagnoses
     for index, (case_id, count) in enumerate(
         zip(result.golden.ids, labels.counts.tolist(), strict=True)
     ):
-        case = {
+        case: dict[str, object] = {
             "id": case_id,
             "metrics": dict(islice(metrics, len(names))),
             "relevant": dict(islice(grades, count)),
             "ranks": dict(islice(ranks, count)),
         }
-        yield case | _details(result, index) if described or index in noted else case
+        if result.golden.described:
+            asked = result.golden[index]
+            case["question"], case["should_abstain"] = asked.question, asked.should_abstain
+            case["retrieved"] = next(tops)
+        if index in errors:
+            case["error"] = errors[index]
+        if diagnosis := diagnoses.get(index):
+            case["stage"], case["why"] = diagnosis.stage, diagnosis.detail
+        if result.grading:
+            case["answer"], case["grade"] = result.run[index].answer, result.grading.grades[index]
+        yield case
 
 
 def _listed(values: Floats, kind: type) -> list[float | None]:
@@ -91,19 +107,3 @@ def _listed(values: Floats, kind: type) -> list[float | None]:
     listed = np.where(known, values, 0).astype(kind).astype(object)
     listed[~known] = None
     return list(listed.tolist())
-
-
-def _details(result: Result, index: int) -> dict[str, Any]:
-    details: dict[str, Any] = {}
-    if result.golden.described:
-        case = result.golden[index]
-        details |= {"question": case.question, "should_abstain": case.should_abstain}
-    if result.run.described:
-        details["retrieved"] = result.run[index].final_ids[:10]
-    if index in result.run.errors:
-        details["error"] = result.run.errors[index]
-    if diagnosis := result.diagnoses.get(index):
-        details |= {"stage": diagnosis.stage, "why": diagnosis.detail}
-    if result.grading:
-        details |= {"answer": result.run[index].answer, "grade": result.grading.grades[index]}
-    return details

@@ -4,9 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from monitor.errors import InputError
-from monitor.evaluate.fields import DOC_ID, TENANT, Fields
+from monitor.evaluate.fields import TENANT, Fields
 from monitor.evaluate.files import for_each_record, read_file
-from monitor.evaluate.retrieval import TEXT, Passage, Retrieval, parse_passage
+from monitor.evaluate.retrieval import Passage, Retrieval, parse_passage
+from monitor.tabular.names import PASSAGE_ID, PASSAGE_TEXT
 
 
 def read_passages(path: Path) -> dict[str, Passage]:
@@ -17,7 +18,7 @@ def read_passages(path: Path) -> dict[str, Passage]:
         passage = parse_passage(fields.values)
         passages[passage.id] = passage
 
-    known = ("id", *TEXT, *DOC_ID, *TENANT)
+    known = (*PASSAGE_ID, *PASSAGE_TEXT, *TENANT)
     for_each_record(read_file(path), str(path), known, take, under="text")
     if not passages:
         raise InputError(f"{path} has no passages.")

@@ -17,6 +17,7 @@ from monitor.evaluate.patterns import Pattern
 from monitor.evaluate.retrieval import Passage, Retrieval
 from monitor.evaluate.runs import MISSING, Run
 from monitor.evaluate.segments import Segment, estimate_known, segment
+from monitor.evaluate.stages import diagnose_by_ids
 from monitor.evaluate.tenants import Leak
 from monitor.quality.diagnosis import TOP, Diagnosis, Facts, diagnose
 from monitor.quality.grades import Grade
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 HEADLINE = ("recall@5", "precision@5", "hit_rate@5", "mrr", "ndcg@10")
 AT_EACH_K = ("recall", "precision", "hit_rate", "ndcg")
-MOST_DIAGNOSED_IN_A_TREC_RUN = 1000
 
 
 @dataclass(frozen=True)
@@ -117,14 +117,14 @@ class Result:
 
     @cached_property
     def diagnoses(self) -> dict[int, Diagnosis]:
-        """By the case's position. A large TREC run has an even sample of its failures here."""
-        step = 1 if self.diagnosed_all else -(-len(self._suspects) // MOST_DIAGNOSED_IN_A_TREC_RUN)
-        found = {index: self.case(index).diagnosis for index in self._suspects[::step]}
-        return {index: diagnosis for index, diagnosis in found.items() if diagnosis}
-
-    @property
-    def diagnosed_all(self) -> bool:
-        return bool(self.run.described) or len(self._suspects) <= MOST_DIAGNOSED_IN_A_TREC_RUN
+        """Of every failing case whose query gave results, by its position."""
+        detailed = [index for index in self._suspects if self._knows_more_than_ids(index)]
+        plain = np.ones(len(self.golden), bool)
+        plain[[*detailed, *self.run.errors]] = False
+        labels, ranks = self.golden.labels, self.rankings.label_ranks
+        relevant = (labels.values > 0) & (labels.values >= self.min_grade)
+        found = diagnose_by_ids(plain, labels, relevant, ranks, self.run.final)
+        return found | {index: one for index in detailed if (one := self.case(index).diagnosis)}
 
     def case(self, index: int) -> CaseResult:
         case, retrieval = self.golden[index], self.run[index]
@@ -141,7 +141,7 @@ class Result:
             reranked=retrieval.reranked_doc_ids,
             unanswerable=case.should_abstain,
             texts=self.texts(index) if self.run.described else {},
-            foreign=self._foreign[case.id],
+            foreign=self._foreign.get(case.id, ()),
             reference=case.reference_answer,
             grade=grade,
         )
@@ -164,6 +164,11 @@ class Result:
         from monitor.evaluate.json_output import to_json
 
         write_file(Path(path), to_json(self))
+
+    def _knows_more_than_ids(self, index: int) -> bool:
+        if self.grading or self.corpus or self.golden.ids[index] in self._foreign:
+            return True
+        return bool(self.run.described) and self.run[index].has_texts_or_reranking
 
     @cached_property
     def _suspects(self) -> list[int]:

@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
 
 from monitor.errors import InputError
 from monitor.evaluate.fields import (
-    DOC_ID,
     TENANT,
     Fields,
+    Names,
     as_collection,
-    as_exact_text,
     as_score,
     as_text,
 )
+from monitor.limits import MAX_RESULTS
+from monitor.tabular.names import PASSAGE_ID, PASSAGE_TEXT
+from monitor.tabular.rows import cell_text
 
-MAX_RESULTS = 10_000
 RESULTS = (
     *("retrieved_doc_ids", "doc_ids", "retrieved_chunk_ids", "chunk_ids", "retrieved_ids"),
     *("retrieved_context_ids", "passage_ids", "document_ids", "ids", "results", "retrieved"),
@@ -31,12 +33,12 @@ TEXTS = ("retrieved_texts", "texts", "retrieved_contexts", "contexts", "passages
 TENANTS = ("retrieved_tenants", "tenants", "doc_tenants")
 ANSWER = ("answer", "response", "generated_answer", "actual_output", "output")
 SCORE = ("score", "similarity", "relevance_score", "distance")
-TEXT = ("text", "content", "page_content", "passage", "chunk", "contents", "body")
 _DETAILS = ("metadata", "payload", "meta", "source")
-_FAISS_PADDING = "-1"
+FAISS_PADDING = "-1"
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen: a large run makes millions, and that would take four times as long.
+@dataclass(slots=True)
 class Passage:
     id: str
     score: float | None = None
@@ -59,6 +61,10 @@ class Retrieval:
     @property
     def final_ids(self) -> Sequence[str]:
         return self.reranked_doc_ids or [passage.id for passage in self.passages]
+
+    @property
+    def has_texts_or_reranking(self) -> bool:
+        return bool(self.reranked_doc_ids) or any(passage.text for passage in self.passages)
 
     @property
     def final_passages(self) -> Sequence[Passage]:
@@ -90,7 +96,7 @@ def parse_reply(reply: object) -> Retrieval:
 
 
 def parse_record(fields: Fields) -> Retrieval:
-    if error := fields.get(["error"]):
+    if error := fields.get(("error",)):
         return Retrieval(error=as_text(error)[:300])
     results = fields.first(RESULTS)
     if isinstance(results, Mapping) and (inner := Fields(results)).name(RESULTS):
@@ -102,7 +108,7 @@ def parse_record(fields: Fields) -> Retrieval:
         _passages(results, fields) or reranked,
         [passage.id for passage in reranked],
         None if fields.first(ANSWER) is None else fields.text(ANSWER),
-        fields.text(["llm_model", "model"]) or None,
+        fields.text(("llm_model", "model")) or None,
     )
 
 
@@ -113,23 +119,21 @@ def no_results_message(fields: Fields) -> str:
 
 def _passages(results: object, beside: Fields) -> list[Passage]:
     items = _unbatched(results)
+    if not items:
+        return []
     if len(items) > MAX_RESULTS:
         raise InputError(f"more than {MAX_RESULTS:,} results for one query")
-    if isinstance(items, Mapping):
+    if isinstance(items, dict):
         return by_score([Passage(as_text(doc), as_score(score)) for doc, score in items.items()])
-    if all(item is None or isinstance(item, str | Integral) for item in items):
-        scores, texts, tenants = (_beside(beside, n, results) for n in (SCORES, TEXTS, TENANTS))
-        passages = [
-            Passage(as_text(doc), as_score(score), _optional(text), _optional(tenant))
-            for doc, score, text, tenant in zip(
-                items,
-                *(_padded(values, items) for values in (scores, texts, tenants)),
-                strict=False,
-            )
-        ]
+    if all(isinstance(item, str) or item is None or isinstance(item, Integral) for item in items):
+        scores = map(as_score, _beside(beside, SCORES, results))
+        texts = map(_optional, _beside(beside, TEXTS, results))
+        tenants = map(_optional, _beside(beside, TENANTS, results))
+        columns = (chain(values, repeat(None)) for values in (scores, texts, tenants))
+        passages = list(map(Passage, map(as_text, items), *columns))
     else:
         passages = [parse_passage(item) for item in items]
-    return [passage for passage in passages if passage.id != _FAISS_PADDING]
+    return [passage for passage in passages if passage.id != FAISS_PADDING]
 
 
 def by_score(passages: Sequence[Passage]) -> list[Passage]:
@@ -139,12 +143,12 @@ def by_score(passages: Sequence[Passage]) -> list[Passage]:
     return sorted(passages, key=lambda passage: (passage.score, passage.id), reverse=True)
 
 
-def _beside(fields: Fields, names: Sequence[str], results: object) -> Sequence[object]:
-    value = fields.get(name for name in names if fields.values.get(name) is not results)
+def _beside(fields: Fields, names: Names, results: object) -> Sequence[object]:
+    value = fields.get(tuple(n for n in fields.among(names) if fields.values[n] is not results))
     return list(_unbatched(value))
 
 
-def _unbatched(value: object) -> Sequence[object] | Mapping[Any, object]:
+def _unbatched(value: object) -> list[object] | dict[Any, object]:
     """Chroma and FAISS give a list of results for each question, also when asked only one."""
     items = as_collection(value)
     if isinstance(items, list) and len(items) == 1 and _is_list(items[0]):
@@ -158,10 +162,6 @@ def _unbatched(value: object) -> Sequence[object] | Mapping[Any, object]:
 
 def _is_list(value: object) -> bool:
     return isinstance(value, list) or getattr(value, "ndim", 0) > 0
-
-
-def _padded(values: Sequence[object], to: Sequence[object]) -> list[object]:
-    return [*values, *[None] * (len(to) - len(values))]
 
 
 def _optional(value: object) -> str | None:
@@ -178,19 +178,17 @@ def parse_passage(item: Any) -> Passage:
         return Passage(as_text(item))
     if not isinstance(item, Mapping):
         # Such as LangChain's Document and LlamaIndex's NodeWithScore.
-        wanted = ("id", "id_", *DOC_ID, *SCORE, *TEXT, *TENANT, *_DETAILS)
+        wanted = (*PASSAGE_ID, "id_", *SCORE, *PASSAGE_TEXT, *TENANT, *_DETAILS)
         item = {name: value for name in wanted if (value := getattr(item, name, None)) is not None}
     fields = Fields(item)
     details = fields.get(_DETAILS)
     inner = Fields(details if isinstance(details, Mapping) else {})
-    # Beside `id`, `doc_id` names the document that the chunk was cut from.
-    names = ("chunk_id", "passage_id", "id", *DOC_ID)
-    doc = fields.text(names) or inner.text(names)
+    doc = fields.text(PASSAGE_ID) or inner.text(PASSAGE_ID)
     if not doc:
         raise InputError("a result has no id")
     return Passage(
         doc,
         as_score(fields.get(SCORE)),
-        as_exact_text(fields.get(TEXT) or inner.get(TEXT)) or None,
+        cell_text(fields.get(PASSAGE_TEXT) or inner.get(PASSAGE_TEXT)) or None,
         fields.text(TENANT) or inner.text(TENANT) or None,
     )

@@ -1,5 +1,6 @@
 """A retriever's results for each case of a golden set, and how they are read from a file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +10,13 @@ import numpy as np
 
 from monitor.errors import InputError
 from monitor.evaluate import retrieval, trec
-from monitor.evaluate.cases import Case, GoldenSet, question_key
+from monitor.evaluate.cases import Case, GoldenSet
 from monitor.evaluate.fields import CASE_ID, DOC_ID, QUESTION, TENANT, Fields, as_number
 from monitor.evaluate.files import ascii_start, for_each_record, read_file
 from monitor.evaluate.id_lists import IdLists
+from monitor.evaluate.plain_runs import read_plain_run
 from monitor.evaluate.retrieval import Passage, Retrieval
+from monitor.quality.questions import question_key
 
 MISSING = "missing from the run"
 _LISTS = (*retrieval.RESULTS, *retrieval.RERANKED, "error")
@@ -45,23 +48,23 @@ class Run:
     def __getitem__(self, index: int) -> Retrieval:
         if self.described:
             return self.described[index]
-        passages = list(map(Passage, *self.final.row(index)))
-        return Retrieval(passages, error=self.errors.get(index))
+        docs, scores = self.final.row(index)
+        known = [score if math.isfinite(score) else None for score in scores]
+        return Retrieval(list(map(Passage, docs, known)), error=self.errors.get(index))
 
 
 def read_run(path: Path, golden: GoldenSet) -> Run:
     data = read_file(path)
     if trec.RUN.matches(ascii_start(data)):
-        ids, lists = trec.read_run(data, str(path))
-        if ids == golden.ids:
-            return Run(lists, {})
-        position = {query: index for index, query in enumerate(ids)}
-        rows = np.array([position.get(query, -1) for query in golden.ids], np.int64)
+        run = _by_id(*trec.read_run(data, str(path)), golden)
         # A line for each result leaves no way but silence to say that nothing was found.
         abstains = {index for index, case in enumerate(golden.described) if case.should_abstain}
-        missing = [index for index in np.flatnonzero(rows < 0).tolist() if index not in abstains]
-        unused = sorted(position.keys() - set(golden.ids))
-        return Run(lists.take(rows), dict.fromkeys(missing, MISSING), unused=unused)
+        return replace(run, errors={n: why for n, why in run.errors.items() if n not in abstains})
+    if plain := read_plain_run(data):
+        run = _by_id(plain.ids, plain.results, golden)
+        # A case whose id is missing may still be found by its question.
+        if not (run.errors and plain.has_questions):
+            return run
     entries = _Entries()
     if data.strip():
         for_each_record(data, str(path), _KNOWN, entries.add, under="doc_ids")
@@ -69,6 +72,15 @@ def read_run(path: Path, golden: GoldenSet) -> Run:
         return entries.align(golden)
     except InputError as error:
         raise InputError(f"{path}: {error}.") from None
+
+
+def _by_id(ids: list[str], lists: IdLists, golden: GoldenSet) -> Run:
+    if ids == golden.ids:
+        return Run(lists, {})
+    position = {query: index for index, query in enumerate(ids)}
+    rows = np.array([position.get(query, -1) for query in golden.ids], np.int64)
+    errors = dict.fromkeys(np.flatnonzero(rows < 0).tolist(), MISSING)
+    return Run(lists.take(rows), errors, unused=sorted(position.keys() - set(golden.ids)))
 
 
 class _Entries:
@@ -82,7 +94,7 @@ class _Entries:
 
     def add(self, fields: Fields) -> None:
         question = question_key(fields.text(QUESTION))
-        tags = fields.get(["tags"])
+        tags = fields.get(("tags",))
         tenant = fields.text(TENANT) or Fields(tags if isinstance(tags, dict) else {}).text(TENANT)
         key = fields.text(CASE_ID) or (question and f"{tenant}\n{question}")
         if not key:
@@ -104,8 +116,8 @@ class _Entries:
         if doc := fields.text(DOC_ID):
             passage = replace(retrieval.parse_passage(fields.values), id=doc)
             rank: float | None = len(rows)
-            if order := fields.name(["rank", "distance"]):
-                rank = as_number(fields.get([order]), order)
+            if order := fields.name(("rank", "distance")):
+                rank = as_number(fields.get((order,)), order)
             elif fields.name(retrieval.SCORE):
                 rank, passage = None, replace(passage, score=as_number(passage.score, "score"))
             rows.append((rank, passage))

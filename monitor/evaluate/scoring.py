@@ -15,9 +15,10 @@ from monitor.evaluate.golden_files import read_golden
 from monitor.evaluate.passages import read_passages, with_details
 from monitor.evaluate.patterns import find_patterns
 from monitor.evaluate.result import Result
-from monitor.evaluate.retrieval import MAX_RESULTS, Passage, Retrieval, parse_reply
+from monitor.evaluate.retrieval import Passage, Retrieval, parse_reply
 from monitor.evaluate.runs import MISSING, Run, read_run
 from monitor.evaluate.tenants import find_leaks
+from monitor.limits import MAX_RESULTS
 from monitor.quality.ranking import Rankings, first_ranks
 
 if TYPE_CHECKING:

@@ -96,10 +96,10 @@ def _stages(result: Result) -> Section:
     for key, stage in STAGES.items():
         cases = [index for index, found in result.diagnoses.items() if found.stage == key]
         if cases:
-            example = f"Case {result.golden.ids[cases[0]]}: {result.diagnoses[cases[0]].detail}"
+            first = min(cases)
+            example = f"Case {result.golden.ids[first]}: {result.diagnoses[first].detail}"
             lines.append(f"{stage.title}: {len(cases):,}. {stage.inspect} ({_short(example, 200)})")
-    sample = "" if result.diagnosed_all else f", for a sample of {len(result.diagnoses):,}"
-    return Section(f"Where the failing cases went wrong{sample}", lines)
+    return Section("Where the failing cases went wrong", lines)
 
 
 def _segments(result: Result) -> Section:

@@ -49,8 +49,8 @@ def read_qrels(data: bytes, name: str) -> tuple[list[str], IdLists]:
 def read_run(data: bytes, name: str) -> tuple[list[str], IdLists]:
     """The query ids, and the results of each in trec_eval's order."""
     ids, query, docs, scores = _read(data, name, RUN)
-    step = np.diff(query)
-    if np.any(step < 0) or np.any((step == 0) & (np.diff(scores) > 0)):
+    rises = (query[1:] == query[:-1]) & (scores[1:] > scores[:-1])
+    if rises.any() or np.any(query[1:] < query[:-1]):
         order = np.lexsort((-scores, query))
         query, docs, scores = query[order], docs.take(order), scores[order]
     return ids, IdLists(np.bincount(query), _break_ties(query, docs, scores), scores)
@@ -63,7 +63,7 @@ def _break_ties(query: Ints, docs: pa.Array, scores: Floats) -> pa.Array:
     if len(tied) == 0:
         return docs
     ties = pa.table({"tie": np.cumsum(~as_before[tied]), "doc": docs.take(tied)})
-    order = np.arange(len(docs))
+    order = np.arange(len(docs), dtype=np.int32)
     order[tied] = tied[pc.sort_indices(ties, [("tie", "ascending"), ("doc", "descending")])]
     return docs.take(order)
 
@@ -72,14 +72,15 @@ def _read(data: bytes, name: str, layout: Layout) -> tuple[list[str], Ints, pa.A
     if not data.isascii():
         data = decode(data, name).encode()
     queries, docs, values = _read_regular(data, layout) or _read_ragged(data, name, layout)
-    stretches = pc.run_end_encode(queries)
-    encoded = stretches.values.dictionary_encode()
-    lengths = np.diff(stretches.run_ends.to_numpy(), prepend=0)
+    # A query's lines nearly always stand together, so only the first of each stretch is looked up.
+    stretches = pc.run_end_encode(queries).chunks
+    encoded = pa.concat_arrays([each.values for each in stretches]).dictionary_encode()
+    lengths = np.concatenate([np.diff(each.run_ends, prepend=0) for each in stretches])
     query = np.repeat(encoded.indices.to_numpy().astype(np.int64), lengths)
-    return encoded.dictionary.to_pylist(), query, docs, values.to_numpy()
+    return encoded.dictionary.to_pylist(), query, docs.combine_chunks(), values.to_numpy()
 
 
-def _read_regular(data: bytes, layout: Layout) -> Sequence[pa.Array] | None:
+def _read_regular(data: bytes, layout: Layout) -> Sequence[pa.ChunkedArray] | None:
     """Four times as fast, where each line has the same fields with one space or tab between."""
     separator = "\t" if b"\t" in data else " "
     padded = (separator == "\t" and b" " in data) or separator.encode() * 2 in data[:65536]
@@ -99,13 +100,13 @@ def _read_regular(data: bytes, layout: Layout) -> Sequence[pa.Array] | None:
                 strings_can_be_null=True,
             ),
         )
-        columns = [column.combine_chunks() for column in table.columns]
+        columns = list(table.columns)
         if not any(column.null_count for column in columns) and _all_finite(columns[2]):
             return columns
     return None
 
 
-def _read_ragged(data: bytes, name: str, layout: Layout) -> Sequence[pa.Array]:
+def _read_ragged(data: bytes, name: str, layout: Layout) -> Sequence[pa.ChunkedArray]:
     whole = pa.array([data], pa.binary()).cast(pa.string())
     lines = pc.ascii_trim_whitespace(
         pc.split_pattern(whole, "\n" if b"\n" in data else "\r").values
@@ -115,7 +116,7 @@ def _read_ragged(data: bytes, name: str, layout: Layout) -> Sequence[pa.Array]:
     with suppress(pa.ArrowException):
         queries, docs, values = (pc.list_element(words, n) for n in (0, 2, layout.value_column))
         if _all_finite(numbers := values.cast(pa.float64())):
-            return queries, docs, numbers
+            return [pa.chunked_array([column]) for column in (queries, docs, numbers)]
     well_formed = (
         rf"^(\S+\s+){{{layout.value_column}}}[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?(\s|$)"
     )
@@ -126,4 +127,4 @@ def _read_ragged(data: bytes, name: str, layout: Layout) -> Sequence[pa.Array]:
 
 
 def _all_finite(values: pa.Array) -> bool:
-    return bool(np.isfinite(values.to_numpy()).all())
+    return bool(pc.all(pc.is_finite(values)).as_py())

@@ -130,13 +130,14 @@ def first_ranks(counts: Ints, docs: Ints, label_counts: Ints, label_docs: Ints) 
     # The sentinel gives every search a place to land, also where there are no labels.
     sorted_keys = np.append(label_keys[order], np.iinfo(np.int64).max)
     places = np.flatnonzero(docs >= 0)
-    query = _queries(counts)[places]
+    ends = np.cumsum(counts)
+    query = np.searchsorted(ends, places, side="right")
     keys = query * width + docs[places]
     nearest = np.searchsorted(sorted_keys, keys)
     matched = np.flatnonzero(sorted_keys[nearest] == keys)
     labels, first = np.unique(nearest[matched], return_index=True)
     hits = matched[first]
-    starts = np.cumsum(counts) - counts
+    starts = ends - counts
     ranks = np.full(len(label_docs), np.inf)
     ranks[order[labels]] = places[hits] - starts[query[hits]] + 1
     return ranks

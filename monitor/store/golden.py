@@ -6,24 +6,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from monitor.store.database import Database, Row
-
-
-def question_key(column: str) -> str:
-    """SQL for `cases.question_key`. The regex is slow, and seldom needed."""
-    irregular = " OR ".join(
-        f"contains({column}, {text})" for text in ("'  '", "chr(9)", "chr(10)", "chr(13)")
-    )
-    spaced = (
-        f"CASE WHEN {irregular} THEN regexp_replace({column}, '\\s+', ' ', 'g') ELSE {column} END"
-    )
-    return f"lower(rtrim(ltrim({spaced}), '?.! '))"
-
-
-def tenant_of(tags: str) -> str:
-    return f"coalesce({tags}['tenant'], {tags}['tenant_id'], '')"
-
-
-FINAL_LIST = "CASE WHEN len(reranked_doc_ids) > 0 THEN reranked_doc_ids ELSE retrieved_doc_ids END"
+from monitor.store.expressions import FINAL_LIST, question_key
 
 
 def distinct_questions(

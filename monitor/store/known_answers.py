@@ -7,7 +7,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from monitor.store.database import Database
-from monitor.store.golden import FINAL_LIST, question_key, tenant_of
+from monitor.store.expressions import FINAL_LIST, question_key, tenant_of
 
 # More than a week for a question that is asked every hour.
 HOURS_KEPT_A_QUESTION = 200

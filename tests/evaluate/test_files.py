@@ -167,3 +167,21 @@ def test_the_same_question_is_matched_by_tenant(file):
 def test_an_unusable_run_is_refused_with_its_cause(file, content, message):
     with pytest.raises(InputError, match=message):
         evaluate([Case("1", "Why?", {"a": 1})], file(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("golden.csv", "id,doc_id\n1.0,7.0\n2.0,8.0\n", {"1": ["7"], "2": ["8"]}),
+        ("golden.csv", "id,doc_id\n1,7.0\n2,7.1\n", {"1": ["7.0"], "2": ["7.1"]}),
+        ("golden.jsonl", '{"id": 1.0, "relevant_doc_ids": [7.0, "8.0"]}', {"1": ["7", "8.0"]}),
+    ],
+)
+def test_an_id_saved_as_a_decimal_is_the_whole_number(tmp_path, name, text, expected):
+    (tmp_path / name).write_text(text)
+    assert {case.id: list(case.relevant) for case in read_golden(tmp_path / name)} == expected
+
+
+def test_a_run_of_one_line_is_one_query(tmp_path):
+    (tmp_path / "run.jsonl").write_text('{"id": "1", "results": [{"id": "a", "score": 0.5}]}')
+    assert evaluate([Case("1", "?", ["a"])], tmp_path / "run.jsonl")["mrr"] == 1

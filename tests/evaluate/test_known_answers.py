@@ -8,7 +8,9 @@ from benchmarks.traffic import Traffic
 from monitor.alerts.events import history
 from monitor.drift import operations as drift
 from monitor.evaluate.known_answers import known_answer_figures, watch_known_answers
+from monitor.quality.questions import question_key
 from monitor.review.sampling import draw_sample
+from monitor.store import expressions
 from monitor.store.review_queue import sampled_requests
 from monitor.weeks import Week
 from tests.support.workspace import store
@@ -162,3 +164,11 @@ def test_simulated_churn_and_noise_are_quiet_and_a_fault_is_not(noise):
     for seed in range(4):
         assert first_alarm(simulate(seed, 200, 500, noise, lost=0)) is None
         assert first_alarm(simulate(seed, 200, 500, noise, lost=0.5), FAULT_DAY) < 12
+
+
+@pytest.mark.parametrize(
+    "text", [" Why  NOT?! ", "why\tnot.", "Why\N{NO-BREAK SPACE}not", "ÉTÉ\u202f?", "a\u3000b\n"]
+)
+def test_the_store_and_the_golden_set_agree_on_what_is_the_same_question(ws, text):
+    query = f"SELECT {expressions.question_key('text')} FROM (SELECT ? AS text)"
+    assert ws.db.value(query, [text]) == question_key(text)
