@@ -45,7 +45,10 @@ def title(lead: Finding) -> str:
 def summary(findings: Sequence[Finding], began_at: datetime, zone: ZoneInfo) -> str:
     """`findings` has the leading one first."""
     lead = findings[0].evidence
-    parts = [f"{title(findings[0])}. It began at {moment(began_at, zone)}.", lead.sentence]
+    parts = [
+        f"{title(findings[0])}. It began at {moment(began_at, zone)}.",
+        lead.sentence.removeprefix(_scope(lead.segment)),
+    ]
     if lead.segment:
         parts.append(f"Requests outside {_short(lead.segment)} are much as usual.")
     if lead.coincides_with:
@@ -95,15 +98,15 @@ def _of_signal(
         sentences.append(
             f"{percent(seen.share)} of {signal.counts}, against {percent(seen.usual)} normally."
         )
+    else:
+        sentences.append("The same questions find the same best passage with other scores.")
     if quantity := signal.quantity:
         evidence.measure, evidence.is_share = f"median {quantity.label}", False
         evidence.usual, evidence.observed = seen.before, seen.after
         if seen.before is not None and seen.after is not None:
             before, after = (_figure(one) + quantity.unit for one in (seen.before, seen.after))
-            asked = "" if signal.counts else " for the same questions"
-            sentences.append(f"The {evidence.measure} went from {before} to {after}{asked}.")
-    scope = evidence.segment or watched
-    evidence.sentence = (f"In {_short(scope)}: " if scope else "") + " ".join(sentences)
+            sentences.append(f"The {evidence.measure} went from {before} to {after}.")
+    evidence.sentence = _scope(evidence.segment or watched) + " ".join(sentences)
     return evidence
 
 
@@ -116,6 +119,10 @@ def _of_model(seen: Observation, segment: str | None) -> Evidence:
         inspect="Check that the index was rebuilt with this model, and run the golden set.",
         observed=seen.share,
     )
+
+
+def _scope(segment: str | None) -> str:
+    return f"In {_short(segment)}: " if segment else ""
 
 
 def _figure(value: float) -> str:

@@ -7,6 +7,8 @@ from monitor.drift.model import Finding
 
 # Signals of different families share a cause when they began this close together.
 _SAME_ONSET = timedelta(minutes=15)
+# A notice may be the first sign of a fault that is an alert within this time.
+_FORERUNNER = timedelta(hours=12)
 # The most telling signal leads, among those that moved at least this far beside the strongest.
 _STRONG = 0.6
 _PRIORITY = [
@@ -75,7 +77,8 @@ def group(findings: Sequence[Finding]) -> list[Group]:
                 one
                 for one in groups
                 if one.first.family in ("retrieval", "model")
-                and one.first.began_at <= notice.detected_at
+                and one.first.began_at <= notice.detected_at + _FORERUNNER
+                and one.first.began_at <= (notice.ended_at or one.first.began_at)
                 and one.is_open_at(notice.began_at)
             )
             if cause := next(causes, None):

@@ -46,7 +46,10 @@ class Recent:
         if alarm.lane == MODEL_CHANGE:
             seen = self._observe_model(alarm, during)
         else:
-            seen = self._observe_signal(alarm, during)
+            # It takes many healthy requests to end an alarm, which would water the figures down.
+            seen = self._observe_signal(
+                alarm, during & (times <= max(alarm.troubled, alarm.detected))
+            )
         wanted = [alarm.segment, seen.blamed, seen.new_segment, *seen.passages]
         for name in filter(None, wanted):
             seen.witnesses |= _witness(name, self._requests) or _witness(name, memory)

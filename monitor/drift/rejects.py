@@ -73,7 +73,7 @@ class _Surges(BaseModel):
                 sentence=f"{self.rejected:,} of {self.records:,} records "
                 f"({explain.percent(share)}) could not be read, mostly from the {minute['source']} "
                 f"source, against {explain.percent(usual)} normally.",
-                inspect='See why: ragmon sql "SELECT reason, count(*) FROM rejects GROUP BY ALL"',
+                inspect='Run ragmon sql "SELECT reason, count(*) FROM rejects GROUP BY ALL"',
                 measure="share of records",
                 usual=usual,
                 observed=share,

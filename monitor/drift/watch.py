@@ -28,6 +28,7 @@ class Alarm:
     may_rest: bool = False  # it can go unjudged for days, like a tenant over a weekend
     ended: int | None = None
     recovery: float = 0.0
+    troubled: int = 0  # the last time at which nothing pointed to a recovery
     last_judged: int = 0
     idle: int = 0  # requests between the last judged one and the start of the coming epoch
 
@@ -174,6 +175,8 @@ class _Course:
         evidence = -(slope[hours] * self.hit[at:] + base[hours]) * weight
         climb = sequential.heights(evidence, alarm.recovery)
         recovered = sequential.first(climb >= _RECOVERED)
+        if calm_from := sequential.run_start(climb[:recovered]):
+            alarm.troubled = int(trial.answers.requests.time[rows[calm_from - 1]])
         lapsed = _lapse(alarm, trial.answers.requests.time, rows[weight > 0])
         ends = [
             row

@@ -82,9 +82,9 @@ def test_a_fault_makes_one_alert_led_by_the_signal_that_describes_it(ws, signal,
     healthy = changed(stream.records(9), timed_and_rated)
     broken = changed(changed(stream.records(1), timed_and_rated), change, share)
 
-    incident = only_alert(backfill(ws, healthy, broken))
+    (incident,) = backfill(ws, healthy, broken)
 
-    assert incident.signal == signal
+    assert (incident.signal, incident.severity) == (signal, "alert")
     assert when(broken[0]) <= incident.detected_at <= when(broken[600])
     assert when(healthy[-200]) <= incident.began_at <= incident.detected_at
     assert (incident.ended_at, incident.segment) == (None, None)
@@ -331,3 +331,13 @@ def test_a_tenants_lost_passages_are_caught_where_rewording_changes_the_results(
     )
 
     assert (incident.signal, incident.segment) == ("silent_passages", "tenant=tenant-4")
+
+
+def test_the_figures_of_an_ended_incident_are_those_of_the_fault(ws):
+    stream = traffic(verbatim=0)
+    healthy, broken = list(stream.records(5)), changed(stream.records(0.4), first(0), 0.3)
+
+    incident = only_alert(backfill(ws, healthy, broken, stream.records(2)))
+
+    assert incident.ended_at
+    assert incident.findings[0].evidence.observed == pytest.approx(0.3, abs=0.05)
