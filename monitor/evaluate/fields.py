@@ -1,16 +1,15 @@
 """One record of a user's file or a retriever's reply, read by any of the names people give it."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from monitor.errors import InputError
+from monitor.tabular.lists import split_list, structure
 from monitor.tabular.marks import read_mark
-from monitor.tabular.rows import cell_text, column_name, split_list
+from monitor.tabular.rows import cell_text, column_name
 
 CASE_ID = ("query_id", "question_id", "case_id", "qid", "id", "test_id", "request_id")
 QUESTION = ("question", "query", "query_text", "question_text", "user_input", "input", "prompt")
@@ -79,10 +78,9 @@ def as_collection(value: object) -> list[object] | dict[Any, object]:
         return value
     if isinstance(value, str):
         text = value.strip()
-        if text.startswith(("{", "[")):
-            with suppress(ValueError, RecursionError):
-                return as_collection(json.loads(text))
-        if text.startswith("{"):
+        if isinstance(found := structure(text), (list, dict)):
+            return found
+        if text.startswith("{") and ":" in text:
             raise InputError(f"{text[:40]!r} is not valid JSON")
         return list(split_list(text))
     if isinstance(value, Mapping):

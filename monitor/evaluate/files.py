@@ -120,4 +120,6 @@ def _unwrap(
     else:
         for key, value in whole.items():
             is_record = isinstance(value, dict) and any(n in known for n in Fields(value).values)
-            yield f"key {key!r}", {"id": key, **(value if is_record else {under: value})}  # type: ignore[dict-item]
+            # People also list cases under their questions.
+            named = {"id": key, "question": key} if " " in key or key.endswith("?") else {"id": key}
+            yield f"key {key!r}", {**named, **(value if is_record else {under: value})}  # type: ignore[dict-item]

@@ -25,11 +25,11 @@ from monitor.quality.questions import question_key
 from monitor.tabular.rows import column_name
 
 _ID_LISTS = ("doc_ids", "chunk_ids", "passage_ids", "document_ids", "context_ids", "ids")
-_PASSAGES = (*_ID_LISTS, "docs", "chunks", "passages", "documents")
+_PASSAGES = (*_ID_LISTS, "docs", "chunks", "passages", "documents", "sources")
 _KINDS = ("relevant", "expected", "gold", "golden", "reference", "ground_truth", "positive")
 RELEVANT = (
     *(f"{kind}_{passages}" for passages in _PASSAGES for kind in _KINDS),
-    *("relevant", "qrels", "relevance", "labels", *_ID_LISTS[:-1]),
+    *("relevant", "qrels", "relevance", "labels", "positives", "source_ids", *_ID_LISTS[:-1]),
 )
 ONE_PASSAGE = (*DOC_ID, *(f"{kind}_{doc}" for kind in _KINDS for doc in (*DOC_ID[:3], "id")))
 GRADE = ("grade", "relevance", "score", "rel", "label", "relevant")
@@ -56,6 +56,8 @@ def read_golden(path: str | PathLike[str]) -> GoldenSet:
     data = read_file(file)
     if trec.QRELS.matches(ascii_start(data)):
         return GoldenSet(*trec.read_qrels(data, str(file)))
+    if trec.RUN.matches(ascii_start(data)):
+        raise InputError(f"{file} is a TREC run, not a golden set. Are the two files swapped?")
     cases = parse_cases(data, str(file))
     if not cases:
         raise InputError(f"{file} has no cases.")
@@ -132,6 +134,8 @@ def _is_extra(name: str, value: object) -> bool:
 
 
 def _relevant(fields: Fields) -> dict[str, float]:
+    if isinstance(several := fields.get(ONE_PASSAGE), list):
+        return dict(map(_graded_item, several))
     if doc := fields.text(ONE_PASSAGE):
         listed = fields.get(tuple(name for name in fields.among(RELEVANT) if name not in GRADE))
         if listed is None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 from monitor.errors import InputError
 from monitor.evaluate.cases import Case
 from monitor.evaluate.files import LIST_KEYS
-from monitor.tabular.rows import cell_text, split_list
+from monitor.tabular.lists import split_list
+from monitor.tabular.rows import cell_text
 from monitor.tabular.writer import guard, write_csv
 
 SUFFIXES = (".jsonl", ".json", ".csv", ".xlsx")
@@ -62,12 +64,8 @@ def _cell(value: object) -> str:
     """A list is separated by commas where that reads back the same, and is JSON otherwise."""
     if isinstance(value, list):
         joined = ", ".join(map(cell_text, value))
-        # In a CSV, a spreadsheet would turn a lone 007 into 7.
-        if (
-            split_list(joined) == value
-            and not joined.startswith(("0", "{"))
-            and not joined.endswith(".0")
-        ):
+        # In a CSV, a lone 007 or 7.0 would come back as 7.
+        if split_list(joined) == value and not re.search(r"^[0{]|\.0$", joined):
             return joined
     return cell_text(value)
 

@@ -2,14 +2,14 @@
 
 The unit of evidence is a distinct question, however often it is asked. Those that found an answer
 before some moment and have been asked since are set against how often such a question has lost it
-from one request to the next until then.
+from one request to the next at other times.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.quality.ranking import Floats, Ints
+from monitor.quality.ranking import Floats, Ints, Mask
 
 DAY_MS = 86_400_000
 LONGEST_ONSET_MS = 7 * DAY_MS
@@ -101,15 +101,22 @@ class Sightings:
         gained[paired] |= after > before
         if _could_be_a_fair_swap(lost, int(gained.sum())):
             return None
-        rate, weight = self._usual_rate(self._starts[known], earlier[known])
+        rate, weight = self._usual_rate(earlier, latest, known, paired)
         rate = min(rate + USUAL_CHURN + CHURN_A_DAY * (at_ms - began_ms) / DAY_MS, 1)
         usual = (PRIOR_LOST + rate * weight, PRIOR_KEPT + (1 - rate) * weight)
         chance = _chance_of_at_least(lost, asked, *usual)
         means = float(before.mean()), float(after.mean())
         return Loss(began_ms, asked, *means, latest[paired][fell], before[fell], chance)
 
-    def _usual_rate(self, first: Ints, last: Ints) -> tuple[float, float]:
-        """The share of repeats that lost an answer, and how many repeats that is worth."""
+    def _usual_rate(
+        self, earlier: Ints, latest: Ints, known: Mask, paired: Mask
+    ) -> tuple[float, float]:
+        """The share of repeats that lost an answer, and how many repeats that is worth.
+
+        Every step counts but the one across the onset, so a short history is no bar.
+        """
+        first = np.append(self._starts[known], earlier[paired] + 1)
+        last = np.append(earlier[known], latest[paired])
         trials = self._trials[last] - self._trials[first]
         tried = trials > 0
         if not tried.any():

@@ -25,7 +25,8 @@ RESULTS = (
     *("retrieved_context_ids", "passage_ids", "document_ids", "ids", "results", "retrieved"),
     *("retrieved_docs", "retrieved_chunks", "retrieved_documents", "documents", "docs", "chunks"),
     *("passages", "hits", "matches", "points", "source_nodes", "sources", "context", "contexts"),
-    *("ranking", "result", "data"),
+    *("retrieved_passage_ids", "retrieved_document_ids", "retrieved_passages", "ranked_doc_ids"),
+    *("ranked_ids", "predictions", "ranking", "result", "data"),
 )
 RERANKED = ("reranked_doc_ids", "reranked_chunk_ids", "reranked_ids", "reranked")
 SCORES = ("retrieval_scores", "scores", "similarities", "distances")

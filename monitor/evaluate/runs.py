@@ -60,6 +60,8 @@ def read_run(path: Path, golden: GoldenSet) -> Run:
         # A line for each result leaves no way but silence to say that nothing was found.
         abstains = {index for index, case in enumerate(golden.described) if case.should_abstain}
         return replace(run, errors={n: why for n, why in run.errors.items() if n not in abstains})
+    if trec.QRELS.matches(ascii_start(data)):
+        raise InputError(f"{path} holds TREC qrels, not a run. Are the two files swapped?")
     if plain := read_plain_run(data):
         run = _by_id(plain.ids, plain.results, golden)
         # A case whose id is missing may still be found by its question.
@@ -113,6 +115,8 @@ class _Entries:
 
     def _add_result(self, key: str, fields: Fields) -> None:
         rows = self._rows.setdefault(key, [])
+        if isinstance(fields.get(DOC_ID), list):
+            raise InputError(f"{fields.name(DOC_ID)} holds a list. Call it doc_ids")
         if doc := fields.text(DOC_ID):
             passage = replace(retrieval.parse_passage(fields.values), id=doc)
             rank: float | None = len(rows)

@@ -1,5 +1,6 @@
 """Scores a retriever against a golden set."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -80,7 +81,8 @@ def _score(
 ) -> Result:
     rankings = _rank(golden, run, min_grade)
     confidence = false_confidence(golden, run, rankings.values("hit_rate@5") == 1, confident_score)
-    sample = range(0, len(golden), len(golden) // PATTERN_SAMPLE + 1)
+    step = len(golden) // PATTERN_SAMPLE + 1
+    sample = [(golden[n], run[n]) for n in range(0, len(golden), step)]
     return Result(
         golden=golden,
         run=run,
@@ -89,10 +91,10 @@ def _score(
         ks=ks,
         min_grade=min_grade,
         other_values={"false_confidence": confidence.values} if confidence else {},
-        patterns=find_patterns(rankings, [(golden[n], run[n]) for n in sample]),
+        patterns=find_patterns(rankings, sample),
         leaks=find_leaks(golden, run),
         confidence_rule=confidence.rule if confidence else None,
-        notes=_notes(golden, run, rankings),
+        notes=_notes(golden, run, rankings, sample),
     )
 
 
@@ -108,7 +110,9 @@ def _rank(golden: GoldenSet, run: Run, min_grade: float) -> Rankings:
     return Rankings(golden.labels.counts, golden.labels.values, ranks, min_grade)
 
 
-def _notes(golden: GoldenSet, run: Run, rankings: Rankings) -> list[str]:
+def _notes(
+    golden: GoldenSet, run: Run, rankings: Rankings, sample: Sequence[tuple[Case, Retrieval]]
+) -> list[str]:
     notes = []
     if run.unused:
         notes.append(
@@ -124,4 +128,20 @@ def _notes(golden: GoldenSet, run: Run, rankings: Rankings) -> list[str]:
             "No relevant passage was retrieved at all. Are the ids spelled alike? The golden set "
             f"has {golden.labels.docs[0].as_py()!r}, the results {run.final.docs[0].as_py()!r}."
         )
+    if joined := _joined_ids(sample):
+        notes.append(
+            f"{joined!r} is read as one id, and only a part of it was retrieved. Separate ids "
+            'with commas, and write grades as {"id": 2}.'
+        )
     return notes
+
+
+def _joined_ids(sample: Sequence[tuple[Case, Retrieval]]) -> str | None:
+    """A label such as `a b` or `a:2`, which could as well be one id."""
+    for case, retrieval in sample:
+        for doc in case.relevant:
+            parts = re.split(r"\s+|[:=](?=\d$)", doc)
+            found = retrieval.final_ids if len(parts) > 1 else ()
+            if doc not in found and any(part in found for part in parts):
+                return doc
+    return None

@@ -2,18 +2,15 @@
 
 import io
 import re
-import sys
 from collections.abc import Iterable, Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from monitor.evaluate.summary import Section
+from monitor.tabular import terminal
 from monitor.text import printable
 
-_PIPE_WIDTH = 240
 _STYLES = {"Gate passed": "bold green", "Gate failed": "bold red"}
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])")
 # A forge would notify @name and link #12 or a bare URL, even when they are escaped.
@@ -21,7 +18,7 @@ _AUTOLINK = re.compile(r"(?<!\w)[@#](?=\w)|:(?=//)|\bwww(?=\.)")
 
 
 def show(sections: Sequence[Section]) -> None:
-    _print(sections, Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH))
+    _print(sections, terminal.console())
 
 
 def _print(sections: Sequence[Section], console: Console) -> None:
@@ -30,21 +27,14 @@ def _print(sections: Sequence[Section], console: Console) -> None:
             console.print()
         console.print(Text(section.title, _STYLES.get(section.title, "bold")))
         if section.rows:
-            table = Table(
-                box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-            )
-            for header in section.headers:
-                table.add_column(header, overflow="fold")
-            for row in section.rows:
-                table.add_row(*(Text(printable(cell)) for cell in row))
-            console.print(table)
+            console.print(terminal.text_table(section.headers, section.rows))
         for line in section.lines:
             console.print(Text(printable(line)), soft_wrap=True)
 
 
 def to_text(sections: Sequence[Section]) -> str:
     text = io.StringIO()
-    _print(sections, Console(file=text, width=_PIPE_WIDTH, color_system=None))
+    _print(sections, Console(file=text, width=terminal.UNFOLDED, color_system=None))
     return text.getvalue()
 
 

@@ -4,29 +4,18 @@ What has more than one reading is left as it is. Validation then rejects the rec
 which setting settles it, and a replay reads it.
 """
 
-import ast
-import json
 import re
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-from pydantic_core import from_json
-
 from monitor.config.ingest import MappingSettings
-from monitor.limits import MIB
+from monitor.tabular.lists import NOTHING, bracketed, split_passages, structure
 
-# Python's parser needs several hundred times the size of its input.
-_LONGEST_LITERAL = MIB
-_NOTHING = {"", "None", "null", "NULL", "nan", "NaN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "\\N"}
 # These could be an id or a name, as `na` is for North America, but never a number.
 _NO_NUMBER = {"na", "-", "none"}
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ITEM = re.compile(rf"{_QUOTED}|[^\s,;'\"][^,;\n]*", re.DOTALL)
-_NUMPY_SCALAR = re.compile(rf"({_QUOTED})|\bnp\.\w{{1,12}}\(({_QUOTED}|[^()]{{1,40}})\)", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"-?\d++\.?\d*+")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -56,7 +45,7 @@ def readers(mapping: MappingSettings) -> dict[str, Callable[[str], Any]]:
         "answer": lambda text: text or None,
         "retrieved_doc_ids": _ids,
         "retrieval_scores": partial(_scores, mark=mapping.decimal_mark),
-        "retrieved_texts": _texts,
+        "retrieved_texts": split_passages,
         "reranked_doc_ids": lambda text: _ids(text) or None,
         "retrieval_latency_ms": number,
         "generation_latency_ms": number,
@@ -88,28 +77,8 @@ def advice(field: str, value: Any) -> str:
     return ""
 
 
-def structure(text: str) -> Any:
-    """The list or object that the text holds, as JSON or as Python prints one; else the text."""
-    stripped = text.strip()
-    if stripped[:1] + stripped[-1:] not in ("[]", "{}"):
-        return text
-    with suppress(ValueError):
-        return from_json(stripped)
-    # numpy prints ['a' 'b'], which Python would read as the one string 'ab'.
-    if len(stripped) <= _LONGEST_LITERAL and ("{" in stripped or "(" in stripped):
-        plain = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2], stripped)
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return from_json(json.dumps(_literal(plain)))
-    return text
-
-
-def _literal(text: str) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(text)
-
-
 def _word(text: str) -> str | None:
-    return None if text.strip() in _NOTHING else text.strip()
+    return None if text.strip() in NOTHING else text.strip()
 
 
 def _identifier(text: str) -> Any:
@@ -118,7 +87,7 @@ def _identifier(text: str) -> Any:
 
 
 def _ids(text: str) -> list[Any]:
-    items = _bracketed(text)
+    items = bracketed(text, _identifier)
     if items is None:
         items = [_identifier(item) for item in _separated(text)]
     return [] if items in ([None], ["none"]) else items
@@ -141,34 +110,6 @@ def _scores(text: str, mark: str | None) -> Any:
         items = [inner]
     scores = [_number(item, mark) for item in items]
     return None if scores in ([], [None]) else scores
-
-
-def _texts(text: str) -> Any:
-    """Prose holds every separator, so a cell that is not a list is one passage."""
-    items = _bracketed(text) if re.match(r"""\s*\[\s*(['"\]]|None|null|np\.)""", text) else None
-    return items if items is not None else [text] if text.strip() else None
-
-
-def _bracketed(text: str) -> list[Any] | None:
-    """A list as JSON, Python, numpy or PostgreSQL writes it."""
-    found, stripped = structure(text), text.strip()
-    if isinstance(found, list):
-        return found
-    if stripped[:1] + stripped[-1:] not in ("[]", "{}", "()"):
-        return None
-    items = _ITEM.findall(stripped[1:-1])
-    if len(items) == 1 and re.fullmatch(r"[\d\s-]+", items[0]):
-        items = items[0].split()
-    return [_unquoted(item.strip()) for item in items]
-
-
-def _unquoted(item: str) -> Any:
-    if not re.fullmatch(_QUOTED, item, re.DOTALL):
-        return _identifier(item)
-    if "\\" in item:
-        with suppress(ValueError, SyntaxError):
-            return _literal(item).encode(errors="replace").decode()
-    return item[1:-1]
 
 
 def _separated(text: str) -> list[str]:

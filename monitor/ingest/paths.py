@@ -7,7 +7,7 @@ that holds JSON.
 import re
 from typing import Any
 
-from monitor.ingest.cells import structure
+from monitor.tabular.lists import structure
 
 _STEP = re.compile(r"\[(-?\d+)\]|(\[\*?\])(?=\[)|\[\*?\]|([^.\[\]]+)")
 _EACH = None

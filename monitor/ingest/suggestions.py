@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from monitor.ingest.cells import structure
+from monitor.tabular.lists import structure
 from monitor.tabular.rows import column_name
 
 ALIASES = {

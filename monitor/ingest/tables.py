@@ -15,6 +15,7 @@ from monitor.ingest.mapping import mapped_paths
 from monitor.ingest.suggestions import ALIASES
 from monitor.limits import MIB
 from monitor.records import LogRecord
+from monitor.tabular.lists import structure
 from monitor.tabular.reader import stream_table
 from monitor.tabular.rows import column_name
 
@@ -104,7 +105,7 @@ class _Layout:
 def _spread_extra(record: dict[str, Any]) -> None:
     """An archive has a request's unknown fields as JSON in one column, as `requests` does."""
     extra = record.pop("extra")
-    fields = cells.structure(extra) if type(extra) is str else extra
+    fields = structure(extra) if type(extra) is str else extra
     if type(fields) is dict and fields.keys().isdisjoint([*record, *LogRecord.model_fields]):
         record |= fields
     elif extra not in (None, ""):

@@ -1,6 +1,5 @@
 """Audits the judge on a file of answers that people have labelled."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
@@ -12,9 +11,10 @@ from monitor.judge.budget import Usage
 from monitor.judge.grading import grade_answers
 from monitor.judge.summary import failure_notes, self_judging_note
 from monitor.quality.grades import Answer, Grade
+from monitor.tabular.lists import split_passages
 from monitor.tabular.marks import read_mark
 from monitor.tabular.reader import read_table
-from monitor.tabular.rows import Row, Table, column_name
+from monitor.tabular.rows import Row, Table, cell_text, column_name
 
 _COLUMNS = {
     "query": ("query", "question", "user_input"),
@@ -81,7 +81,7 @@ def read_labelled(data: bytes, name: str) -> tuple[list[Labelled], int]:
             continue
         if not cells["answer"]:
             raise InputError(f"{name}, {row.where(columns['answer'])}: the answer is empty.")
-        passages = _passages(cells["context"])
+        passages = tuple(filter(None, map(cell_text, split_passages(cells["context"]) or [])))
         answer = Answer(cells["query"], cells["answer"], passages, llm_model=cells["model"])
         labelled.append(Labelled(row.where(), answer, faithful))
     if not labelled:
@@ -151,14 +151,3 @@ def _label(row: Row, column: str) -> bool | None:
             f"{row.where(column)}: {text[:40]!r} is not a label. Write faithful or unfaithful."
         )
     return mark
-
-
-def _passages(cell: str) -> tuple[str, ...]:
-    """One passage, or a JSON list of them."""
-    try:
-        listed = json.loads(cell)
-    except (ValueError, RecursionError):
-        listed = None
-    if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
-        return tuple(listed)
-    return (cell,) if cell else ()

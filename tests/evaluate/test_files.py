@@ -185,3 +185,35 @@ def test_an_id_saved_as_a_decimal_is_the_whole_number(tmp_path, name, text, expe
 def test_a_run_of_one_line_is_one_query(tmp_path):
     (tmp_path / "run.jsonl").write_text('{"id": "1", "results": [{"id": "a", "score": 0.5}]}')
     assert evaluate([Case("1", "?", ["a"])], tmp_path / "run.jsonl")["mrr"] == 1
+
+
+@pytest.mark.parametrize(
+    "cell", ["a|c", "['a' 'c']", "{a,c}", "('a', 'c')", "{'a', 'c'}", "{'a': 1, 'c': 1}"]
+)
+def test_a_list_of_ids_is_read_as_data_tools_print_it(tmp_path, cell):
+    (tmp_path / "golden.csv").write_text(f'question,relevant_doc_ids\nWhy?,"{cell}"\n')
+    assert read_golden(tmp_path / "golden.csv")[0].relevant == {"a": 1, "c": 1}
+
+
+@pytest.mark.parametrize(("label", "noted"), [("a c", True), ("a:2", True), ("my guide", False)])
+def test_a_label_that_may_be_several_ids_is_pointed_out(label, noted):
+    result = evaluate([Case("1", "?", [label, "b"])], {"1": ["a", "b"]})
+    assert any("is read as one id" in note for note in result.notes) == noted
+
+
+def test_a_list_under_a_singular_name_is_still_a_list(tmp_path):
+    (tmp_path / "golden.jsonl").write_text('{"question": "Why?", "doc_id": ["a", "c"]}')
+    assert read_golden(tmp_path / "golden.jsonl")[0].relevant == {"a": 1, "c": 1}
+
+
+def test_results_listed_under_their_questions_find_their_cases(tmp_path):
+    (tmp_path / "run.json").write_text('{"Why not?": ["x", "a"]}')
+    assert evaluate([Case("1", "Why not?", ["a"])], tmp_path / "run.json")["mrr"] == 0.5
+
+
+def test_swapped_trec_files_are_named_as_such(tmp_path):
+    (tmp_path / "qrels").write_text("1 0 a 1\n")
+    (tmp_path / "run").write_text("1 Q0 a 1 0.5 run\n")
+    for name in ("qrels", "run"):
+        with pytest.raises(InputError, match="swapped"):
+            evaluate(tmp_path / name, tmp_path / name)
