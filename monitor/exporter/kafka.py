@@ -26,7 +26,7 @@ GAPS = Metric(
 LOST = Metric(
     "ragmon_kafka_lost_records_total",
     "counter",
-    "Records that Kafka deleted before they were read.",
+    "Records that Kafka deleted before they were read, or whose batch could not be read.",
     ("topic",),
 )
 

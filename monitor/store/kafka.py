@@ -23,7 +23,7 @@ class Gap:
     noticed_at: datetime
     topic: str
     partition: int
-    reason: Literal["truncated", "recreated", "rewound"]
+    reason: Literal["truncated", "recreated", "rewound", "damaged", "oversized"]
     expected_offset: int
     resumed_offset: int
     # How many offsets were passed over, where that can be known.

@@ -2,11 +2,13 @@ import os
 import threading
 from datetime import UTC, datetime
 
+import pytest
 from kafka import TopicPartition
 
 from monitor.alerts.events import history
 from monitor.exporter.kafka import COLLECTOR
 from monitor.exporter.registry import render
+from monitor.ingest.kafka.batches import MAX_BATCH_BYTES
 from monitor.store.kafka import positions
 from tests.support.daemon import eventually
 from tests.support.workspace import encoded, record
@@ -147,3 +149,34 @@ def test_the_daemon_starts_with_the_broker_down_and_stops_cleanly(broker, start_
     assert daemon.stop() == 0
     assert "Traceback" not in daemon.log
     assert ragmon("sql", "SELECT count(*) AS n FROM requests", "--json").json == [{"n": 31}]
+
+
+@pytest.mark.parametrize("later", [range(20, 30), range(0)])
+def test_a_batch_damaged_on_the_broker_is_reported_once_and_passed_over(source, later):
+    source.send(range(10))
+    source.send([987654321, 11, 12], linger_ms=10_000)
+    source.send(later)
+    (segment,) = (source.broker.folder / "data" / f"{source.topic}-0").glob("*.log")
+    with segment.open("r+b") as log:
+        log.seek(log.read().index(b"987654321"))
+        log.write(b"1")
+    with source:
+        eventually(source.gaps)
+    source.send([40])
+    with source:
+        source.expect(range(10), later, [40])
+    assert source.gaps() == [(0, "damaged", 3)]
+    assert [event.message.title for event in history(source.ws)] == [
+        f"3 records of {source.topic} are damaged and were passed over"
+    ]
+
+
+def test_a_batch_that_decompresses_past_the_limit_is_reported_and_passed_over(source):
+    source.send(range(5))
+    huge = b" " * (MAX_BATCH_BYTES + 1)
+    options = {"compression_type": "zstd", "max_request_size": 2 * len(huge)}
+    source.broker.send(source.topic, [huge], 0, **options)
+    source.send(range(5, 10), compression_type="zstd")
+    with source:
+        source.expect(range(10))
+    assert source.gaps() == [(0, "oversized", 1)]

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
 from monitor.ingest.kafka import resume, topics
+from monitor.ingest.kafka.batches import guard_batches
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, Fetched, fetch
 from monitor.ingest.kafka.group import GroupOffsets
@@ -56,6 +58,7 @@ class Reader:
     ) -> None:
         self._ws, self._admin, self._consumer = ws, admin, consumer
         self._group, self._writer = group, writer
+        self._skipped = guard_batches(consumer)
         self._writing: Future[None] | None = None
         self._layout = topics.describe(admin, ws.settings.kafka.topics)
         self._parser = RecordParser(ws.settings)
@@ -73,9 +76,9 @@ class Reader:
                 fetched = fetch(self._consumer)
                 survey_due = time.monotonic() >= next_survey
                 # Asked after the fetch: records count only if the topic is still the same one.
-                if (fetched or survey_due) and self._layout_changed():
+                if (fetched or self._skipped or survey_due) and self._layout_changed():
                     break
-                if fetched:
+                if fetched or self._skipped:
                     self._write_behind(fetched)
                 if survey_due:
                     report(self._survey())
@@ -116,8 +119,22 @@ class Reader:
             p: self._position(p, records[-1].offset + 1, records[-1].leader_epoch)
             for p, records in fetched.items()
         }
+        if self._skipped:
+            writes.append(self._pass_skipped(moved))
         self._finish_writing()
         self._writing = self._writer.submit(self._write, moved, writes)
+
+    def _pass_skipped(self, moved: dict[TopicPartition, Position]) -> Write:
+        """Moves the positions past the unreadable batches. The write reports them."""
+        now, gaps = datetime.now(UTC), []
+        for partition, fault, start, end in self._skipped:
+            gaps.append(
+                Gap(now, partition.topic, partition.partition, fault, start, end, end - start)
+            )
+            if partition not in moved or moved[partition].next_offset < end:
+                moved[partition] = self._position(partition, end)
+        self._skipped.clear()
+        return partial(resume.move, self._ws, [], gaps, now)
 
     def _write(self, moved: dict[TopicPartition, Position], writes: list[Write]) -> None:
         with self._ws.db.transaction():

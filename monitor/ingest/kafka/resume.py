@@ -8,6 +8,8 @@ from datetime import datetime
 
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import announce
+from monitor.ingest.kafka.batches import MAX_BATCH_BYTES
+from monitor.limits import MIB
 from monitor.store import kafka
 from monitor.store.kafka import Gap, Position
 from monitor.workspace import Workspace
@@ -59,9 +61,9 @@ def move(ws: Workspace, starts: Sequence[Position], gaps: Sequence[Gap], now: da
 
 def _message(gaps: Sequence[Gap]) -> Message:
     topic = gaps[0].topic
+    lost = sum(gap.lost or 0 for gap in gaps)
     match gaps[0].reason:
         case "truncated":
-            lost = sum(gap.lost or 0 for gap in gaps)
             title = f"Kafka deleted {lost:,} records of {topic} before they were read"
             advice = "Keep the topic's retention longer than the daemon can be down or behind."
         case "recreated":
@@ -70,6 +72,12 @@ def _message(gaps: Sequence[Gap]) -> Message:
         case "rewound":
             title = f"Kafka has lost the end of {topic}"
             advice = "Stored records are kept. Look for a restored broker or an unclean election."
+        case "damaged":
+            title = f"{lost:,} records of {topic} are damaged and were passed over"
+            advice = "Their batch fails its checksum. Check the broker's disk."
+        case "oversized":
+            title = f"{lost:,} records of {topic} came in too large a batch and were passed over"
+            advice = f"Keep a producer's batch under {MAX_BATCH_BYTES // MIB} MiB, uncompressed."
     places = [
         f"Partition {gap.partition}: expected offset {gap.expected_offset:,}, "
         f"went on from {gap.resumed_offset:,}."
