@@ -52,6 +52,7 @@ def ingest(
     from monitor.ingest.loading import Loaded, load, store_batch
     from monitor.ingest.parsing import RecordParser
     from monitor.ingest.preview import preview
+    from monitor.ingest.privacy_guard import require_rules
 
     for path in files:
         if path != STANDARD_INPUT and not path.exists():
@@ -65,6 +66,7 @@ def ingest(
     loaded = Loaded()
     try:
         with closing(Session(in_force)) as session, _reading(files, in_force) as blocks:
+            session.call(require_rules)
             load(blocks, RecordParser(in_force), lambda b: session.call(store_batch, b), loaded)
     except RagmonError:
         if loaded.counts.stored:
@@ -77,9 +79,11 @@ def ingest(
 def replay_rejects(as_json: JsonOption = False) -> None:
     """Read rejected records again, after a change to the mapping. Those that fail again stay."""
     from monitor.control import Session
+    from monitor.ingest.privacy_guard import require_rules
     from monitor.ingest.replay import replay, replay_step
 
     with closing(Session(settings())) as session:
+        session.call(require_rules)
         loaded = replay(lambda after: session.call(replay_step, after, now()))
     _show_loaded(loaded, as_json)
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
+from xxhash import xxh32_hexdigest
 
 from monitor.config.settings import Settings
 from monitor.ingest.json_object import as_object
@@ -40,7 +41,13 @@ class Privacy:
         ]
         exact = {path for field in _EXACT for path in mapped.get(field, ())} | _EXACT
         self._exact_in_logs = {re.sub(r"\[.*?\]", "", path) for path in exact}
-        self.is_on = self._redacts or bool(dropped)
+        self.rules = {
+            *(f"redact {kind}" for kind in privacy.redact),
+            # A pattern may spell out the very secret that it hides.
+            *(f"pattern #{xxh32_hexdigest(pattern.encode())}" for pattern in privacy.patterns),
+            *(f"drop {path}" for path in dropped),
+        }
+        self.is_on = bool(self.rules)
 
     def clean(self, record: dict[str, Any]) -> None:
         """For a record, or a part of one, whose fields have the record's own names."""
