@@ -105,18 +105,9 @@ def plain(value: Any) -> Any:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are shown as text, never as markup. None is an empty cell."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    from monitor.tabular import terminal
 
-    columns = [Column(Text(printable(header)), overflow="fold") for header in headers]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
-    # Folding lines to a width that a pipe does not have would split values.
-    Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+    terminal.console().print(terminal.text_table(headers, rows))
 
 
 def progress_bar() -> "Progress":
