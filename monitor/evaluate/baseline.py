@@ -23,6 +23,7 @@ class SavedCase(BaseModel):
     relevant: dict[str, float]
     ranks: dict[str, Annotated[int, Field(ge=1, le=10**9)] | None]
     metrics: dict[str, float | None]
+    error: str | None = None
 
     def is_same_as(self, case: Case) -> bool:
         """Passages judged not relevant change no figure, and qrels have no question to compare."""

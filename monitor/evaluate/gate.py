@@ -65,7 +65,14 @@ class Gate:
     def saved(self) -> Baseline | None:
         if self.baseline is None or isinstance(self.baseline, Baseline):
             return self.baseline
-        return parse_baseline(read_file(Path(self.baseline)), str(self.baseline))
+        saved = parse_baseline(read_file(Path(self.baseline)), str(self.baseline))
+        errors = [case.error for case in saved.cases if case.relevant]
+        if errors and all(errors):
+            raise InputError(
+                f"Every query of the baseline {self.baseline} failed or was missing, so anything "
+                "would pass. Save it again from a run that works."
+            )
+        return saved
 
     def check_baseline(self, golden: GoldenSet) -> None:
         """Refuses an unusable baseline before a slow retriever has been asked anything."""

@@ -115,13 +115,17 @@ class Sightings:
 
         Every step counts but the one across the onset, so a short history is no bar.
         """
-        first = np.append(self._starts[known], earlier[paired] + 1)
-        last = np.append(earlier[known], latest[paired])
-        trials = self._trials[last] - self._trials[first]
+
+        def steps(running_count: Ints) -> Ints:
+            across = np.zeros(len(latest), np.int64)
+            across[paired] = running_count[earlier[paired] + 1] - running_count[earlier[paired]]
+            return (running_count[latest] - running_count[self._starts] - across)[known]
+
+        trials = steps(self._trials)
         tried = trials > 0
         if not tried.any():
             return 0, 0
-        rates = (self._falls[last] - self._falls[first])[tried] / trials[tried]
+        rates = steps(self._falls)[tried] / trials[tried]
         weight = min(len(rates) ** 2 / (1 / trials[tried]).sum(), MOST_TRIALS)
         return float(rates.mean()), float(weight)
 

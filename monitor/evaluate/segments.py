@@ -42,10 +42,12 @@ def segment(golden: GoldenSet, values: Mapping[str, Floats]) -> list[Segment]:
 
 def _members(golden: GoldenSet) -> Mapping[str, Mapping[str, list[int]]]:
     members: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    # People type Easy and easy. The first spelling stands for both.
+    spelling: dict[tuple[str, str], str] = {}
     for index, case in enumerate(golden.described):
         length = {"query_length": length_segment(case.question)} if case.question else {}
         for tag, value in {**length, **case.tags}.items():
-            members[tag][value].append(index)
+            members[tag][spelling.setdefault((tag, value.casefold()), value)].append(index)
     if len(members["query_length"]) < 2:
         del members["query_length"]
     return members

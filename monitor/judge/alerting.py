@@ -1,7 +1,7 @@
 """Opens and resolves the alerts on answer scores and on the judge itself."""
 
 from datetime import datetime
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from monitor.alerts.events import Alert, firing
 from monitor.alerts.message import Message, Severity
@@ -47,9 +47,13 @@ class _Poster:
 
     def post_scores(self, pipeline: str, standing: Standing, answers: WeeklyAnswers) -> None:
         for metric, (week, verdict) in standing.verdicts.items():
+            key = f"{PREFIX}{metric}/{pipeline}"
+            if key in self.unvisited and week < _week_of_alert(self.unvisited[key]):
+                # A week can lose its grades to a new draw. Older news must not end its alert.
+                del self.unvisited[key]
+                continue
             if verdict.verdict == "learning":
                 continue
-            key = f"{PREFIX}{metric}/{pipeline}"
             open_alert = self.unvisited.pop(key, None)
             lines = [wording.verdict_sentence(metric, verdict)]
             if verdict.verdict == "drop" and self._is_news(week):
@@ -88,6 +92,11 @@ class _Poster:
         said = before and (before.message.title, list(before.message.lines))
         if said != (message.title, list(message.lines)):
             fire(self._ws, key, message, pipeline=pipeline, severity=severity, now=self._now)
+
+
+def _week_of_alert(alert: Alert) -> Week:
+    [(_, report)] = alert.message.links
+    return Week.parse(urlsplit(report).path.removeprefix("/reports/"))
 
 
 def _message(pipeline: str, week: Week, headline: str, lines: list[str]) -> Message:

@@ -8,7 +8,7 @@ from typing import Any
 
 from monitor.quality.grades import Claim, Grade, Series
 from monitor.store.database import Database, Row
-from monitor.store.review_queue import seq_among
+from monitor.store.review_queue import REPLACED, seq_among
 from monitor.weeks import Week
 
 _IN_SERIES = "model = ? AND prompts = ? AND passages = ?"
@@ -44,6 +44,7 @@ def to_grade(
         SELECT seq FROM review_requests
         LEFT JOIN (FROM answer_grades WHERE {_IN_SERIES}) USING (seq)
         WHERE answer IS NOT NULL AND week BETWEEN ? AND ? AND pipeline = coalesce(?, pipeline)
+            AND batch <> {REPLACED}
             AND (outcome IS NULL OR ({_UNFINISHED} AND coalesce(
                 graded_at + to_hours((4 ** (least(attempts, 5) - 1))::BIGINT) <= ?::TIMESTAMPTZ,
                 true
@@ -90,10 +91,11 @@ def put_grades(
 def stored_grades(db: Database, pipeline: str, week: Week | None = None) -> list[StoredGrade]:
     """Of every series, the most recently graded last."""
     rows = db.rows(
-        """
+        f"""
         SELECT answer_grades.*, week, batch, llm_model
         FROM answer_grades JOIN review_requests USING (seq)
-        WHERE pipeline = ? AND week = coalesce(?, week) ORDER BY graded_at, seq
+        WHERE pipeline = ? AND week = coalesce(?, week) AND batch <> {REPLACED}
+        ORDER BY graded_at, seq
         """,
         [pipeline, week and week.monday],
     )
@@ -138,7 +140,7 @@ def fingerprints(db: Database) -> dict[str, int]:
     """For each pipeline with grades, a number that changes with its grades, audits and labels."""
     rows = db.rows(
         """
-        SELECT pipeline, sum(mark) AS fingerprint FROM review_requests JOIN (
+        SELECT pipeline, sum(hash(mark, batch)) AS fingerprint FROM review_requests JOIN (
             SELECT seq, hash(seq, model, graded_at, attempts) AS mark, true AS graded
             FROM answer_grades
             UNION ALL SELECT seq, hash(seq, reviewer, faithful), false FROM answer_audits

@@ -11,7 +11,7 @@ def question_key(column: str) -> str:
     )
     collapsed = rf"regexp_replace({column}, '[\s\pZ]+', ' ', 'g')"
     spaced = f"CASE WHEN {irregular} THEN {collapsed} ELSE {column} END"
-    return f"lower(rtrim(ltrim({spaced}), '?.! '))"
+    return f"lower(nfc_normalize(rtrim(ltrim({spaced}), '?.! ')))"
 
 
 def tenant_of(tags: str) -> str:

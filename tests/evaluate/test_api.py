@@ -138,3 +138,10 @@ def test_an_endpoints_failures_are_named_without_its_url(retriever):
 def test_a_live_retriever_needs_questions():
     with pytest.raises(InputError, match="needs questions"):
         evaluate([Case("1", relevant={"a": 1})], search)
+
+
+def test_a_baseline_in_which_every_query_failed_is_refused(tmp_path):
+    golden = [Case("1", "Why?", ["a"])]
+    evaluate(golden, {}).save(tmp_path / "baseline.json")
+    with pytest.raises(InputError, match="anything would pass"):
+        Gate(baseline=tmp_path / "baseline.json").check(evaluate(golden, {"1": ["x"]}))

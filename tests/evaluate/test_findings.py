@@ -106,3 +106,8 @@ def test_near_duplicates_are_named(pair):
 def test_ids_spelled_differently_are_pointed_out():
     [note] = evaluate(cases(1), {"0": ["D0"]}).notes
     assert "has 'd0', the results 'D0'" in note
+
+
+def test_tag_values_that_differ_in_letter_case_are_one_segment():
+    golden = [Case(level, "?", ["a"], tags={"level": level}) for level in ("Easy", "easy")]
+    assert [(one.value, one.cases) for one in evaluate(golden, {}).segments] == [("Easy", 2)]

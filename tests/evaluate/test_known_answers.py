@@ -167,8 +167,16 @@ def test_simulated_churn_and_noise_are_quiet_and_a_fault_is_not(noise):
 
 
 @pytest.mark.parametrize(
-    "text", [" Why  NOT?! ", "why\tnot.", "Why\N{NO-BREAK SPACE}not", "ÉTÉ\u202f?", "a\u3000b\n"]
+    "text",
+    [" Why  NOT?! ", "why\tnot.", "Why\N{NO-BREAK SPACE}not", "E\u0301TÉ\u202f?", "a\u3000b\n"],
 )
 def test_the_store_and_the_golden_set_agree_on_what_is_the_same_question(ws, text):
     query = f"SELECT {expressions.question_key('text')} FROM (SELECT ? AS text)"
     assert ws.db.value(query, [text]) == question_key(text)
+
+
+def test_a_lost_half_is_caught_with_no_repeats_from_before_it(ws, review):
+    review()
+    for hour in (170, 180):
+        ask(ws, hour, lost=range(15))
+    assert len(incidents(ws)) == 1

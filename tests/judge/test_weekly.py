@@ -12,7 +12,7 @@ from monitor.judge.failures import week_diagnoses
 from monitor.judge.jobs import Grader
 from monitor.judge.weekly import weekly_answers
 from monitor.review.report import weekly_report
-from monitor.store.review_queue import sampled_requests
+from monitor.store.review_queue import retire_batches, sampled_requests
 from monitor.weeks import Week
 from tests.support.daemon import eventually
 from tests.support.review import DOCS, WEEK, filled, queue, send, sheet_rows, week_of_requests
@@ -268,3 +268,12 @@ def test_the_daemon_grades_last_week_and_stops_while_a_call_is_under_way(
     daemon = start_daemon(**settings)
     assert eventually(lambda: daemon.metric("ragmon_answer_score", metric="faithfulness")) == 0.5
     assert daemon.metric("ragmon_judge_tokens_total", direction="input") == 400
+
+
+def test_a_week_that_is_drawn_again_loses_its_grades_but_not_its_alert(ws):
+    for n, bad in enumerate([2, 2, 30]):
+        grade_week(ws, WEEK.shift(n), bad)
+    retire_batches(ws.db, "default", WEEK.shift(2))
+    post_alerts(ws, after(WEEK.shift(2)))
+    assert weekly_answers(ws, "default", WEEK.shift(2)) is None
+    assert said(ws) == [("firing", "answers/faithfulness/default")]
