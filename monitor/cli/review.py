@@ -1,5 +1,6 @@
 """`ragmon sample`, `review`, `docs` and `report`."""
 
+import shlex
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -50,13 +51,14 @@ def sample(
     """Draw a week's review queue. A second call changes nothing."""
     from monitor.control import Session
     from monitor.pipelines import choose_pipeline
-    from monitor.review.sampling import draw_sample, last_week
+    from monitor.review.sampling import draw_sample, last_week, newest_week
 
     asked = _parse(week)
     with closing(Session(settings())) as session:
         last = session.call(last_week, now())
         name = session.call(choose_pipeline, pipeline)
         drawn = session.call(draw_sample, name, asked or last, now())
+        newest = None if drawn.sampled else session.call(newest_week, name, now())
     if drawn.new and drawn.week > last:
         warn(
             f"{drawn.week} is not over, so this sample covers only the requests so far. "
@@ -65,11 +67,14 @@ def sample(
     if as_json:
         print_json(drawn)
     elif not drawn.sampled:
-        say(f"{name} has no stored requests in {drawn.week}. Name another week with --week.")
+        say(f"{name} has no stored requests in {drawn.week}.")
+        if newest and newest != drawn.week:
+            say(f"Its newest are in {newest}: {_command('sample', pipeline, newest)}")
     else:
         done = "Drew" if drawn.new else "Already drawn:"
         say(f"{done} {drawn.sampled} of the {drawn.requests:,} requests of {name} in {drawn.week}.")
-        say(f"Review them on the daemon's pages, or: ragmon review export --week {drawn.week}")
+        command = _command("review export", pipeline, drawn.week)
+        say(f"Review them on the daemon's pages, or: {command}")
 
 
 @review.command("export")
@@ -153,9 +158,8 @@ def import_sheet(
         say()
         say_result(result)
         if result.top_up and not result.top_up.counted:
-            say(
-                f"Get it with: ragmon review export --week {result.week} --remaining -o top-up.xlsx"
-            )
+            command = _command("review export", result.pipeline, result.week)
+            say(f"Get it with: {command} --remaining -o top-up.xlsx")
 
 
 @docs.command("import")
@@ -219,6 +223,12 @@ def report(
         print_json(report_json(found))
     else:
         say_report(found)
+
+
+def _command(words: str, pipeline: str | None, week: Week) -> str:
+    """One that can be pasted, also where there are several pipelines."""
+    named = "" if pipeline is None else f" --pipeline {shlex.quote(pipeline)}"
+    return f"ragmon {words} --week {week}{named}"
 
 
 def _parse(week: str | None) -> Week | None:

@@ -17,9 +17,9 @@ Form = Literal["xlsx", "csv", "jsonl"]
 SheetRow = dict[str, str]
 
 COLUMNS = [
-    *("request_id", "query", "doc_id", "passage"),
+    *("request_id", "query", "doc_id", "title", "passage"),
     *("relevant", "earlier_label", "missing_doc_ids", "unanswerable", "notes", "reviewer"),
-    *("title", "link", "reviewed_by", "pipeline", "week", "row_key"),
+    *("link", "reviewed_by", "pipeline", "week", "row_key"),
 ]
 _LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "link", "reviewed_by"}
 NOTHING_FOUND = "(Nothing was found. Choose no, or mark the question as unanswerable.)"

@@ -80,6 +80,12 @@ def requests_in_week(ws: Workspace, pipeline: str, week: Week) -> int:
     return rollups.request_count(ws.db, pipeline, *week_span(ws, week))
 
 
+def newest_week(ws: Workspace, pipeline: str, now: datetime) -> Week | None:
+    """The last that has requests."""
+    newest = [min(each.last_at, now) for each in rollups.pipelines(ws.db) if each.name == pipeline]
+    return Week.containing(newest[0], ws.settings.schedule.timezone) if newest else None
+
+
 def week_span(ws: Workspace, week: Week) -> tuple[datetime, datetime]:
     zone = ws.settings.schedule.timezone
     return week.start(zone), week.end(zone)

@@ -43,7 +43,7 @@ def explain_shortfall(tally: Tally) -> str:
         )
     if tally.shortfall == "skipped":
         return (
-            f"{progress}, and {tally.skipped} were passed over. Those left blank tend to be "
+            f"{progress}, with {tally.skipped} passed over. Those left blank tend to be "
             f"misses, and leaving them out would make recall look too high. {remedy}"
         )
     return f"{progress}. A verdict needs at least {math.ceil(LEAST_REVIEWED * tally.sampled)}."
@@ -60,7 +60,10 @@ def describe_baseline(baseline: Baseline) -> str:
 
 
 def _relative(change: float | None) -> str:
-    if change is None or abs(change) < 0.0005:
+    if change is None:
+        # Nothing is a share of a baseline of 0.
+        return "no lower than"
+    if abs(change) < 0.0005:
         return "level with"
     return f"{abs(change):.1%} {'under' if change < 0 else 'over'}"
 

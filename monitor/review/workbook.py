@@ -8,9 +8,16 @@ from typing import Any
 
 import xlsxwriter
 
-_WIDTHS = {"query": 34, "passage": 88, "missing_doc_ids": 18, "notes": 28, "title": 28}
-_USUAL_WIDTH = 14
-_WRAPPED = ("query", "passage", "notes", "title", "earlier_label")
+_WIDTHS = {
+    "request_id": 14,
+    "query": 30,
+    "title": 18,
+    "passage": 76,
+    "missing_doc_ids": 19,
+    "notes": 28,
+}
+_USUAL_WIDTH = 16
+_WRAPPED = ("query", "doc_id", "title", "passage", "earlier_label", "notes")
 _LINE_HEIGHT, _TALLEST_ROW = 15, 409
 _LONGEST_CELL = 32_767
 # What Excel shows beside a cell when it is selected.
@@ -51,7 +58,9 @@ def write_workbook(columns: Sequence[str], rows: Sequence[Mapping[str, str]]) ->
 
 
 def _write_header(book: Any, sheet: Any, columns: Sequence[str], last_row: int) -> None:
-    style = book.add_format({"bold": True, "font_color": "white", "bg_color": "#1F3A5F"})
+    style = book.add_format(
+        {"bold": True, "font_color": "white", "bg_color": "#1F3A5F", "indent": 1}
+    )
     for index, column in enumerate(columns):
         sheet.set_column(index, index, _WIDTHS.get(column, _USUAL_WIDTH))
         sheet.write_string(0, index, column, style)
@@ -64,6 +73,9 @@ def _write_header(book: Any, sheet: Any, columns: Sequence[str], last_row: int) 
     sheet.freeze_panes(1, 2)
     sheet.autofilter(0, 0, last_row, len(columns) - 1)
     sheet.set_selection(1, columns.index("relevant"), 1, columns.index("relevant"))
+    sheet.set_landscape()
+    sheet.fit_to_pages(1, 0)
+    sheet.repeat_rows(0)
     sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
 
 
@@ -79,7 +91,7 @@ def _write_rows(
     for _, request_rows in groupby(rows, lambda row: row["row_key"].partition("-")[0]):
         for place, row in enumerate(request_rows):
             number += 1
-            lines = max(_lines(row[column], column) for column in ("query", "passage"))
+            lines = max(_lines(row[column], column) for column in columns if column in _WRAPPED)
             sheet.set_row(number, min(_LINE_HEIGHT * lines + 6, _TALLEST_ROW))
             for index, column in enumerate(columns):
                 _write_text(sheet, number, index, row[column], styles[column, place == 0])
@@ -89,7 +101,8 @@ def _write_rows(
 
 def _style(column: str, starts_request: bool) -> dict[str, Any]:
     # The text format keeps 007 and long ids as they are typed.
-    style = {"num_format": "@", "valign": "top", "text_wrap": column in _WRAPPED}
+    style = {"num_format": "@", "align": "left", "valign": "top", "indent": 1}
+    style["text_wrap"] = column in _WRAPPED
     style |= {"top": 2} if starts_request else {"top": 1, "top_color": "#D9D9D9"}
     if column in _PROMPTS:
         return style | {"bg_color": "#FFF9DB", "left": 1, "left_color": "#D9D9D9"}
@@ -110,12 +123,14 @@ def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> Non
 
 
 def _lines(text: str, column: str) -> int:
-    return sum(math.ceil(len(line) / _WIDTHS[column]) or 1 for line in text.split("\n"))
+    width = _WIDTHS.get(column, _USUAL_WIDTH) - 2
+    return sum(math.ceil(len(line) / width) or 1 for line in text.split("\n"))
 
 
 def _write_instructions(book: Any) -> None:
     sheet = book.add_worksheet("Instructions")
     sheet.hide_gridlines(2)
+    sheet.fit_to_pages(1, 1)
     sheet.set_column(0, 0, 100)
     sheet.write_string(0, 0, _INSTRUCTIONS[0], book.add_format({"bold": True, "font_size": 16}))
     paragraph = book.add_format({"text_wrap": True, "valign": "vcenter", "font_size": 12})

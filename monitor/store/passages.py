@@ -11,7 +11,6 @@ from datetime import datetime
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from monitor.records import DEFAULT_PIPELINE
 from monitor.store.batch import INSTANT
 from monitor.store.database import Database
 
@@ -100,9 +99,7 @@ def forget_others(db: Database, doc_ids: Iterable[str], pipeline: str | None) ->
     db.execute(sql, [pipeline], kept=_ids(doc_ids))
 
 
-def current(
-    db: Database, doc_ids: Iterable[str | None], pipeline: str = DEFAULT_PIPELINE
-) -> dict[str, Passage]:
+def current(db: Database, doc_ids: Iterable[str | None], pipeline: str) -> dict[str, Passage]:
     """The newest known text of each passage that has one."""
     sql = "WITH named AS (FROM passages SEMI JOIN wanted USING (doc_id))"
     rows = db.rows(sql + _PASSAGES.format("named"), [pipeline], wanted=_ids(doc_ids))
@@ -116,25 +113,32 @@ def texts_by_hash(db: Database, hashes: Iterable[int | None]) -> dict[int, str]:
 
 
 def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Passage]:
-    """Passages whose id, title or text holds the most of the words; an exact id comes first."""
+    """Passages whose id, title or text holds the most of the words.
+
+    An exact id comes first, and among equals those with the words in their id or title.
+    """
     words = text.lower().split()[:12]
     if not words:
         return []
-    matches = " + ".join(f"contains(haystack, ${n})::INTEGER" for n in range(4, 4 + len(words)))
+    matches, in_name = (
+        " + ".join(f"contains({column}, ${n})::INTEGER" for n in range(4, 4 + len(words)))
+        for column in ("haystack", "lower(concat_ws(' ', doc_id, title))")
+    )
     rows = db.rows(
         f"""
         SELECT * EXCLUDE (haystack) FROM (
             SELECT *, lower(concat_ws(' ', doc_id, title, text)) AS haystack
             FROM ({_PASSAGES.format("passages")})
         )
-        WHERE {matches} > 0 ORDER BY doc_id = $2 DESC, {matches} DESC, doc_id LIMIT $3
+        WHERE {matches} > 0
+        ORDER BY doc_id = $2 DESC, {matches} DESC, {in_name} DESC, doc_id LIMIT $3
         """,
         [pipeline, text.strip(), limit, *words],
     )
     return [Passage(**row) for row in rows]
 
 
-def count(db: Database, pipeline: str = DEFAULT_PIPELINE) -> int:
+def count(db: Database, pipeline: str) -> int:
     sql = "SELECT count(DISTINCT doc_id) FROM passages WHERE pipeline = ? OR pipeline IS NULL"
     return int(db.value(sql, [pipeline]))
 

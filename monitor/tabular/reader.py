@@ -149,7 +149,8 @@ def _parse_json(text: str, name: str, first_line: int) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(f"{name}, line {line}: not valid JSON ({error.msg}).") from None
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise InputError(f"{name}, line {line}: not valid JSON ({cause}).") from None
     except (ValueError, RecursionError):
         raise InputError(
             f"{name}, line {first_line}: JSON too deep or a number too long."

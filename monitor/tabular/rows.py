@@ -72,19 +72,6 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
-def split_list(text: str) -> list[str]:
-    """The items of a cell: a JSON list, or separated by commas, semicolons or line breaks."""
-    if text.startswith("[") and text.endswith("]"):
-        try:
-            items = [cell_text(item) for item in json.loads(text)]
-        except (ValueError, RecursionError):
-            # As Python prints a list, or as a person types one.
-            items = [item.strip(" '\"") for item in text[1:-1].split(",")]
-    else:
-        items = re.split(r"[,;\r\n]", text)
-    return [item.strip() for item in items if item.strip()]
-
-
 def _column_letters(index: int) -> str:
     higher, last = divmod(index, 26)
     return (_column_letters(higher - 1) if higher else "") + chr(ord("A") + last)

@@ -39,6 +39,12 @@ def with_baseline(ws):
     return ws
 
 
+def test_a_baseline_of_zero_is_not_said_to_equal_a_better_week(ws):
+    review_week(ws, WEEK, misses=50)
+    better = review_week(ws, WEEK.shift(1), misses=5)
+    assert better.explanation == "Recall is no lower than the baseline of 0.00."
+
+
 def test_a_drop_alerts_once_and_resolves(ws):
     for n, misses in enumerate([10, 10, 30, 30, 10]):
         review_week(ws, WEEK.shift(n), misses)

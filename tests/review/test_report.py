@@ -120,6 +120,8 @@ def test_the_commands_take_a_week_from_logs_to_its_report(ragmon, tmp_path):
     empty = ragmon("report", "--week", WEEK, "--json").json
     assert (empty["verdict"], empty["recall"], empty["baseline"]) == ("no_data", None, None)
     assert ragmon("review", "export", "--week", WEEK, "-o", tmp_path / "x.csv").status == 2
+    advised = ragmon("sample", "--week", "2026-W01", "--pipeline", "default").out
+    assert "ragmon sample --week 2026-W10 --pipeline default" in advised
     assert ragmon("sample", "--week", WEEK, "--json").json["sampled"] == 50
 
     sheet, docs = tmp_path / "sheet.csv", tmp_path / "docs.csv"

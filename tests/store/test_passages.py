@@ -30,6 +30,12 @@ def test_passage_search_puts_an_exact_id_and_then_the_fullest_match_first(ws):
     assert [p.doc_id for p in passages.search(ws.db, "%", "a")] == ["c"]
 
 
+def test_passage_search_prefers_a_match_in_the_title(ws):
+    found = [Passage("b", "Give the money back", "Refunds"), Passage("a", "No refunds")]
+    passages.put(ws.db, found, START)
+    assert [p.doc_id for p in passages.search(ws.db, "refund", "a")] == ["b", "a"]
+
+
 def test_pipelines_that_use_the_same_ids_keep_their_own_texts(ws):
     logged = [("hr", "Annual leave"), ("shop", "Annual plan"), ("wiki", None)]
     store(

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import InputError
+from monitor.tabular.lists import split_list
 from monitor.tabular.reader import decode, read_table, stream_table
-from monitor.tabular.rows import split_list
 from monitor.tabular.writer import write_csv
 
 KNOWN = ["doc_id", "notes"]

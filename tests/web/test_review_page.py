@@ -137,6 +137,7 @@ def test_a_missed_passage_is_found_added_and_removed(page, serve, ws, requests):
     settle(page)
     saved = label(ws, requests[0])
     assert (saved.missing, saved.relevant) == ({'kb "7"'}, set())
+    expect(page.get_by_role("link", name="1 missed")).to_be_in_viewport()
     page.get_by_role("button", name="Remove").click()
     settle(page)
     assert not label(ws, requests[0]).reviewed
