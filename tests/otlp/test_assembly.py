@@ -8,6 +8,7 @@ import pytest
 from monitor.ingest.jobs import jobs
 from monitor.store import rollups, spans
 from tests.support.spans import START, as_json, llm, reranker, retriever, send, span
+from tests.support.workspace import store
 
 EMBEDDING = {"openinference.span.kind": "EMBEDDING", "embedding.model_name": "embedder"}
 COLUMNS = """
@@ -182,3 +183,23 @@ def test_readers_wait_up_to_a_minute_for_the_root(ws):
     assert spans.settled_seq(ws.db, later + timedelta(seconds=61)) is None
     send(ws, [span(1)], now=later)
     assert spans.settled_seq(ws.db, later) is None
+
+
+def test_a_reranker_of_one_retrieval_is_not_given_to_the_one_beside_it(ws):
+    spans = [
+        span(2, 1, (0, 10), retriever("one", "ab")),
+        span(3, 1, (1, 11), retriever("two", "xy")),
+        span(4, 1, (12, 30), reranker("ba", "one")),
+    ]
+    send(ws, spans)
+    assert requests(ws, "reranked_doc_ids") == [(["b", "a"],), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("own", "request_id"), [({}, f"{0xABC:032x}"), ({"ragmon.request_id": "chat-7"}, "chat-7")]
+)
+def test_a_thumb_finds_its_request_even_if_it_comes_before_the_spans(ws, own, request_id):
+    store(ws, [{"request_id": request_id, "feedback": "down"}])
+    send(ws, [span(2, 1, attributes=retriever(), trace=0xABC)])
+    send(ws, [span(1, None, (0, 30), own, trace=0xABC)])
+    assert ws.db.column("SELECT feedback FROM requests") == ["down"]

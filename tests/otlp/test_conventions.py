@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.config.settings import Settings
-from monitor.errors import InputError
+from monitor.errors import InputError, TooLarge
 from monitor.ingest.otlp.reading import read_export
+from monitor.ingest.otlp.wire import decode
 from monitor.store import passages
 from tests.support.spans import START, as_json, as_protobuf, llm, retriever, send, span
 from tests.support.workspace import configured
@@ -34,7 +35,10 @@ def test_a_retriever_span_is_a_request_with_its_ranks_in_numeric_order(ws, encod
     assert request["request_id"] == f"{1:032x}"
     assert (request["timestamp"], request["pipeline"]) == (START, "help")
     assert request["retrieval_latency_ms"] == request["total_latency_ms"] == 12.5
-    assert passages.current(ws.db, ["123456789012345678"])["123456789012345678"].text == "Größe"
+    assert (
+        passages.current(ws.db, ["123456789012345678"], "help")["123456789012345678"].text
+        == "Größe"
+    )
 
 
 @both_encodings
@@ -220,3 +224,13 @@ def test_no_attribute_of_any_type_makes_storing_fail(ws):
 def test_what_is_not_otlp_is_refused(body):
     with pytest.raises(InputError):
         read_export(body, "a test", Settings())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"\x0a\x00" * 3_000_001, b'{"resourceSpans": [' + b"{}," * 3_000_000 + b"{}]}"],
+    ids=["protobuf", "json"],
+)
+def test_millions_of_empty_objects_are_refused_before_they_are_decoded(body):
+    with pytest.raises(TooLarge, match="too many objects"):
+        next(decode(body))

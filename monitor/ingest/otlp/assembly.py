@@ -52,6 +52,7 @@ class _Trace:
             if span.role not in (Role.OTHER, Role.CHECK) and self._counts(span):
                 for holder in self._lineage(span):
                     self._below[span.role, holder].append(span)
+        self._asked = {span.query_mark for span in self._below[Role.RETRIEVER, _WHOLE_TRACE]} - {0}
 
     def requests(self) -> dict[int, Fields]:
         retrievers = self._below[Role.RETRIEVER, _WHOLE_TRACE]
@@ -103,7 +104,10 @@ class _Trace:
     def _reranked(self, span: Span) -> Any:
         later = self._following(span, Role.RERANKER)[1]
         same_query = [reranker for reranker in later if reranker.query_mark == span.query_mark]
-        return _last(same_query or later or self._rerankers_in[span.span_id], "reranked_doc_ids")
+        # One that was given another retriever's question ordered that retriever's results.
+        unclaimed = [reranker for reranker in later if reranker.query_mark not in self._asked]
+        inside = self._rerankers_in[span.span_id]
+        return _last(same_query or unclaimed or inside, "reranked_doc_ids")
 
     def _embedding_model(self, span: Span) -> Any:
         for holder in self._lineage(span):

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -20,7 +21,10 @@ _PARENT_IS_REMOTE = 0x200
 _STATUS_ERROR = 2
 _TOO_MANY = f"The export has over {MAX_BODY_RECORDS:,} spans. Send fewer at a time."
 # Real spans spend over 25 bytes on each object, so this is more than fits in the largest body.
-_MOST_JSON_OBJECTS = 3_000_000
+_MOST_OBJECTS = 3_000_000
+_TOO_MANY_OBJECTS = "The export has too many objects. Send fewer spans at a time."
+# The tag of a nested message and a length under 8. Decoded, one takes up to 90 times its bytes.
+_TINY_MESSAGE = re.compile(rb"[\x0a\x12\x1a\x22\x2a\x32\x4a\x5a\x6a][\x00-\x07]")
 
 
 class WireSpan(NamedTuple):
@@ -54,6 +58,10 @@ def decode(body: bytes) -> Iterator[WireSpan]:
 
 
 def _protobuf_spans(body: bytes) -> Iterator[WireSpan]:
+    if len(body) > 2 * _MOST_OBJECTS and any(
+        islice(_TINY_MESSAGE.finditer(body), _MOST_OBJECTS, None)
+    ):
+        raise TooLarge(_TOO_MANY_OBJECTS)
     count = 0
     for group in ExportTraceServiceRequest.FromString(body).resource_spans:
         resource = _protobuf_attributes(group.resource.attributes)
@@ -93,8 +101,8 @@ def _protobuf_value(value: AnyValue) -> Any:
 
 
 def _json_spans(body: bytes) -> Iterator[WireSpan]:
-    if body.count(b"{") + body.count(b"[") > _MOST_JSON_OBJECTS:
-        raise TooLarge("The export has too many JSON objects. Send fewer spans at a time.")
+    if body.count(b"{") + body.count(b"[") > _MOST_OBJECTS:
+        raise TooLarge(_TOO_MANY_OBJECTS)
     export = json.loads(body.decode("utf-8-sig", errors="replace"))
     if export and "resourceSpans" not in export:
         raise InputError("The JSON has no resourceSpans, so it is not an OTLP trace export.")
