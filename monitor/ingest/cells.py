@@ -64,7 +64,10 @@ def advice(field: str, value: Any) -> str:
         if isinstance(item, dict) and "rounded" in item:
             return "a spreadsheet has rounded the id. Export the column as text"
         if isinstance(item, dict) and isinstance(value, list) and field != "tags":
-            return f'is a list of objects. Set mapping.{field} to a path such as "{field}[].id"'
+            return (
+                f'is a list of objects. Set mapping.{field} to a path such as "{field}[].id", '
+                "and likewise for their scores and texts"
+            )
         if not isinstance(item, str):
             continue
         if field == "timestamp" and (date := _YEAR_LAST.match(item.strip())):

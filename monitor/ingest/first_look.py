@@ -48,8 +48,11 @@ def _fault(block: Payloads, name: str, parser: RecordParser) -> str:
             lacking |= {str(p["loc"][0]) for p in error.errors() if p["type"] == "missing"}
         else:
             return ""
-    if lacking and (examples := list(islice(filter(None, map(as_object, block.data)), _EXAMPLES))):
+    examples = list(islice(filter(None, map(as_object, block.data)), _EXAMPLES))
+    if lacking and examples:
         return f"{name} lacks {' and '.join(sorted(lacking))}. {mapping_hint(examples)}"
+    if "list of objects" in first_reason:
+        return f"{name} has its results as objects. {mapping_hint(examples)}"
     if first_reason and len(block.data) > _SMALL_FILE:
         return f"Not one of the first records of {name} can be read. The first: {first_reason}."
     return ""

@@ -66,5 +66,7 @@ class RecordParser:
         field = str(problem["loc"][0]) if problem["loc"] else ""
         if problem["type"] == "missing" and field in self._paths:
             return f"{field}: nothing at {' or '.join(self._paths[field])} (mapping.{field})"
+        if problem["type"] == "missing":
+            return f"{field}: missing. If it is logged under another name, set mapping.{field}"
         advice = problem["type"] == "unreadable" and cells.advice(field, problem["input"])
         return f"{field}: {advice}" if advice else describe_problem(problem)

@@ -84,7 +84,7 @@ class _Layout:
     def record(self, values: Sequence[Any]) -> bytes:
         record = dict(zip(self._keys, values, strict=False))
         # Such a row is late feedback or a footer, and not a request that found nothing.
-        if not any(map(record.get, self._required)):
+        if all(record.get(key) in (None, "") for key in self._required):
             record = {key: value for key, value in record.items() if key not in self._required}
         for key in self._unnamed:
             if record.get(key) == "":

@@ -237,3 +237,10 @@ def test_a_dry_run_shows_the_reading_and_touches_nothing(load, data_dir):
     assert "2 rejected, first at" in shown
     assert '["a", "b"]' in shown
     assert not data_dir.exists()
+
+
+def test_a_miss_whose_question_was_not_kept_loads_from_parquet(load, select, tmp_path):
+    path = tmp_path / "archive.parquet"
+    pq.write_table(pa.table({"query": ["", ""], "retrieved_doc_ids": [[], ["a"]]}), path)
+    load(path.read_bytes())
+    assert select("retrieved_doc_ids") == [[], ["a"]]

@@ -125,10 +125,11 @@ def test_a_mistake_in_the_settings_is_named(monkeypatch, name, value, cause):
     "content",
     [
         '{"input": {"question": "q"}, "hits": [{"id": "007", "score": 0.5}]}\n' * 2 + "{cut\n",
+        '{"query": "q", "retrieved_doc_ids": [{"id": "007", "score": 0.5}]}\n' * 2 + "{cut\n",
         "Question,hits\n" + "q,\"[{'id': '007', 'score': 0.5}]\"\n" * 2 + "a,b,c\n",
         "Question,Doc IDs,scores\n" + "q,007,0.5\n" * 2 + "a,b,c,d\n",
     ],
-    ids=["json", "csv of objects", "csv"],
+    ids=["json", "objects as ids", "csv of objects", "csv"],
 )
 def test_the_suggested_mapping_replays_the_rejects_once(load, select, ragmon, tmp_path, content):
     outcome = load(content)
