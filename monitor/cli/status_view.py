@@ -68,7 +68,7 @@ def _say_pipelines(pipelines: list[PipelineStatus], now: datetime) -> None:
         (
             one.name,
             f"{one.requests:,}",
-            _ago(now - one.last_request_at),
+            _ago(now - one.last_request_at) if one.last_request_at else "in the future",
             f"{one.recall:.2f} {one.verdict}, {one.week}" if one.week else "not reviewed",
             one.open_incidents,
             one.to_review,
@@ -82,6 +82,4 @@ def _say_pipelines(pipelines: list[PipelineStatus], now: datetime) -> None:
 
 
 def _ago(age: timedelta) -> str:
-    if age < -timedelta(minutes=5):
-        return "in the future"
     return "just now" if age < timedelta(minutes=1) else f"{duration(age)} ago"

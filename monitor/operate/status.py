@@ -19,7 +19,7 @@ from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
 from monitor.review.history import History, histories
 from monitor.review.queues import queues_in
-from monitor.store import jobs, outbox, rejects, rollups
+from monitor.store import browsing, jobs, outbox, rejects
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -31,7 +31,8 @@ _LATE_DELIVERY = timedelta(minutes=1)
 class PipelineStatus:
     name: str
     requests: int
-    last_request_at: datetime
+    last_request_at: datetime | None
+    """Of those that are not dated in the future."""
     open_incidents: int
     to_review: int
     week: Week | None
@@ -87,7 +88,7 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
         rejected=sum(rejects.totals(ws.db).values()),
         channels=channels,
         next_runs={job.name: due[job.name] for job in scheduled if job.cron and job.name in due},
-        pipelines=sorted(_pipelines(ws), key=_urgency),
+        pipelines=sorted(_pipelines(ws, now), key=_urgency),
         firing=firing(ws),
     )
 
@@ -125,10 +126,10 @@ def _delivery_problems(channels: list[outbox.Backlog], now: datetime) -> Iterato
             yield f"Messages are waiting for {backlog.channel}{cause}"
 
 
-def _pipelines(ws: Workspace) -> Iterator[PipelineStatus]:
+def _pipelines(ws: Workspace, now: datetime) -> Iterator[PipelineStatus]:
     reviews = histories(ws)
     incidents = Counter(incident.pipeline for incident in list_incidents(ws, open_only=True))
-    for traffic in rollups.pipelines(ws.db):
+    for traffic in browsing.activity(ws.db, now):
         history = reviews.get(traffic.name) or History([], None, [])
         latest = history.latest
         yield PipelineStatus(

@@ -79,3 +79,9 @@ def test_a_folder_that_cannot_be_read_is_a_plain_error(ragmon, tmp_path, monkeyp
     outcome = ragmon("--data-dir", tmp_path / ("x" * 300), *command)
     assert outcome.status == 2
     assert "Cannot read" in outcome.out + outcome.err
+
+
+def test_a_request_dated_in_the_future_does_not_hide_when_traffic_stopped(ws):
+    stopped = NOW - timedelta(days=2)
+    store(ws, [record(timestamp=stopped.isoformat()), record(timestamp="2099-01-01")])
+    assert read_status(ws, True, NOW).pipelines[0].last_request_at == stopped
