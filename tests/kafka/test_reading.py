@@ -127,3 +127,17 @@ def _trace(number, encoding):
         return encoded(export)
     span |= {name: b64encode(bytes.fromhex(span[name])).decode() for name in ["traceId", "spanId"]}
     return ParseDict(export, ExportTraceServiceRequest()).SerializeToString()
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_batches_compressed_by_kafkas_own_java_code_are_read(source, codec):
+    topic = f"java-{codec}"
+    with source.broker.admin() as admin:
+        admin.create_topics({topic: {"num_partitions": 1, "configs": {"compression.type": codec}}})
+        admin.wait_for_topics([topic], timeout_ms=120_000)
+    source.topic = topic
+    source.configure().send(range(3000))
+    (segment,) = (source.broker.folder / "data" / f"{topic}-0").glob("*.log")
+    assert segment.read_bytes().count(b"retrieved_doc_ids") < 300
+    with source:
+        source.expect(range(3000))
