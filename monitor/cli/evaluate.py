@@ -1,7 +1,9 @@
 """`ragmon eval`."""
 
 import json
+import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -11,6 +13,7 @@ import typer
 
 from monitor.cli.common import JsonOption, progress_bar, settings, warn
 from monitor.errors import InputError
+from monitor.text import printable
 
 if TYPE_CHECKING:
     from monitor.evaluate import Outcome, Result
@@ -104,6 +107,8 @@ def eval_command(
     as_json: JsonOption = False,
 ) -> None:
     """Score a retriever against a golden set. With --baseline, --min or --max, gate on it."""
+    # Arrow's own allocator reserves memory for later, which adds a fifth to one short run.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from monitor.evaluate import Gate, evaluate, read_golden
     from monitor.evaluate.scoring import DEFAULT_KS
     from monitor.quality.grades import ANSWER_METRICS
@@ -195,8 +200,10 @@ def _write(
 
 
 def _warn_of_problems(result: "Result", outcome: "Outcome | None") -> None:
-    if result.run.errors:
-        warn(f"Failed or missing queries, each counted as a miss: {len(result.run.errors):,}.")
+    if errors := result.run.errors:
+        [(cause, _)] = Counter(errors.values()).most_common(1)
+        warn(f"Failed or missing queries, each counted as a miss: {len(errors):,}.")
+        warn(f"The most common cause: {printable(cause)}")
     for note in result.notes:
         warn(note)
     for failure in [] if outcome is None else outcome.failures:

@@ -29,7 +29,7 @@ class Case:
 
     def __post_init__(self) -> None:
         # Callers write a list of ids, and numbers for ids, as they would in a file.
-        given = self.relevant
+        given = [self.relevant] if isinstance(self.relevant, str) else self.relevant
         grades = given.items() if isinstance(given, Mapping) else ((doc, 1) for doc in given)
         object.__setattr__(self, "id", str(self.id))
         object.__setattr__(self, "relevant", {str(doc): grade for doc, grade in grades})
@@ -49,6 +49,8 @@ class GoldenSet:
     @classmethod
     def of(cls, cases: Iterable[Case]) -> Self:
         listed = list(cases)
+        if not listed or not all(isinstance(case, Case) for case in listed):
+            raise InputError("A golden set is a file, or a list of one or more `Case`.")
         ids = [case.id for case in listed]
         if len(set(ids)) < len(ids):
             raise InputError("Two cases have the same id.")

@@ -58,9 +58,12 @@ def evaluate(
         run = Run.of(ask_all(retriever, list(golden), cutoffs[-1], concurrency, timeout, progress))
     elif isinstance(retriever, Mapping):
         given = {str(key): parse_reply(reply) for key, reply in retriever.items()}
-        run = Run.of([given.get(case, Retrieval(error=MISSING)) for case in golden.ids])
-    else:
+        found = [given.get(case, Retrieval(error=MISSING)) for case in golden.ids]
+        run = Run.of(found, unused=sorted(given.keys() - set(golden.ids)))
+    elif isinstance(retriever, str | PathLike):
         run = read_run(Path(retriever), golden)
+    else:
+        raise InputError("A retriever is a function, a run file, or a dict of results by case id.")
     if corpus:
         run = Run.of([with_details(run[n], corpus) for n in range(len(golden))], run.unused)
     result = _score(golden, run, corpus, cutoffs, min_grade, confident_score)

@@ -145,3 +145,15 @@ def test_a_baseline_in_which_every_query_failed_is_refused(tmp_path):
     evaluate(golden, {}).save(tmp_path / "baseline.json")
     with pytest.raises(InputError, match="anything would pass"):
         Gate(baseline=tmp_path / "baseline.json").check(evaluate(golden, {"1": ["x"]}))
+
+
+def test_a_lone_id_is_one_passage():
+    assert Case("1", "Why?", "abc").relevant == {"abc": 1}
+
+
+@pytest.mark.parametrize(
+    ("golden", "run"), [([], {}), ([{"question": "Why?"}], {}), ([Case("1", "Why?")], [["a"]])]
+)
+def test_arguments_of_the_wrong_shape_say_what_is_expected(golden, run):
+    with pytest.raises(InputError, match=" is a "):
+        evaluate(golden, run)
