@@ -132,7 +132,7 @@ class Bench:
             for _ in range(10):
                 daemon.http.get("/metrics")
                 time.sleep(1)
-            self.results.show("Idle memory", memory_mib(daemon), "MiB", at_most=200)
+            self.results.show("Idle memory", memory_mib(daemon.process), "MiB", at_most=200)
             with live_traffic(daemon.port, self.logs, per_second=1000, most_seconds=600):
                 delays = [_delay_to_metrics(daemon, number) for number in range(1, 201)]
         p99 = np.quantile(delays, 0.99)

@@ -1,13 +1,13 @@
 """Timing whole commands, and printing figures beside their targets."""
 
-import os
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.commands import RAGMON
-from tests.support.daemon import Daemon, environment
+from tests.support.daemon import environment
 
 
 @dataclass(frozen=True)
@@ -17,22 +17,28 @@ class Ran:
 
 
 def run(command: list, env: dict | None = None) -> Ran:
-    started = time.perf_counter()
+    started, peak = time.perf_counter(), 0.0
     process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    complaints = process.stderr.read().decode()
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1) or "Traceback" in complaints:
+    while True:
+        try:
+            complaints = process.communicate(timeout=0.1)[1].decode()
+            break
+        except subprocess.TimeoutExpired:
+            # The system's own figure for a child starts from this process's peak.
+            with suppress(IndexError):
+                peak = memory_mib(process, "VmHWM")
+    if process.returncode not in (0, 1) or "Traceback" in complaints:
         raise RuntimeError(f"{command} failed:\n{complaints}")
-    return Ran(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return Ran(time.perf_counter() - started, peak)
 
 
 def ragmon(data_dir: Path, *arguments: object) -> Ran:
     return run([*RAGMON, *map(str, arguments)], environment(data_dir))
 
 
-def memory_mib(daemon: Daemon, measure: str = "VmRSS") -> float:
+def memory_mib(process: subprocess.Popen, measure: str = "VmRSS") -> float:
     """`VmHWM` is the peak."""
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    status = Path(f"/proc/{process.pid}/status").read_text()
     return int(status.split(f"{measure}:")[1].split()[0]) / 1024
 
 

@@ -121,7 +121,9 @@ def measure(folder: Path, records: int, results: Results) -> None:
             time_pages(daemon, week, records, results)
             backup = ragmon(folder / "data", "backup", folder / "backup.duckdb")
             results.show("ragmon backup", backup.seconds, "s")
-        results.show("Daemon's peak memory", memory_mib(daemon, "VmHWM"), "MiB", at_most=1024)
+        results.show(
+            "Daemon's peak memory", memory_mib(daemon.process, "VmHWM"), "MiB", at_most=1024
+        )
     finally:
         daemon.stop()
 

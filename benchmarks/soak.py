@@ -40,7 +40,7 @@ def main() -> int:
                     time.sleep(SECONDS_A_DAY)
                     clock.shift(timedelta(days=1))
                     size = daemon.metric("ragmon_store_size_bytes") / 2**20
-                    readings.append((memory_mib(daemon), size))
+                    readings.append((memory_mib(daemon.process), size))
             stored = daemon.metric("ragmon_requests_total")
         finally:
             daemon.stop()
