@@ -39,7 +39,7 @@ def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
     text = decode(data, name)
     if not text or text.isspace():
         raise InputError(f"{name} is empty.")
-    if JSON_START.match(text):
+    if JSON_START.match(text) or name.lower().endswith((".json", ".jsonl")):
         return _read_json(text, name)
     return read_separated(text[:_HEAD_BYTES], io.StringIO(text, newline=""), name, wanted)
 

@@ -77,6 +77,11 @@ def test_an_unusable_file_is_refused_with_its_cause(data, cause):
         pairs(data)
 
 
+def test_a_json_file_that_starts_with_a_comment_is_refused_as_json():
+    with pytest.raises(InputError, match="line 1: not valid JSON"):
+        read_table(b'# labels\n{"doc_id": 1, "notes": "a"}\n', "labels.JSONL", KNOWN)
+
+
 def test_a_workbook_that_would_fill_memory_is_refused():
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "doc_id", "stray"
