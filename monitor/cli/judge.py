@@ -9,6 +9,7 @@ import typer
 
 from monitor.cli import common
 from monitor.cli.common import JsonOption, PipelineOption, print_json, say, warn
+from monitor.cli.week_option import LastWeekOption
 from monitor.errors import InputError
 from monitor.weeks import Week
 
@@ -19,9 +20,7 @@ app.add_typer(judge, name="judge")
 
 @judge.command()
 def grade(
-    week: Annotated[
-        str | None, typer.Option(help="Such as 2026-W50. By default, last week.")
-    ] = None,
+    week: LastWeekOption = None,
     pipeline: PipelineOption = None,
     as_json: JsonOption = False,
 ) -> None:
