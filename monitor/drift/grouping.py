@@ -38,18 +38,25 @@ class Group:
 
     @property
     def ended_at(self) -> datetime | None:
-        ends = [finding.ended_at for finding in self.core if finding.ended_at]
-        return max(ends) if len(ends) == len(self.core) else None
+        return _end(self.core)
 
     @property
     def findings(self) -> list[Finding]:
-        """The leading one first."""
+        """The leading one first. Those that say the same thing are shown as one."""
         bar = _STRONG * max(f.strength for f in self.core if self._began_with(f))
 
         def rank(f: Finding) -> tuple[bool, bool, int, float]:
             return not self._began_with(f), f.strength < bar, _priority(f), -f.strength
 
-        return sorted(self.core, key=rank) + self.extra
+        alike: dict[str, list[Finding]] = {}
+        for finding in sorted(self.core, key=rank) + self.extra:
+            alike.setdefault(finding.evidence.title, []).append(finding)
+        return [
+            same[0].model_copy(
+                update={"detected_at": min(f.detected_at for f in same), "ended_at": _end(same)}
+            )
+            for same in alike.values()
+        ]
 
     def is_open_at(self, moment: datetime) -> bool:
         return self.ended_at is None or moment <= self.ended_at
@@ -106,6 +113,11 @@ def _lies_outside(lead: Finding, finding: Finding) -> bool:
     if not other:
         return finding.strength > 2 * lead.strength
     return segment.partition("=")[0] == other.partition("=")[0]
+
+
+def _end(findings: Sequence[Finding]) -> datetime | None:
+    ends = [finding.ended_at for finding in findings if finding.ended_at]
+    return max(ends) if len(ends) == len(findings) else None
 
 
 def _priority(finding: Finding) -> int:

@@ -88,6 +88,7 @@ def test_a_fault_makes_one_alert_led_by_the_signal_that_describes_it(ws, signal,
     assert when(broken[0]) <= incident.detected_at <= when(broken[600])
     assert when(healthy[-200]) <= incident.began_at <= incident.detected_at
     assert (incident.ended_at, incident.segment) == (None, None)
+    assert len({finding.evidence.title for finding in incident.findings}) == len(incident.findings)
     assert {e.request_id for e in incident.examples} & {r["request_id"] for r in broken}
 
 
