@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint docs bench
 
-demo: .venv/installed
+demo: .venv/installed-demo
 	$(BIN)/ragmon demo
 
 test: .venv/installed-dev
@@ -24,10 +24,9 @@ bench: .venv/installed-bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
+EXTRAS_dev := [judge,dev]
+EXTRAS_bench := [judge,dev,bench]
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[judge,dev,$*]'
+	$(BIN)/python -m pip install --quiet --editable '.$(EXTRAS_$*)'
 	touch $@

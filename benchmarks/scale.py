@@ -65,7 +65,7 @@ def time_commands(folder: Path, week: Week, results: Results) -> None:
     timed("baseline", "show", "--pipeline", PIPELINE)
     timed("golden", "export", "--pipeline", PIPELINE, "-o", folder / "golden.jsonl")
     timed("golden", "draw", "--pipeline", PIPELINE, "-o", folder / "drawn.jsonl")
-    timed("golden", "check", folder / "golden.jsonl")
+    timed("golden", "check", folder / "golden.jsonl", "--pipeline", PIPELINE)
     for command in ("drift", "alerts", "status", "check"):
         timed(command)
     timed("sql", "SELECT count(*) FROM requests")
