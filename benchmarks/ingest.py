@@ -159,11 +159,13 @@ def _plain_consumer_rate(servers: str, topic: str, path: Path) -> float:
     consumer = KafkaConsumer(topic, bootstrap_servers=servers, auto_offset_reset="earliest")
     records = (LogRecord.model_validate_json(message.value) for message in consumer)
     columns = {
-        **dict.fromkeys(["request_id", "query", "answer", "embedding_model", "llm_model"], "TEXT"),
+        **dict.fromkeys(["request_id", "query", "answer", "pipeline"], "TEXT"),
+        **dict.fromkeys(["embedding_model", "llm_model"], "TEXT"),
         **dict.fromkeys(["retrieved_doc_ids", "reranked_doc_ids"], "TEXT[]"),
         **{f"{stage}_latency_ms": "DOUBLE" for stage in ("retrieval", "generation", "total")},
         "timestamp": "TIMESTAMPTZ",
         "retrieval_scores": "DOUBLE[]",
+        "tags": "MAP(TEXT, TEXT)",
     }
     with duckdb.connect(path) as db:
         db.execute(f"CREATE TABLE r ({', '.join(f'{n} {kind}' for n, kind in columns.items())})")

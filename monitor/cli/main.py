@@ -83,6 +83,8 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Ingest makes millions of short-lived objects and no cycles; collecting often only costs time.
     gc.set_threshold(50_000)
+    # The thread that writes needs the interpreter often and briefly, while another validates.
+    sys.setswitchinterval(0.0002)
     # A terminal that cannot show a character must not stop the command.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
