@@ -68,6 +68,10 @@ class Bench:
         finally:
             running.stop()
 
+    def has_all(self, daemon: Daemon) -> bool:
+        time.sleep(0.2)  # Twenty scrapes a second would slow what is being measured.
+        return _scraped(daemon, "ragmon_requests_total") == self.records
+
     def files(self) -> None:
         def with_drift() -> float:
             data = self.empty_folder()
@@ -92,7 +96,7 @@ class Bench:
         def batched() -> float:
             with self.daemon() as daemon:
                 seconds = post_all(daemon.port, batches(self.logs, 1000), clients=16)
-                eventually(lambda: daemon.metric("ragmon_requests_total") == self.records)
+                eventually(lambda: self.has_all(daemon))
                 return seconds
 
         self.against_bulk("POST /v1/logs, 1,000 a post, 16 clients", self.rate(batched), 0.3)
@@ -113,7 +117,7 @@ class Bench:
                 """From the daemon's start, and so with the time that it takes to connect."""
                 with self.daemon(kafka__bootstrap_servers=broker.servers, kafka__topic=topic) as d:
                     started = time.perf_counter()
-                    eventually(lambda: _scraped(d, "ragmon_requests_total") == self.records, 600)
+                    eventually(lambda: self.has_all(d), 600)
                     return time.perf_counter() - started
 
             rate = self.rate(consumed)

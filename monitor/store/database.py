@@ -114,7 +114,8 @@ class Database:
         if self.problem:
             self._recover()
         previous, self._tended_log_bytes = self._tended_log_bytes, _size(self._log_path)
-        if _CALM_LOG_BYTES < self._tended_log_bytes < previous + _CALM_LOG_BYTES / 2:
+        growth = self._tended_log_bytes - previous
+        if self._tended_log_bytes > _CALM_LOG_BYTES and 0 <= growth < _CALM_LOG_BYTES / 2:
             self.compact(merges=1)
 
     def compact(self, merges: int) -> bool:

@@ -6,10 +6,11 @@ from typing import Any
 
 from kafka import TopicPartition
 
+from monitor.store.connection import ROW_GROUP
+
 Fetched = dict[TopicPartition, list[Any]]
 
-_MOST_RECORDS = 20_000
-_MOST_BYTES = 24 * 2**20
+_MOST_BYTES = 48 * 2**20
 # A lone record waits this long at the broker, and as long again here, for others to join it.
 _LINGER_MS = 200
 # Each poll is a step whose size in bytes is known only afterwards.
@@ -36,7 +37,7 @@ def fetch(consumer: Any) -> Fetched:
     count = size = 0
     step = _RECORDS_IN_FIRST_POLL
     deadline = time.monotonic() + _LINGER_MS / 1000
-    while count < _MOST_RECORDS and size < _MOST_BYTES:
+    while count < ROW_GROUP and size < _MOST_BYTES:
         # Past the deadline, a poll still returns what has already arrived.
         polled = consumer.poll(max(0, (deadline - time.monotonic()) * 1000), step)
         if not polled:
@@ -47,5 +48,6 @@ def fetch(consumer: Any) -> Fetched:
             polled_count += len(records)
             polled_size += sum(record.serialized_value_size + 1 for record in records)
         count, size = count + polled_count, size + polled_size
-        step = min(1 + _BYTES_A_POLL * polled_count // (polled_size + 1), _MOST_RECORDS_A_POLL)
+        fitting = 1 + _BYTES_A_POLL * polled_count // (polled_size + 1)
+        step = min(fitting, _MOST_RECORDS_A_POLL, ROW_GROUP - count)
     return fetched
