@@ -1,5 +1,6 @@
 """The one place that wires the parts together and starts threads."""
 
+import gc
 import logging
 import signal
 import threading
@@ -31,6 +32,8 @@ def serve(settings: Settings, on_ready: Callable[[Workspace], None] | None = Non
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     with running(settings) as (ws, scheduler):
+        # What is loaded by now lives as long as the process, so the collector need not revisit it.
+        gc.freeze()
         if on_ready:
             on_ready(ws)
         while not stop.wait(1):

@@ -19,7 +19,7 @@ class ScheduleSettings(Section):
 class StoreSettings(Section):
     """The database."""
 
-    memory_limit_mb: int = Field(default=400, ge=128)
+    memory_limit_mb: int = Field(default=256, ge=128)
     """Memory that the database may use for its cache and queries, in MiB."""
     sql_timeout_seconds: float = Field(default=60, gt=0)
     """How long a `ragmon sql` query may run."""

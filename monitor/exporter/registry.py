@@ -25,7 +25,7 @@ MAX_SERIES = 2_000
 MAX_LABEL_LENGTH = 128
 
 # A collector rests this many times as long as it worked, so that none can crowd out ingest.
-_REST = 4
+_REST = 9
 # Nobody reads values that no scrape asks for, so they are kept fresh only while scrapes come.
 _WATCHED_SECONDS = 300
 

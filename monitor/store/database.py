@@ -30,7 +30,8 @@ _ROOM_TO_RECOVER = 8 * MIB
 class Database:
     """Safe to share between threads. Statements inside `transaction()` commit together.
 
-    Keyword arguments of the statement methods are Arrow tables that the SQL can name.
+    Keyword arguments of the statement methods are Arrow tables that the SQL can name. The names
+    last until the transaction ends, so none may be that of a stored table.
     """
 
     def __init__(self, path: Path, memory_limit_mb: int) -> None:
@@ -172,11 +173,10 @@ class Database:
     @contextmanager
     def _statement(self, tables: Mapping[str, pa.Table]) -> Iterator[_Cursor]:
         if cursor := self._transaction:
-            with _registered(cursor, tables):
-                yield cursor
+            yield _with_tables(cursor, tables)
         else:
-            with self.session() as cursor, _registered(cursor, tables):
-                yield cursor
+            with self.session() as cursor:
+                yield _with_tables(cursor, tables)
 
     def _recover(self) -> None:
         # A small write can fit on a full disk, and readiness would flap.
@@ -206,13 +206,10 @@ class Database:
         return StoreUnavailable(problem)
 
 
-@contextmanager
-def _registered(cursor: _Cursor, tables: Mapping[str, pa.Table]) -> Iterator[None]:
+def _with_tables(cursor: _Cursor, tables: Mapping[str, pa.Table]) -> _Cursor:
     for name, table in tables.items():
         cursor.register(name, table)
-    yield
-    for name in tables:
-        cursor.unregister(name)
+    return cursor
 
 
 def _size(path: Path) -> int:
