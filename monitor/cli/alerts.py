@@ -1,12 +1,11 @@
 """`ragmon alerts`."""
 
 import textwrap
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.common import JsonOption, call, print_json, print_table, say
+from monitor.cli.common import JsonOption, call, local_clock, print_json, print_table, say
 
 if TYPE_CHECKING:
     from monitor.alerts.events import Alert
@@ -45,7 +44,7 @@ def alerts(
 
 def say_alert(alert: "Alert", base_url: str | None) -> None:
     """Links are left out without a `base_url`."""
-    say(f"{alert.severity.upper()} since {_time(alert.since)}: {alert.message.title}")
+    say(f"{alert.severity.upper()} since {local_clock()(alert.since)}: {alert.message.title}")
     for line in alert.message.lines:
         # Ids stay whole, so that they can be copied.
         wrapped = textwrap.fill(line, _WIDTH, break_long_words=False, break_on_hyphens=False)
@@ -64,8 +63,9 @@ def _show_firing(found: "Overview") -> None:
 
 def _show_events(found: "Overview") -> None:
     if found.events:
+        shown = local_clock()
         rows = [
-            (_time(e.at), e.severity if e.kind == "firing" else e.kind, e.message.title)
+            (shown(e.at), e.severity if e.kind == "firing" else e.kind, e.message.title)
             for e in found.events
         ]
         print_table(["When", "Event", "Title"], rows)
@@ -77,11 +77,7 @@ def _show_channels(found: "Overview") -> None:
         say("No daemon has a channel to send to. Set slack.webhook_url and start `ragmon run`.")
     for backlog in found.channels:
         if backlog.oldest:
-            waiting = f"{backlog.waiting} waiting, the oldest since {_time(backlog.oldest)}"
+            waiting = f"{backlog.waiting} waiting, the oldest since {local_clock()(backlog.oldest)}"
             say(f"{backlog.channel}: {waiting}. {backlog.last_error or ''}".rstrip())
         else:
             say(f"{backlog.channel}: everything is delivered.")
-
-
-def _time(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -9,6 +9,7 @@ import typer
 from monitor.cli.common import (
     JsonOption,
     PipelineOption,
+    local_clock,
     now,
     print_json,
     print_table,
@@ -117,11 +118,12 @@ def _show(pipeline: str, history: "History", as_json: bool) -> None:
     if history.target:
         say(f"The target is {history.target:g}.")
     if history.changes:
+        shown = local_clock()
         say()
         print_table(
-            ["When (UTC)", "Who", "Change", "From", "Why"],
+            ["When", "Who", "Change", "From", "Why"],
             [
-                [f"{c.set_at:%Y-%m-%d %H:%M}", c.set_by, _describe(c), c.from_week, c.reason]
+                [shown(c.set_at), c.set_by, _describe(c), c.from_week, c.reason]
                 for c in history.changes
             ],
         )

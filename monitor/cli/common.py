@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVa
 import typer
 
 from monitor.errors import InputError
-from monitor.text import printable
+from monitor.text import moment, printable
 from monitor.weeks import Week
 
 if TYPE_CHECKING:
@@ -58,6 +58,12 @@ def call(
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def local_clock() -> Callable[[datetime | None], str | None]:
+    """Shows times in the configured zone."""
+    zone = settings().schedule.timezone
+    return lambda at: moment(at, zone) if at else None
 
 
 def read_bytes(path: Path) -> bytes:

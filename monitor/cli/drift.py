@@ -3,9 +3,8 @@
 import getpass
 import re
 import textwrap
-from collections.abc import Callable
 from contextlib import closing
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,6 +12,7 @@ import typer
 from monitor.cli.common import (
     JsonOption,
     call,
+    local_clock,
     now,
     print_json,
     print_table,
@@ -76,7 +76,7 @@ def show(incident_id: IdArgument, as_json: JsonOption = False) -> None:
         return
     _describe(incident)
     say()
-    when = _clock()
+    when = local_clock()
     rows = [
         (when(f.detected_at), when(f.ended_at), f.signal, f.evidence.sentence)
         for f in incident.findings
@@ -114,7 +114,9 @@ def silence(
         operations.silence, incident_id, by=by or getpass.getuser(), until=until, now=at
     )
     _confirm(
-        incident, f"silenced until {_clock()(until)}" if until > at else "not silenced", as_json
+        incident,
+        f"silenced until {local_clock()(until)}" if until > at else "not silenced",
+        as_json,
     )
 
 
@@ -138,7 +140,7 @@ def accept(
 
 def _list(incidents: list["Incident"], learning: dict[str, int]) -> None:
     if incidents:
-        at, when = now(), _clock()
+        at, when = now(), local_clock()
         rows = [
             (
                 i.id,
@@ -186,11 +188,3 @@ def _confirm(incident: "Incident", outcome: str, as_json: bool) -> None:
 
 def _as_json(incident: "Incident", exclude: set[str] | None = None) -> dict[str, Any]:
     return incident.model_dump(exclude=exclude) | {"status": incident.status(now())}
-
-
-def _clock() -> Callable[[datetime | None], str | None]:
-    """Shows times in the configured zone."""
-    from monitor.drift.explain import moment
-
-    zone = settings().schedule.timezone
-    return lambda at: moment(at, zone) if at else None

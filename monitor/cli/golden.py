@@ -9,6 +9,7 @@ from monitor.cli.common import (
     JsonOption,
     PipelineOption,
     call,
+    local_clock,
     now,
     print_json,
     print_table,
@@ -187,9 +188,10 @@ def status(as_json: JsonOption = False) -> None:
     if not found.replays:
         say("Nothing has been replayed. Set golden.endpoint to replay on a schedule.")
         return
+    shown = local_clock()
     rows = [
         (
-            f"{one.ran_at:%Y-%m-%d %H:%M} UTC",
+            shown(one.ran_at),
             one.pipeline,
             one.figures["counts"]["cases"],
             None if (recall := one.figures["metrics"]["recall@5"]) is None else f"{recall:.3f}",

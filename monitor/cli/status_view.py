@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 
 from monitor.cli.common import print_table, say
 from monitor.config.settings import Settings
-from monitor.drift.explain import duration, moment
 from monitor.operate.check import Check
 from monitor.operate.files import readable_size
 from monitor.operate.status import PipelineStatus, Status
+from monitor.text import duration, moment
 
 _PIPELINES_SHOWN, _ALERTS_SHOWN = 6, 3
 

@@ -1,7 +1,7 @@
 """Puts alarms and incidents into plain words."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from monitor.drift.detector import MODEL_CHANGE
@@ -11,6 +11,7 @@ from monitor.drift.sample import to_datetime
 from monitor.drift.signals.catalogue import SIGNALS
 from monitor.drift.signals.signal import Signal
 from monitor.drift.watch import Alarm
+from monitor.text import moment
 
 _PASSAGES_IN_SUMMARY = 5
 _LONGEST_NAME = 120
@@ -61,18 +62,6 @@ def summary(findings: Sequence[Finding], began_at: datetime, zone: ZoneInfo) -> 
     if others:
         parts.append(f"Also: {'; '.join(text[0].lower() + text[1:] for text in others[:4])}.")
     return " ".join(parts)
-
-
-def moment(at: datetime, zone: ZoneInfo) -> str:
-    return f"{at.astimezone(zone):%Y-%m-%d %H:%M %Z}"
-
-
-def duration(span: timedelta) -> str:
-    minutes = max(round(span / timedelta(minutes=1)), 1)
-    for unit, size in (("day", 24 * 60), ("hour", 60)):
-        if minutes >= 2 * size:
-            return f"{round(minutes / size)} {unit}s"
-    return "1 minute" if minutes == 1 else f"{minutes} minutes"
 
 
 def percent(share: float) -> str:

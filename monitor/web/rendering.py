@@ -10,7 +10,7 @@ from zlib import crc32
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
-from monitor.drift.explain import duration
+from monitor.text import duration
 from monitor.weeks import Week
 
 UNKNOWN = "\N{EN DASH}"

@@ -8,12 +8,12 @@ from functools import cached_property
 from monitor.alerts.events import Alert, firing
 from monitor.drift import operations as drift
 from monitor.drift.detector import WARM_UP
-from monitor.drift.explain import duration
 from monitor.drift.model import Incident
 from monitor.review.history import History, histories
 from monitor.review.queues import Queue, queues_in
 from monitor.store import drift_state
 from monitor.store.browsing import Activity
+from monitor.text import duration
 from monitor.web.rendering import counted, url
 from monitor.workspace import Workspace
 
