@@ -76,11 +76,13 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 def _show_texts(cursor: duckdb.DuckDBPyConnection) -> None:
     """Shadows the stored view, which stays plain SQL so that any DuckDB client can read it."""
+    # The view's join makes `ORDER BY ... LIMIT` read every row, so it is used only where needed.
+    has_late_feedback = cursor.execute("FROM late_feedback LIMIT 1").fetchall()
     cursor.execute(
         f"""
         CREATE TEMPORARY VIEW requests AS
         SELECT {", ".join(_COLUMNS)}, extra, top_score, received_at, seq
-        FROM ragmon.main.requests
+        FROM ragmon.main.{"requests" if has_late_feedback else "request_log"}
         """
     )
 
