@@ -14,10 +14,12 @@ RUNS = [
     "scale --pipelines 50",
     "scale --records 50000 --results 100 --passage-words 150",
     "soak",
+    "retention --archive",
     "crashes",
     "eval_speed",
     "eval_known_answers",
     "drift",
+    "drift_speed",
     "verdict",
     "answer_alerts",
 ]
