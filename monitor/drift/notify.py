@@ -4,10 +4,11 @@ from datetime import datetime, timedelta
 
 from monitor.alerts import events, transitions
 from monitor.alerts.message import Message
-from monitor.drift import explain, rejects
+from monitor.drift import rejects
 from monitor.drift.model import Incident
 from monitor.store import drift_requests, drift_state
 from monitor.store import incidents as store
+from monitor.text import duration, moment
 from monitor.workspace import Workspace
 
 _KEY = "incident/"
@@ -83,8 +84,8 @@ def _closing(ws: Workspace, incident: Incident) -> Message:
         line = f"Accepted as the new normal by {incident.accepted_by}."
     else:
         ended_at = incident.ended_at or incident.detected_at
-        when = explain.moment(ended_at, ws.settings.schedule.timezone)
-        line = f"It ended at {when}, after {explain.duration(ended_at - incident.began_at)}."
+        when = moment(ended_at, ws.settings.schedule.timezone)
+        line = f"It ended at {when}, after {duration(ended_at - incident.began_at)}."
     return Message(_heading(incident), [line], [_link(incident)])
 
 

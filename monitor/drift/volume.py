@@ -4,11 +4,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.drift import explain, sequential
+from monitor.drift import sequential
 from monitor.drift.model import Evidence, Finding, Point
 from monitor.drift.reading import QUARTERS_A_DAY, Counts
 from monitor.drift.sample import DAY, Array, to_datetime
 from monitor.store.drift_requests import QUARTER
+from monitor.text import duration
 
 HISTORY = 15 * DAY
 _WEEK = 7 * QUARTERS_A_DAY
@@ -76,7 +77,7 @@ def _ago(values: Array, lag: int) -> Array:
 
 def _evidence(observed: Array, expected: Array, first: int, began: int, detected: int) -> Evidence:
     came, due = int(observed[began:detected].sum()), expected[began:detected].sum()
-    span = explain.duration(to_datetime(detected * QUARTER) - to_datetime(began * QUARTER))
+    span = duration(to_datetime(detected * QUARTER) - to_datetime(began * QUARTER))
     return Evidence(
         title="Traffic has stopped",
         sentence=f"{came or 'No'} {'request' if came == 1 else 'requests'} came in {span}, "

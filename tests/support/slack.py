@@ -36,6 +36,9 @@ class SlackStandIn(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def handle_error(self, request, client_address):
+        """A daemon that was killed has hung up."""
+
     def texts(self):
         """What a reader sees of each message, title first."""
         return ["\n".join(_texts(message)) for message in self.messages]
