@@ -10,7 +10,9 @@ from monitor.store.connection import ROW_GROUP
 
 Fetched = dict[TopicPartition, list[Any]]
 
-_MOST_BYTES = 48 * 2**20
+_MOST_BYTES = 24 * 2**20
+# Small records may go past that to fill a row group, which is far cheaper to write than a part.
+_SPARE_BYTES_A_RECORD = 768
 # A lone record waits this long at the broker, and as long again here, for others to join it.
 _LINGER_MS = 200
 # Each poll is a step whose size in bytes is known only afterwards.
@@ -37,7 +39,7 @@ def fetch(consumer: Any) -> Fetched:
     count = size = 0
     step = _RECORDS_IN_FIRST_POLL
     deadline = time.monotonic() + _LINGER_MS / 1000
-    while count < ROW_GROUP and size < _MOST_BYTES:
+    while count < ROW_GROUP and size < _MOST_BYTES + count * _SPARE_BYTES_A_RECORD:
         # Past the deadline, a poll still returns what has already arrived.
         polled = consumer.poll(max(0, (deadline - time.monotonic()) * 1000), step)
         if not polled:
