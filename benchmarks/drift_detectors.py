@@ -15,7 +15,7 @@ from monitor.drift.operations import catch_up, list_incidents
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.store.append import append
+from monitor.store.traffic.append import append
 from monitor.workspace import open_workspace
 
 

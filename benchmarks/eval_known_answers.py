@@ -12,7 +12,7 @@ from itertools import product
 
 import numpy as np
 
-from monitor.evaluate.losses import DAY_MS, Sightings
+from monitor.replay.losses import DAY_MS, Sightings
 
 HOUR_MS = DAY_MS // 24
 DAYS, FAULT_DAY = 28, 21

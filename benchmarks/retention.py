@@ -29,7 +29,7 @@ from monitor.limits import MIB
 from monitor.operate.backup import stage
 from monitor.operate.retention import Pruned, cutoff, steps
 from monitor.review.sampling import draw_sample, last_week
-from monitor.store.append import append
+from monitor.store.traffic.append import append
 from monitor.workspace import open_workspace
 
 START = datetime(2026, 1, 5, tzinfo=UTC)

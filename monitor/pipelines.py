@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from monitor.errors import InputError
 from monitor.quality.score_kinds import ScoreEvidence, ScoreReading, read_scores
 from monitor.records import DEFAULT_PIPELINE
-from monitor.store import rollups
+from monitor.store.traffic import rollups
 from monitor.workspace import Workspace
 
 

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from monitor.config.cron import next_run
 from monitor.errors import RagmonError, StoreUnavailable
-from monitor.store import jobs as job_store
-from monitor.store.jobs import JobRun
+from monitor.store.state import jobs as job_store
+from monitor.store.state.jobs import JobRun
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 from monitor.alerts.message import Message, Severity
-from monitor.store import alerts
+from monitor.store.state import alerts
 from monitor.text import printable
 from monitor.workspace import Workspace
 

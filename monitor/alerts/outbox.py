@@ -9,7 +9,7 @@ from monitor.alerts.channel import Channel, DeliveryFailed, MessageRefused
 from monitor.alerts.channels import configured
 from monitor.alerts.events import Event, firing
 from monitor.alerts.message import Message
-from monitor.store import outbox
+from monitor.store.state import outbox
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)

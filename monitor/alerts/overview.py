@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from monitor.alerts.events import Alert, Event, firing, history
 from monitor.pipelines import choose_pipeline
-from monitor.store import outbox
+from monitor.store.state import outbox
 from monitor.workspace import Workspace
 
 

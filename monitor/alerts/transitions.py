@@ -8,7 +8,7 @@ from datetime import datetime
 
 from monitor.alerts.events import Alert
 from monitor.alerts.message import Message, Severity
-from monitor.store import alerts
+from monitor.store.state import alerts
 from monitor.workspace import Workspace
 
 

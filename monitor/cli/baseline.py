@@ -21,7 +21,7 @@ from monitor.weeks import Week
 
 if TYPE_CHECKING:
     from monitor.review.history import History
-    from monitor.store.review_state import BaselineChange
+    from monitor.store.state.review_state import BaselineChange
 
 app = typer.Typer(no_args_is_help=True, help="The reference for weekly recall.")
 

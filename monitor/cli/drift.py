@@ -48,8 +48,8 @@ def drift(
         return
     from monitor.control import Session
     from monitor.drift import operations
-    from monitor.evaluate.known_answers import watch_known_answers
     from monitor.pipelines import choose_pipeline
+    from monitor.replay.known_answers import watch_known_answers
 
     with closing(Session(settings())) as session, progress_bar() as bar:
         bar.add_task("Analysing new requests", total=None)

@@ -110,7 +110,7 @@ def eval_command(
     # Arrow's own allocator reserves memory for later, which adds a fifth to one short run.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from monitor.evaluate import Gate, evaluate, read_golden
-    from monitor.evaluate.scoring import DEFAULT_KS
+    from monitor.evaluate.scoring.scorer import DEFAULT_KS
     from monitor.quality.grades import ANSWER_METRICS
     from monitor.quality.metric_names import DEFAULT_MAX_DROP
 
@@ -149,7 +149,7 @@ def eval_command(
             progress=progress,
         )
     if result.run.has_answers and not no_judge:
-        from monitor.evaluate.answers import with_grades
+        from monitor.evaluate.scoring.answers import with_grades
 
         with _progress("Grading") as progress:
             result = with_grades(result, settings().judge, progress)
@@ -170,26 +170,26 @@ def _write(
     junit: Path | None,
     as_json: bool,
 ) -> None:
-    from monitor.evaluate.files import write_file
-    from monitor.evaluate.json_output import to_json
-    from monitor.evaluate.summary import summarise
+    from monitor.evaluate.formats.files import write_file
+    from monitor.evaluate.output.as_json import to_json
+    from monitor.evaluate.output.summary import summarise
 
     outputs: list[tuple[Path, bytes]] = []
     if save or as_json:
         data = to_json(result, outcome)
         outputs += [(path, data) for path in (save, Path("-") if as_json else None) if path]
     if markdown:
-        from monitor.evaluate.text_output import to_markdown
+        from monitor.evaluate.output.as_text import to_markdown
 
         outputs.append((markdown, to_markdown(summarise(result, outcome)).encode()))
     if junit:
-        from monitor.evaluate.junit_output import to_junit
+        from monitor.evaluate.output.as_junit import to_junit
 
         outputs.append((junit, to_junit(result, outcome)))
     if any(path == Path("-") for path, _ in outputs):
         _warn_of_problems(result, outcome)
     else:
-        from monitor.evaluate.text_output import show
+        from monitor.evaluate.output.as_text import show
 
         show(summarise(result, outcome))
     for path, data in outputs:
@@ -225,7 +225,7 @@ def _live_retriever(
     target: str | None, url: str | None, headers: list[str], body: str | None
 ) -> Callable[..., object]:
     from monitor.evaluate import Endpoint
-    from monitor.evaluate.live import import_retriever
+    from monitor.evaluate.runs.live import import_retriever
 
     if url is None:
         return import_retriever(target or "")

@@ -54,9 +54,9 @@ def export(
 ) -> None:
     """Add the reviewed requests to a golden set, without duplicates."""
     from monitor.evaluate import read_golden
-    from monitor.evaluate.merging import merge
-    from monitor.evaluate.reviewed import reviewed_cases
+    from monitor.evaluate.golden.merging import merge
     from monitor.pipelines import choose_pipeline
+    from monitor.replay.reviewed import reviewed_cases
 
     existing = _cases_in(output)
     other = merge(existing, read_golden(merge_from) if merge_from else [], prefer_incoming=False)
@@ -91,10 +91,10 @@ def draw(
     as_json: JsonOption = False,
 ) -> None:
     """Add distinct real questions to a golden set, for an expert to label."""
-    from monitor.evaluate.curation import draw_questions
-    from monitor.evaluate.merging import merge
+    from monitor.evaluate.golden.merging import merge
     from monitor.pipelines import choose_pipeline
     from monitor.quality.questions import question_key
+    from monitor.replay.curation import draw_questions
 
     existing = _cases_in(output)
     known = {question_key(case.question) for case in existing}
@@ -124,9 +124,9 @@ def check(
 ) -> None:
     """Flag cases whose passages have changed or gone. Exits 1 if any have."""
     from monitor.evaluate import read_golden
-    from monitor.evaluate.curation import stale_in_corpus, stale_in_store
-    from monitor.evaluate.passages import read_passages
+    from monitor.evaluate.runs.corpus import read_passages
     from monitor.pipelines import choose_pipeline
+    from monitor.replay.curation import stale_in_corpus, stale_in_store
 
     cases = list(read_golden(file))
     if passages:
@@ -158,8 +158,8 @@ def replay_command(
     as_json: JsonOption = False,
 ) -> None:
     """Replay the golden set against golden.endpoint now. Exits 1 on a regression."""
-    from monitor.evaluate.replay import replay
-    from monitor.evaluate.text_output import show
+    from monitor.evaluate.output.as_text import show
+    from monitor.replay.golden_replay import replay
 
     replayed = call(replay, pipeline, now(), accept=accept)
     if as_json:
@@ -172,7 +172,7 @@ def replay_command(
 @golden.command()
 def status(as_json: JsonOption = False) -> None:
     """Show the latest replays, and recall on production requests with known answers."""
-    from monitor.evaluate.status import golden_status
+    from monitor.replay.status import golden_status
 
     found = call(golden_status, now())
     if as_json:
@@ -204,8 +204,8 @@ def status(as_json: JsonOption = False) -> None:
 
 
 def _cases_in(output: Path) -> list["Case"]:
-    from monitor.evaluate.files import read_file
-    from monitor.evaluate.golden_files import parse_cases
+    from monitor.evaluate.formats.files import read_file
+    from monitor.evaluate.golden.reading import parse_cases
 
     data = read_file(output) if output.exists() else b""
     if data and output.suffix.lower() == ".xlsx":
@@ -217,7 +217,7 @@ def _cases_in(output: Path) -> list["Case"]:
 
 
 def _write(output: Path, cases: list["Case"]) -> None:
-    from monitor.evaluate.files import write_file
-    from monitor.evaluate.golden_writing import golden_bytes
+    from monitor.evaluate.formats.files import write_file
+    from monitor.evaluate.golden.writing import golden_bytes
 
     write_file(output, golden_bytes(cases, output))

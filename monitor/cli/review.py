@@ -215,7 +215,7 @@ def report(
         name, chosen = session.call(choose_queue, pipeline, _parse(week), now())
         found = session.call(weekly_report, name, chosen)
         if html:
-            from monitor.web.report_file import report_html
+            from monitor.web.pages.report_file import report_html
 
             write_bytes(html, session.call(report_html, name, chosen).encode())
             warn(f"Saved {html}.")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import JsonOption, call, now, print_json, print_table, say, settings, warn
-from monitor.web.roles import Role
+from monitor.web.access.roles import Role
 
 app = typer.Typer()
 token = typer.Typer(no_args_is_help=True, help="Let senders and people reach the daemon.")
@@ -25,7 +25,7 @@ def create(
     as_json: JsonOption = False,
 ) -> None:
     """Make a token. Prints the token for a sender, or a sign-in link for a person, once."""
-    from monitor.web.tokens import create_token
+    from monitor.web.access.tokens import create_token
 
     made = call(create_token, name, role, now())
     if as_json:
@@ -45,7 +45,7 @@ def create(
 @token.command("list")
 def list_all(as_json: JsonOption = False) -> None:
     """List the tokens, without their secrets."""
-    from monitor.web.tokens import list_tokens
+    from monitor.web.access.tokens import list_tokens
 
     tokens = call(list_tokens)
     if as_json:
@@ -65,7 +65,7 @@ def revoke(
     name: Annotated[str, typer.Argument(help="The token's name.")], as_json: JsonOption = False
 ) -> None:
     """Stop a token from working, at once. Its labels stay."""
-    from monitor.web.tokens import revoke_token
+    from monitor.web.access.tokens import revoke_token
 
     call(revoke_token, name, now())
     if as_json:

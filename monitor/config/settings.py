@@ -13,12 +13,12 @@ from monitor.config.core import (
     StoreSettings,
 )
 from monitor.config.drift import DriftSettings
-from monitor.config.evaluate import GoldenSettings
 from monitor.config.http import HttpSettings
 from monitor.config.ingest import MappingSettings, OtlpSettings, PrivacySettings
 from monitor.config.judge import JudgeSettings
 from monitor.config.kafka import KafkaSettings
 from monitor.config.operate import RetentionSettings
+from monitor.config.replay import GoldenSettings
 from monitor.config.review import ReviewSettings
 from monitor.config.section import AbsolutePath, Section
 

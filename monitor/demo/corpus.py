@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from monitor.store.passages import Passage
+from monitor.store.traffic.passages import Passage
 
 
 @dataclass(frozen=True)

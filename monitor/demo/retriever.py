@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.store.passages import Passage
+from monitor.store.traffic.passages import Passage
 
 DIMENSIONS = 48
 MODEL = f"lsa-{DIMENSIONS}"

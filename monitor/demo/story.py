@@ -8,14 +8,14 @@ from monitor.alerts.events import firing
 from monitor.demo import reviewers
 from monitor.demo.traffic import LOST_SECTIONS, PIPELINE, Record, Traffic
 from monitor.drift import operations as drift
-from monitor.evaluate.known_answers import watch_known_answers
 from monitor.ingest.batching import build_batch
 from monitor.ingest.loading import store_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
+from monitor.replay.known_answers import watch_known_answers
 from monitor.review.history import WeekResult
 from monitor.review.sampling import draw_sample
-from monitor.store import passages
+from monitor.store.traffic import passages
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

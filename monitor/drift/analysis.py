@@ -8,9 +8,10 @@ from monitor.drift import ledger, reading, rejects, volume
 from monitor.drift.fold import START, Fold, checkpoint_format
 from monitor.drift.reading import Counts
 from monitor.drift.sample import DAY, to_datetime, to_time
-from monitor.store import drift_requests, drift_state, rollups, spans
-from monitor.store.drift_requests import QUARTER
-from monitor.store.drift_state import Position, Progress
+from monitor.store.state import drift_state
+from monitor.store.state.drift_state import Position, Progress
+from monitor.store.traffic import drift_requests, rollups, spans
+from monitor.store.traffic.drift_requests import QUARTER
 from monitor.workspace import Workspace
 
 # Held while findings are derived, since the daemon's job and a command may both ask at once.

@@ -10,8 +10,9 @@ from monitor.drift.observation import Observation, Recent
 from monitor.drift.sample import Sample, join, to_datetime, to_time
 from monitor.drift.signals.catalogue import FAMILY
 from monitor.drift.watch import Alarm, Answers
-from monitor.store import drift_requests, drift_state
-from monitor.store.drift_state import Position
+from monitor.store.state import drift_state
+from monitor.store.state.drift_state import Position
+from monitor.store.traffic import drift_requests
 from monitor.workspace import Workspace
 
 START = Position(0, 0)

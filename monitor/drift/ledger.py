@@ -7,9 +7,9 @@ from datetime import datetime
 from monitor.drift import explain
 from monitor.drift.grouping import Group, group
 from monitor.drift.model import Finding
-from monitor.store import drift_state
-from monitor.store import incidents as store
 from monitor.store.database import Row
+from monitor.store.state import drift_state
+from monitor.store.state import incidents as store
 from monitor.workspace import Workspace
 
 _MARKS = [f"{mark}_by" for mark in ("acknowledged", "silenced", "accepted")]

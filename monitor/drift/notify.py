@@ -6,8 +6,9 @@ from monitor.alerts import events, transitions
 from monitor.alerts.message import Message
 from monitor.drift import rejects
 from monitor.drift.model import Incident
-from monitor.store import drift_requests, drift_state
-from monitor.store import incidents as store
+from monitor.store.state import drift_state
+from monitor.store.state import incidents as store
+from monitor.store.traffic import drift_requests
 from monitor.text import duration, moment
 from monitor.workspace import Workspace
 

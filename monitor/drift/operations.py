@@ -7,8 +7,9 @@ from monitor.drift import analysis, ledger, notify
 from monitor.drift.detector import WARM_UP
 from monitor.drift.model import Incident
 from monitor.errors import InputError
-from monitor.store import drift_state, rollups
-from monitor.store import incidents as store
+from monitor.store.state import drift_state
+from monitor.store.state import incidents as store
+from monitor.store.traffic import rollups
 from monitor.workspace import Workspace
 
 

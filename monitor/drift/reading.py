@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from monitor.drift import wording
 from monitor.drift.sample import DAY, DEPTH, TOP, Array, Sample, to_datetime
-from monitor.store import drift_requests
 from monitor.store.database import Database
-from monitor.store.drift_requests import QUARTER
-from monitor.store.drift_state import Position
+from monitor.store.state.drift_state import Position
+from monitor.store.traffic import drift_requests
+from monitor.store.traffic.drift_requests import QUARTER
 
 QUARTERS_A_DAY = DAY // QUARTER
 # Of n requests a day, one in sqrt(n / this) is read: all up to 6,000, and 1 in 25 of a million.

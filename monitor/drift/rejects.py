@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from monitor.drift import explain, ledger, sequential
 from monitor.drift.model import Evidence, Finding
-from monitor.store import drift_requests, drift_state
 from monitor.store.database import Row
+from monitor.store.state import drift_state
+from monitor.store.traffic import drift_requests
 from monitor.workspace import Workspace
 
 OVER_AFTER = timedelta(minutes=30)

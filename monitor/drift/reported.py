@@ -4,7 +4,7 @@ from datetime import datetime
 
 from monitor.drift import ledger
 from monitor.drift.model import Evidence, Finding
-from monitor.store import drift_state
+from monitor.store.state import drift_state
 from monitor.workspace import Workspace
 
 

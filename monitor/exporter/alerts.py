@@ -7,7 +7,7 @@ from datetime import datetime
 from monitor.alerts.events import firing
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.pipelines import pipeline_names
-from monitor.store import outbox
+from monitor.store.state import outbox
 from monitor.workspace import Workspace
 
 FIRING = Metric(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from monitor.exporter import alerts, drift, evaluate, health, jobs, judge, kafka, review, traffic
+from monitor.exporter import alerts, drift, health, jobs, judge, kafka, replay, review, traffic
 from monitor.exporter.metric import Collector
 from monitor.scheduling import Job
 
@@ -12,7 +12,7 @@ def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
         traffic.collector(),
         review.COLLECTOR,
         drift.COLLECTOR,
-        evaluate.COLLECTOR,
+        replay.COLLECTOR,
         judge.COLLECTOR,
         alerts.COLLECTOR,
         kafka.COLLECTOR,

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from monitor.drift.model import Incident
 from monitor.exporter.metric import Collector, Metric, Sample
-from monitor.store import drift_state, incidents
+from monitor.store.state import drift_state, incidents
 from monitor.workspace import Workspace
 
 OPEN = Metric(

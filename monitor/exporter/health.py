@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 
 from monitor.exporter.metric import Collector, Metric, Sample
-from monitor.store import rejects, rollups
+from monitor.store.traffic import rejects, rollups
 from monitor.workspace import Workspace
 
 STORED = Metric("ragmon_requests_total", "counter", "Requests ever stored.", ("pipeline",))

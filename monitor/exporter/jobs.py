@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.scheduling import Job
-from monitor.store.jobs import last_runs
+from monitor.store.state.jobs import last_runs
 from monitor.workspace import Workspace
 
 SUCCESS = Metric(

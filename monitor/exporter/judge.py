@@ -7,7 +7,7 @@ from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.judge.budget import Usage
 from monitor.judge.standing import Standing, standings
 from monitor.judge.weekly import WeeklyAnswers
-from monitor.store.answer_grades import spending
+from monitor.store.state.answer_grades import spending
 from monitor.workspace import Workspace
 
 

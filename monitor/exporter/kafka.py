@@ -5,7 +5,7 @@ from datetime import datetime
 
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.ingest.kafka.status import status
-from monitor.store.kafka import GapTotals, gap_totals
+from monitor.store.state.kafka import GapTotals, gap_totals
 from monitor.workspace import Workspace
 
 UP = Metric(

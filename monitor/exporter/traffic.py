@@ -11,7 +11,7 @@ from itertools import accumulate
 from monitor.exporter.metric import Buckets, Collector, Metric, Sample
 from monitor.pipelines import readings
 from monitor.quality.score_kinds import ScoreReading
-from monitor.store import recent, rollups, spans
+from monitor.store.traffic import recent, rollups, spans
 from monitor.workspace import Workspace
 
 MAX_PIPELINE_MODELS = 200

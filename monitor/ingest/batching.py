@@ -14,7 +14,7 @@ from monitor.ingest.payloads import Payloads
 from monitor.ingest.texts import split_off_texts
 from monitor.limits import KEPT_OF_OVERSIZED, MAX_RECORD_BYTES, MIB
 from monitor.records import DEFAULT_PIPELINE, EARLIEST, LATEST, LateFeedback, LogRecord
-from monitor.store.batch import FEEDBACK, INSTANT, RECORD, REJECT, Batch
+from monitor.store.traffic.batch import FEEDBACK, INSTANT, RECORD, REJECT, Batch
 
 # Python objects for this many records stay in the processor's cache; 20,000 take twice as long.
 _SLICE = 512

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from monitor.config.settings import Settings
 from monitor.scheduling import Job
-from monitor.store import spans
+from monitor.store.traffic import spans
 from monitor.workspace import Workspace
 
 # Senders and Kafka hold spans back while the daemon is down. Their traces must still be here.

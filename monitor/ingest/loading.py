@@ -9,9 +9,9 @@ from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
-from monitor.store.append import Counts, append
-from monitor.store.batch import Batch
 from monitor.store.connection import ROW_GROUP
+from monitor.store.traffic.append import Counts, append
+from monitor.store.traffic.batch import Batch
 from monitor.workspace import Workspace
 
 _MOST_BYTES = 96 * MIB

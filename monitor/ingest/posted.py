@@ -13,7 +13,7 @@ from monitor.ingest.json_document import BrokenDocument, is_document, split_docu
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MAX_BODY_RECORDS
-from monitor.store.append import append
+from monitor.store.traffic.append import append
 from monitor.workspace import Workspace
 
 _ERRORS_SHOWN = 10

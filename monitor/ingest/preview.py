@@ -13,7 +13,7 @@ from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.records import DEFAULT_PIPELINE, LogRecord
-from monitor.store.batch import Batch
+from monitor.store.traffic.batch import Batch
 
 _EXAMPLES = 3
 _MOST_REASONS = 10

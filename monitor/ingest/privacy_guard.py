@@ -4,7 +4,7 @@ import logging
 
 from monitor.errors import InputError
 from monitor.ingest.privacy import Privacy
-from monitor.store import privacy_rules
+from monitor.store.state import privacy_rules
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from monitor.ingest.json_object import as_object
 from monitor.ingest.loading import Loaded
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.store import rejects
-from monitor.store.append import Counts, append
+from monitor.store.traffic import rejects
+from monitor.store.traffic.append import Counts, append
 from monitor.workspace import Workspace
 
 _REJECTS_SHOWN = 5

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.store.passages import SEEN, hash_text
+from monitor.store.traffic.passages import SEEN, hash_text
 
 
 def split_off_texts(

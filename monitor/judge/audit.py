@@ -11,8 +11,8 @@ from monitor.judge.backlog import given_texts
 from monitor.judge.grading import passage_texts
 from monitor.quality.grades import Grade
 from monitor.quality.labels import carried as carried
-from monitor.store import answer_grades, review_queue
-from monitor.store.review_queue import SampledRequest
+from monitor.store.state import answer_grades, review_queue
+from monitor.store.state.review_queue import SampledRequest
 from monitor.workspace import Workspace
 
 # The long window is the surer one. The short one sees a judge that has gone bad after months.

@@ -14,9 +14,9 @@ from monitor.judge.endpoint import NoVerdict, TimedOut, Unavailable, configured_
 from monitor.judge.grading import failed, grade_each, passage_texts
 from monitor.judge.series import series_of
 from monitor.quality.grades import Answer, Grade
-from monitor.store import answer_grades, review_queue
-from monitor.store.review_queue import SAMPLE, SampledRequest
-from monitor.store.review_texts import shown_texts
+from monitor.store.state import answer_grades, review_queue
+from monitor.store.state.review_queue import SAMPLE, SampledRequest
+from monitor.store.state.review_texts import shown_texts
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

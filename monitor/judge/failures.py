@@ -7,9 +7,9 @@ from monitor.judge.weekly import grades_by_week
 from monitor.quality.chunks import prefix_owner
 from monitor.quality.diagnosis import STAGES, Diagnosis, Facts, diagnose
 from monitor.quality.labels import settle
-from monitor.store import answer_grades, review_labels, review_queue
-from monitor.store.review_queue import SampledRequest
-from monitor.store.review_texts import shown_texts
+from monitor.store.state import answer_grades, review_labels, review_queue
+from monitor.store.state.review_queue import SampledRequest
+from monitor.store.state.review_texts import shown_texts
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

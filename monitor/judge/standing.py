@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 from monitor.judge.series import series_of
 from monitor.judge.verdicts import MetricVerdict
 from monitor.judge.weekly import AnswerHistory, WeeklyAnswers
-from monitor.store import answer_grades
 from monitor.store.database import Database
+from monitor.store.state import answer_grades
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -14,9 +14,9 @@ from monitor.judge.verdicts import AnswerReferee, MetricVerdict
 from monitor.pipelines import choose_pipeline
 from monitor.quality.grades import Answer, Series
 from monitor.quality.labels import settle
-from monitor.store import answer_grades, review_labels, review_queue
-from monitor.store.answer_grades import StoredGrade
-from monitor.store.review_queue import SAMPLE
+from monitor.store.state import answer_grades, review_labels, review_queue
+from monitor.store.state.answer_grades import StoredGrade
+from monitor.store.state.review_queue import SAMPLE
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -25,7 +25,7 @@ from monitor.limits import MIB
 from monitor.operate.files import holds_store, readable_size
 from monitor.operate.schedule import all_jobs
 from monitor.pipelines import readings
-from monitor.store import tokens
+from monitor.store.state import tokens
 from monitor.workspace import DATABASE_FILE, Workspace
 
 LOW_DISK_BYTES = 1024 * MIB
@@ -73,7 +73,7 @@ def _services(settings: Settings, now: datetime, post_test: bool) -> dict[str, C
     for channel in configured(settings):
         services[channel.name] = partial(_post_test, channel, now) if post_test else channel.check
     if settings.golden.endpoint or settings.golden.pipelines:
-        from monitor.evaluate.replay import check_replay
+        from monitor.replay.golden_replay import check_replay
 
         services["golden set"] = partial(check_replay, settings)
     if settings.judge.enabled:

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from monitor.store import user_sql
-from monitor.store.user_sql import QueryResult
+from monitor.store.traffic import user_sql
+from monitor.store.traffic.user_sql import QueryResult
 from monitor.workspace import Workspace
 
 

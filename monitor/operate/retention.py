@@ -8,10 +8,11 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.drift.operations import catch_up
 from monitor.errors import InputError
-from monitor.evaluate.known_answers import watch_known_answers
 from monitor.operate.archive import archive
-from monitor.store import retention as store
-from monitor.store import review_state, rollups
+from monitor.replay.known_answers import watch_known_answers
+from monitor.store.state import review_state
+from monitor.store.traffic import retention as store
+from monitor.store.traffic import rollups
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)

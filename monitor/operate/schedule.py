@@ -3,16 +3,16 @@
 from monitor.alerts import jobs as alerts
 from monitor.config.settings import Settings
 from monitor.drift import jobs as drift
-from monitor.evaluate import jobs as evaluate
 from monitor.ingest import jobs as ingest
 from monitor.judge import jobs as judge
 from monitor.operate import jobs as operate
+from monitor.replay import jobs as replay
 from monitor.review import jobs as review
 from monitor.scheduling import Job
 
 
 def all_jobs(settings: Settings) -> list[Job]:
-    features = (ingest, review, drift, evaluate, judge, alerts, operate)
+    features = (ingest, review, drift, replay, judge, alerts, operate)
     return [
         *(job for feature in features for job in feature.jobs(settings)),
         Job("store", lambda ws, now: ws.db.tend(), every_seconds=2),

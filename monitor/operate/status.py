@@ -19,7 +19,8 @@ from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
 from monitor.review.history import History, histories
 from monitor.review.queues import queues_in
-from monitor.store import browsing, jobs, outbox, rejects
+from monitor.store.state import jobs, outbox
+from monitor.store.traffic import browsing, rejects
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -7,8 +7,8 @@ from datetime import datetime
 from monitor.errors import InputError
 from monitor.review.history import History, history_of
 from monitor.review.posting import post_verdict
-from monitor.store import review_state
-from monitor.store.review_state import BaselineChange
+from monitor.store.state import review_state
+from monitor.store.state.review_state import BaselineChange
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -7,9 +7,9 @@ from urllib.parse import quote
 from monitor.errors import InputError
 from monitor.quality.labels import Label, settle
 from monitor.review.queues import queued_requests
-from monitor.store import review_labels, review_queue
-from monitor.store.review_queue import TOP_UP, SampledRequest
-from monitor.store.review_texts import Text, shown_texts
+from monitor.store.state import review_labels, review_queue
+from monitor.store.state.review_queue import TOP_UP, SampledRequest
+from monitor.store.state.review_texts import Text, shown_texts
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

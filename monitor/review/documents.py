@@ -6,8 +6,8 @@ from datetime import datetime
 
 from monitor.errors import InputError
 from monitor.pipelines import pipeline_names
-from monitor.store import passages
-from monitor.store.passages import Passage
+from monitor.store.traffic import passages
+from monitor.store.traffic.passages import Passage
 from monitor.tabular.names import PASSAGE_ID, PASSAGE_TEXT
 from monitor.tabular.reader import read_table
 from monitor.tabular.rows import Table

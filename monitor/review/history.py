@@ -11,9 +11,9 @@ from monitor.quality.intervals import Estimate, estimate_sums
 from monitor.quality.tally import Recalls, Tally
 from monitor.quality.verdict import Baseline, Judgement, Referee, Rule, Verdict
 from monitor.review import wording
-from monitor.store import review_queue, review_state
-from monitor.store.review_queue import Batch
-from monitor.store.review_state import BaselineChange
+from monitor.store.state import review_queue, review_state
+from monitor.store.state.review_queue import Batch
+from monitor.store.state.review_state import BaselineChange
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -9,8 +9,9 @@ from monitor.review.history import WeekResult
 from monitor.review.labelling import save_labels
 from monitor.review.posting import post_verdict
 from monitor.review.sheet import read_sheet
-from monitor.store import passages, review_labels
-from monitor.store.review_queue import REPLACED, SampledRequest
+from monitor.store.state import review_labels
+from monitor.store.state.review_queue import REPLACED, SampledRequest
+from monitor.store.traffic import passages
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -14,7 +14,7 @@ from monitor.review.posting import post_due_verdicts, review_link
 from monitor.review.queues import queues_in
 from monitor.review.sampling import Drawn, draw_sample, last_week
 from monitor.scheduling import Job
-from monitor.store import review_queue, review_state
+from monitor.store.state import review_queue, review_state
 from monitor.workspace import Workspace
 
 

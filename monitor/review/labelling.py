@@ -8,10 +8,10 @@ from monitor.errors import InputError
 from monitor.quality.labels import Label
 from monitor.quality.tally import Recalls, Tally
 from monitor.review.settled import RECALL, Reviewed, metric_values, reviewed_requests
-from monitor.store import review_labels, review_queue, review_state
-from monitor.store.review_labels import Source
-from monitor.store.review_queue import SampledRequest
-from monitor.store.review_texts import shown_texts
+from monitor.store.state import review_labels, review_queue, review_state
+from monitor.store.state.review_labels import Source
+from monitor.store.state.review_queue import SampledRequest
+from monitor.store.state.review_texts import shown_texts
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -9,7 +9,7 @@ from monitor.limits import MAX_ID_LENGTH
 from monitor.quality.labels import Label
 from monitor.review.cards import Card, review_card
 from monitor.review.labelling import count_again, save_labels
-from monitor.store import review_labels
+from monitor.store.state import review_labels
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from monitor.errors import InputError
 from monitor.review.spreadsheet_ids import NUMBER, ROUNDED, Ids, could_have_become
-from monitor.store import review_queue
-from monitor.store.review_queue import SampledRequest
+from monitor.store.state import review_queue
+from monitor.store.state.review_queue import SampledRequest
 from monitor.tabular.lists import split_list
 from monitor.tabular.rows import Row
 from monitor.weeks import Week

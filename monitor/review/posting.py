@@ -8,8 +8,8 @@ from monitor.alerts.message import Message, Severity
 from monitor.review.history import History, WeekResult, history_of
 from monitor.review.sampling import draw_batch
 from monitor.review.settled import RECALL
-from monitor.store import review_state
-from monitor.store.review_queue import TOP_UP
+from monitor.store.state import review_state
+from monitor.store.state.review_queue import TOP_UP
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -8,8 +8,8 @@ from monitor.pipelines import choose_pipeline
 from monitor.quality.verdict import Verdict
 from monitor.review.history import History, TopUp, histories, weekly_history
 from monitor.review.sampling import last_week
-from monitor.store import review_queue
-from monitor.store.review_queue import SAMPLE, SampledRequest
+from monitor.store.state import review_queue
+from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

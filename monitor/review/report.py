@@ -15,7 +15,7 @@ from monitor.quality.verdict import Judgement
 from monitor.review.history import WeekResult, history_of
 from monitor.review.sampling import requests_in_week, week_span
 from monitor.review.settled import RECALL, K, Reviewed, metric_values, reviewed_requests
-from monitor.store.review_feedback import feedback_bands
+from monitor.store.traffic.review_feedback import feedback_bands
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -7,8 +7,9 @@ from random import Random
 from monitor.quality.sampling import POOL_FACTOR, spread_sample
 from monitor.quality.tally import Tally
 from monitor.review.labelling import count_again
-from monitor.store import review_labels, review_queue, rollups
-from monitor.store.review_queue import SAMPLE, Batch
+from monitor.store.state import review_labels, review_queue
+from monitor.store.state.review_queue import SAMPLE, Batch
+from monitor.store.traffic import rollups
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from monitor.quality.labels import Label, settle
 from monitor.quality.ranking import Floats, rank_lists
-from monitor.store import review_labels, review_queue
-from monitor.store.review_queue import SampledRequest
+from monitor.store.state import review_labels, review_queue
+from monitor.store.state.review_queue import SampledRequest
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

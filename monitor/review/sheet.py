@@ -7,7 +7,7 @@ from monitor.errors import InputError
 from monitor.quality.labels import Label
 from monitor.review.export import COLUMNS
 from monitor.review.matching import Matcher, passage_of, passages_listed
-from monitor.store.review_queue import SampledRequest
+from monitor.store.state.review_queue import SampledRequest
 from monitor.tabular.marks import yes_or_no
 from monitor.tabular.reader import read_table
 from monitor.tabular.rows import Row

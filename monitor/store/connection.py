@@ -7,7 +7,7 @@ import duckdb
 
 from monitor.errors import StoreUnavailable
 from monitor.store.migrate import migrate, refuse_newer
-from monitor.store.text_lookup import define_text_lookup
+from monitor.store.traffic.text_lookup import define_text_lookup
 
 ROW_GROUP = 32_768
 """A quarter of DuckDB's default. A checkpoint rewrites the last row group while writers wait, and

@@ -6,30 +6,22 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from monitor.errors import RagmonError, StoreUnavailable, TooLarge
-from monitor.web import (
-    assets,
-    evaluate,
-    health,
-    incidents,
-    overview,
-    reports,
-    requests,
-    review,
-    sign_in,
-    traces,
-)
-from monitor.web.access import AccessCheck, load_tokens
+from monitor.web.access import sign_in
+from monitor.web.access.check import AccessCheck, load_tokens
+from monitor.web.api import health, replay, traces
+from monitor.web.api.logs import post_logs
 from monitor.web.context import Services
-from monitor.web.logs import post_logs
-from monitor.web.pages import problem
-from monitor.web.review_steps import OpenRequests
+from monitor.web.pages import assets, incidents, overview, reports, requests
+from monitor.web.pages.frame import problem
+from monitor.web.review import routes as review
+from monitor.web.review.steps import OpenRequests
 
 ROUTERS = [
     module.router
     for module in (
         traces,
         health,
-        evaluate,
+        replay,
         assets,
         sign_in,
         overview,

@@ -14,7 +14,7 @@ from monitor.ingest.group_commit import GroupCommit
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.posted import Post, Receipt, store_posts
 from monitor.ingest.privacy_guard import remember_rules
-from monitor.web.bodies import BodyBudget
+from monitor.web.api.bodies import BodyBudget
 from monitor.workspace import Workspace
 
 if TYPE_CHECKING:

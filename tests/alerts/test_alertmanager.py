@@ -10,7 +10,7 @@ from monitor.alerts.channels import configured as channels
 from monitor.alerts.message import Message
 from monitor.alerts.outbox import deliver, repeat_to_alertmanager, send_test
 from monitor.alerts.transitions import announce, fire, resolve
-from monitor.store.outbox import backlog
+from monitor.store.state.outbox import backlog
 from tests.support.daemon import eventually
 from tests.support.prometheus import free_port, program
 from tests.support.workspace import configured

@@ -11,7 +11,7 @@ from monitor.alerts.transitions import fire, resolve
 from monitor.errors import StoreUnavailable
 from monitor.exporter.alerts import COLLECTOR
 from monitor.exporter.registry import render
-from monitor.store.outbox import backlog
+from monitor.store.state.outbox import backlog
 from tests.support.slack import SlackStandIn
 from tests.support.workspace import configured
 

@@ -7,7 +7,7 @@ from monitor.alerts.channels import configured as channels
 from monitor.alerts.message import Message
 from monitor.alerts.outbox import deliver
 from monitor.alerts.transitions import fire
-from monitor.store.outbox import backlog
+from monitor.store.state.outbox import backlog
 from tests.support.slack import SlackStandIn
 from tests.support.workspace import configured
 

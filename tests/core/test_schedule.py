@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from monitor.config.cron import next_run
 from monitor.errors import InputError
 from monitor.scheduling import Job, JobRunner
-from monitor.store.jobs import last_runs
+from monitor.store.state.jobs import last_runs
 from monitor.weeks import Week
 
 BERLIN = ZoneInfo("Europe/Berlin")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from monitor.alerts.events import history
 from monitor.config.settings import Settings
 from monitor.drift import analysis, operations
-from monitor.store import rollups
+from monitor.store.traffic import rollups
 from monitor.workspace import open_workspace
 from tests.drift.scenes import LATER, backfill, changed, only_alert, traffic, when
 from tests.support.workspace import store

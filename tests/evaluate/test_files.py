@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from monitor.errors import InputError
 from monitor.evaluate import Case, evaluate, read_golden
-from monitor.evaluate.golden_files import parse_cases
-from monitor.evaluate.golden_writing import SUFFIXES, golden_bytes
+from monitor.evaluate.golden.reading import parse_cases
+from monitor.evaluate.golden.writing import SUFFIXES, golden_bytes
 
 
 @pytest.fixture

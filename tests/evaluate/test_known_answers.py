@@ -7,11 +7,11 @@ from benchmarks.eval_known_answers import FAULT_DAY, first_alarm, simulate
 from benchmarks.traffic import Traffic
 from monitor.alerts.events import history
 from monitor.drift import operations as drift
-from monitor.evaluate.known_answers import known_answer_figures, watch_known_answers
 from monitor.quality.questions import question_key
+from monitor.replay.known_answers import known_answer_figures, watch_known_answers
 from monitor.review.sampling import draw_sample
-from monitor.store import expressions
-from monitor.store.review_queue import sampled_requests
+from monitor.store.state.review_queue import sampled_requests
+from monitor.store.traffic import expressions
 from monitor.weeks import Week
 from tests.support.workspace import store
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from monitor.errors import InputError
 from monitor.evaluate import Case, evaluate
-from monitor.evaluate.json_output import to_json
-from monitor.evaluate.plain_runs import read_plain_run
+from monitor.evaluate.output.as_json import to_json
+from monitor.evaluate.runs.plain_runs import read_plain_run
 
 docs = st.sampled_from([*"abcdef", "g#1", "g#2", "g_chunk_3", "g#9", "gx#2", "doc-1", "doc-2"])
 labels = st.dictionaries(docs, st.sampled_from([0, 1, 2]), max_size=4)

@@ -4,8 +4,8 @@ import pytest
 
 from monitor.alerts.events import history
 from monitor.errors import InputError, StoreUnavailable
-from monitor.evaluate.replay import check_replay, replay
-from monitor.store import replays
+from monitor.replay.golden_replay import check_replay, replay
+from monitor.store.state import replays
 from tests.support.daemon import eventually
 from tests.support.workspace import configured, record, store, write_records
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from monitor.limits import MAX_RECORD_BYTES, MAX_RESULTS
 from monitor.records import LogRecord
-from monitor.store import rollups
-from monitor.store.append import Counts
+from monitor.store.traffic import rollups
+from monitor.store.traffic.append import Counts
 from tests.support.workspace import record, store
 
 INSTANT = datetime(2026, 12, 7, 9, 30, 15, 250_000, tzinfo=UTC)

@@ -4,7 +4,7 @@ from uuid import uuid4
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.store.append import Counts
+from monitor.store.traffic.append import Counts
 from tests.support.workspace import record, store
 
 NOON = datetime(2026, 12, 7, 12, tzinfo=UTC)

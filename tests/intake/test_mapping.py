@@ -10,7 +10,7 @@ from monitor.config.loading import load_settings
 from monitor.errors import InputError
 from monitor.ingest.paths import FieldPath
 from monitor.ingest.replay import replay, replay_step
-from monitor.store import rejects
+from monitor.store.traffic import rejects
 from tests.support.workspace import configured, record, store
 
 THEIRS = {

@@ -12,7 +12,7 @@ from monitor.judge.failures import week_diagnoses
 from monitor.judge.jobs import Grader
 from monitor.judge.weekly import weekly_answers
 from monitor.review.report import weekly_report
-from monitor.store.review_queue import retire_batches, sampled_requests
+from monitor.store.state.review_queue import retire_batches, sampled_requests
 from monitor.weeks import Week
 from tests.support.daemon import eventually
 from tests.support.review import DOCS, WEEK, filled, queue, send, sheet_rows, week_of_requests

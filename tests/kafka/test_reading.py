@@ -12,7 +12,7 @@ from monitor.exporter.registry import render
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, fetch
 from monitor.ingest.kafka.status import caught_up
-from monitor.store.kafka import positions
+from monitor.store.state.kafka import positions
 from tests.support.daemon import eventually
 from tests.support.workspace import encoded, record
 

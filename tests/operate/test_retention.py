@@ -14,8 +14,9 @@ from monitor.operate.retention import Pruned, prune
 from monitor.review.report import weekly_report
 from monitor.review.sampling import draw_sample
 from monitor.scheduling import JobRunner
-from monitor.store import review_state, rollups
-from monitor.store.jobs import last_runs
+from monitor.store.state import review_state
+from monitor.store.state.jobs import last_runs
+from monitor.store.traffic import rollups
 from monitor.weeks import Week
 from tests.support.daemon import eventually
 from tests.support.workspace import configured, record, store, write_records

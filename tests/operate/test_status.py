@@ -6,8 +6,8 @@ from monitor.alerts.message import Message
 from monitor.alerts.transitions import fire
 from monitor.config.settings import Settings
 from monitor.operate.status import read_status
-from monitor.store.jobs import JobRun
-from monitor.store.jobs import record as record_run
+from monitor.store.state.jobs import JobRun
+from monitor.store.state.jobs import record as record_run
 from monitor.workspace import open_workspace
 from tests.support.daemon import eventually
 from tests.support.prometheus import free_port

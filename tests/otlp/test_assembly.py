@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.ingest.jobs import jobs
-from monitor.store import rollups, spans
+from monitor.store.traffic import rollups, spans
 from tests.support.spans import START, as_json, llm, reranker, retriever, send, span
 from tests.support.workspace import store
 

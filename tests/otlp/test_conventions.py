@@ -10,7 +10,7 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError, TooLarge
 from monitor.ingest.otlp.reading import read_export
 from monitor.ingest.otlp.wire import decode
-from monitor.store import passages
+from monitor.store.traffic import passages
 from tests.support.spans import START, as_json, as_protobuf, llm, retriever, send, span
 from tests.support.workspace import configured
 

@@ -2,7 +2,7 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.review.documents import import_documents
-from monitor.store import passages
+from monitor.store.traffic import passages
 from tests.support.review import NOW, queue, sheet_rows
 from tests.support.workspace import record, store
 

@@ -9,7 +9,7 @@ from markupsafe import escape
 from monitor.cli.report_view import say_report
 from monitor.judge import backlog
 from monitor.review.report import weekly_report
-from monitor.web.report_file import report_html
+from monitor.web.pages.report_file import report_html
 from tests.support.review import (
     DOCS,
     NOW,

@@ -5,7 +5,7 @@ from monitor.config.settings import Settings
 from monitor.review.jobs import draw_due_weeks, remind_overdue
 from monitor.review.queues import list_queues
 from monitor.review.sampling import draw_sample
-from monitor.store.review_queue import sampled_requests
+from monitor.store.state.review_queue import sampled_requests
 from monitor.weeks import Week
 from monitor.workspace import open_workspace
 from tests.support.review import (

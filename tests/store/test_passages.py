@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
-from monitor.store import passages
-from monitor.store.passages import Passage
+from monitor.store.traffic import passages
+from monitor.store.traffic.passages import Passage
 from tests.support.workspace import record, store
 
 START = datetime(2026, 12, 7, tzinfo=UTC)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from monitor.store import rollups
+from monitor.store.traffic import rollups
 from tests.support.workspace import record, store
 
 START = datetime(2026, 12, 7, tzinfo=UTC)

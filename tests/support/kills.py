@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from monitor.config.settings import Settings
-from monitor.store.rollups import pipelines
+from monitor.store.traffic.rollups import pipelines
 from monitor.workspace import open_workspace
 from tests.support.daemon import Daemon, eventually
 from tests.support.workspace import encoded, record

@@ -9,7 +9,7 @@ from monitor.config.settings import Settings
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.store.append import append
+from monitor.store.traffic.append import append
 from monitor.workspace import Workspace, open_workspace
 
 

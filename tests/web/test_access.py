@@ -5,9 +5,9 @@ import pytest
 from pydantic import ValidationError
 
 from monitor.config.http import HttpSettings
+from monitor.web.access.roles import Role
+from monitor.web.access.tokens import create_token
 from monitor.web.app import ROUTERS
-from monitor.web.roles import Role
-from monitor.web.tokens import create_token
 from tests.support.workspace import record
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.web.charts import Chart, round_ticks, time_ticks
+from monitor.web.charts.geometry import Chart, round_ticks, time_ticks
 
 
 def test_ticks_are_round_figures():

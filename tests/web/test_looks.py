@@ -10,9 +10,9 @@ from monitor.drift.model import Evidence, Example, Point
 from monitor.judge import backlog
 from monitor.review import marking
 from monitor.review.report import weekly_report
-from monitor.store.review_queue import sampled_requests
+from monitor.store.state.review_queue import sampled_requests
+from monitor.web.pages.report_file import report_html
 from monitor.web.rendering import url
-from monitor.web.report_file import report_html
 from tests.support.review import DOCS, NOW, WEEK, queue, week_of_requests
 from tests.support.workspace import record, store
 

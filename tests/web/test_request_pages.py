@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from monitor.store import browsing, rollups
-from monitor.store.browsing import Place, Search
+from monitor.store.traffic import browsing, rollups
+from monitor.store.traffic.browsing import Place, Search
 from tests.support.workspace import record, store
 
 START = datetime(2026, 3, 2, tzinfo=UTC)

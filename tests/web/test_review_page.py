@@ -8,10 +8,10 @@ import pytest
 from monitor.judge.audit import audit_question
 from monitor.review import marking
 from monitor.review.cards import review_card
-from monitor.store import passages
-from monitor.store.review_queue import sampled_requests
-from monitor.web.roles import Role
-from monitor.web.tokens import create_token, revoke_token
+from monitor.store.state.review_queue import sampled_requests
+from monitor.store.traffic import passages
+from monitor.web.access.roles import Role
+from monitor.web.access.tokens import create_token, revoke_token
 from tests.support.review import DOCS, NOW, WEEK, as_csv, filled, queue, week_of_requests
 from tests.support.workspace import configured
 

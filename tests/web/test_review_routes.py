@@ -2,9 +2,9 @@ import re
 
 from monitor.review import marking
 from monitor.review.cards import queue_entries
-from monitor.store.review_queue import sampled_requests
-from monitor.web.roles import Role
-from monitor.web.tokens import create_token
+from monitor.store.state.review_queue import sampled_requests
+from monitor.web.access.roles import Role
+from monitor.web.access.tokens import create_token
 from tests.support.review import (
     NOW,
     WEEK,

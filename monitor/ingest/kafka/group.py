@@ -8,7 +8,7 @@ from typing import Any
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError, RetriableError
 
-from monitor.store.kafka import Position
+from monitor.store.state.kafka import Position
 
 log = logging.getLogger(__name__)
 

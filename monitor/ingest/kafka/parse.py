@@ -12,7 +12,7 @@ from monitor.ingest.batching import build_batch
 from monitor.ingest.kafka.fetch import Fetched
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.store.append import append
+from monitor.store.traffic.append import append
 from monitor.workspace import Workspace
 
 Write = Callable[[], object]

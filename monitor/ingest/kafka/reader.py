@@ -19,8 +19,8 @@ from monitor.ingest.kafka.group import GroupOffsets
 from monitor.ingest.kafka.parse import Write, parse
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.parsing import RecordParser
-from monitor.store import kafka
-from monitor.store.kafka import Gap, Position
+from monitor.store.state import kafka
+from monitor.store.state.kafka import Gap, Position
 from monitor.workspace import Workspace
 
 _SURVEY_SECONDS = 2

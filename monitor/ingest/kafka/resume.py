@@ -10,8 +10,8 @@ from monitor.alerts.message import Message
 from monitor.alerts.transitions import announce
 from monitor.ingest.kafka.batches import MAX_BATCH_BYTES
 from monitor.limits import MIB
-from monitor.store import kafka
-from monitor.store.kafka import Gap, Position
+from monitor.store.state import kafka
+from monitor.store.state.kafka import Gap, Position
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from monitor.limits import MAX_TAGS
-from monitor.store.spans import Role, Span
+from monitor.store.traffic.spans import Role, Span
 
 Fields = dict[str, Any]
 

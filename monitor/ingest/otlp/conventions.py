@@ -9,7 +9,7 @@ from monitor.ingest.otlp import documents
 from monitor.ingest.otlp.documents import shown, structured
 from monitor.ingest.otlp.wire import Attributes, WireSpan
 from monitor.limits import MAX_NAME_LENGTH, MAX_TAGS
-from monitor.store.spans import Role
+from monitor.store.traffic.spans import Role
 
 Fields = dict[str, Any]
 

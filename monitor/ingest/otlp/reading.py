@@ -16,8 +16,8 @@ from monitor.ingest.otlp.wire import Attributes, WireSpan, decode
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.privacy import Privacy
-from monitor.store.batch import Batch
-from monitor.store.spans import Role, Span
+from monitor.store.traffic.batch import Batch
+from monitor.store.traffic.spans import Role, Span
 
 WITHOUT_IDS = "Some spans have no valid trace and span id."
 

@@ -17,10 +17,10 @@ from monitor.ingest.otlp.assembly import assemble
 from monitor.ingest.otlp.reading import Arrival, Received
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.store import rejects, revisions, spans
-from monitor.store.append import append
-from monitor.store.batch import Batch
-from monitor.store.spans import Span
+from monitor.store.traffic import rejects, revisions, spans
+from monitor.store.traffic.append import append
+from monitor.store.traffic.batch import Batch
+from monitor.store.traffic.spans import Span
 from monitor.workspace import Workspace
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

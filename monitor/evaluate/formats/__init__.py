@@ -1,0 +1,1 @@
+"""The files that golden sets and runs come in."""

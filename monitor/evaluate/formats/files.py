@@ -1,0 +1,125 @@
+"""The user's files: as bytes, and tables or JSON as records."""
+
+import gzip
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+
+from monitor.errors import InputError
+from monitor.evaluate.formats.fields import CASE_ID, DOC_ID, QUESTION, Fields
+from monitor.tabular import reader
+
+MAX_FILE_BYTES = 2**30
+_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
+_WHOLE_NUMBER_AS_DECIMAL = re.compile(r"(\d+\.0)?")
+LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            too_large = path.stat().st_size > MAX_FILE_BYTES
+            data = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {path}: {reason}.") from None
+    if too_large or len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB.")
+    return data
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replaces a file in one step, so that a full disk cannot leave half a baseline."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{target.name}.partial")
+        partial.write_bytes(data)
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def ascii_start(data: bytes) -> str:
+    """Enough of a file to tell its format by, which its encoding does not change."""
+    return data[:65536].replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS).decode("ascii", "replace")
+
+
+def for_each_record(
+    data: bytes, name: str, known: Collection[str], take: Callable[[Fields], None], under: str
+) -> None:
+    """Calls `take` for each record, and adds the record's place to any complaint about it.
+
+    A JSON file may also map each id to its record, or to one value, which is put `under` a name.
+    """
+    for where, record in _records(data, name, known, under):
+        try:
+            if not isinstance(record, Mapping):
+                raise InputError("expected a JSON object")
+            take(Fields(record))
+        except InputError as error:
+            raise InputError(f"{name}, {where}: {error}.") from None
+
+
+def _records(
+    data: bytes, name: str, known: Collection[str], under: str
+) -> Iterator[tuple[str, object]]:
+    if not (name.endswith((".json", ".jsonl")) or reader.JSON_START.match(ascii_start(data))):
+        yield from _table_records(data, name, known)
+        return
+    text = reader.decode(data, name)
+    unit, items = reader.json_items(text, name)
+    is_one_object = unit == "item" and text.lstrip().startswith("{")
+    for number, item in items:
+        if is_one_object and isinstance(item, dict):
+            yield from _unwrap(item, known, under)
+        else:
+            yield f"{unit} {number}", item
+
+
+def _table_records(data: bytes, name: str, known: Collection[str]) -> Iterator[tuple[str, object]]:
+    table = reader.read_table(data, name, known)
+    rows = list(table.rows)
+    for row in rows:
+        if row.problem:
+            raise InputError(f"{name}, {row.where()}: {row.problem}")
+    # A data frame saves 7 as 7.0 once its column has a gap. Beside 7.1, it is an id as written.
+    decimals = [
+        column
+        for column in table.columns
+        if column.endswith(("id", "ids"))
+        and all(_WHOLE_NUMBER_AS_DECIMAL.fullmatch(row.get(column)) for row in rows)
+    ]
+    for row in rows:
+        cells = [*row.values, *[""] * len(table.headers)]
+        record = {column: cells[index] for column, index in table.columns.items()}
+        yield row.where(), record | {column: row.get(column)[:-2] for column in decimals}
+
+
+def _unwrap(
+    whole: dict[str, object], known: Collection[str], under: str
+) -> Iterator[tuple[str, object]]:
+    """A file of one JSON object: a list of records under a key, one record, or a map by id."""
+    fields = Fields(whole)
+    listed = fields.get(LIST_KEYS)
+    is_one_query = fields.name(("query_id", "qid", *QUESTION)) or (
+        fields.name(CASE_ID) and fields.name(("results",))
+    )
+    if isinstance(listed, list) and not is_one_query:
+        for number, item in enumerate(listed, 1):
+            yield f"item {number}", item
+    elif fields.name((*CASE_ID, *QUESTION, *DOC_ID)):
+        yield "line 1", whole
+    else:
+        for key, value in whole.items():
+            is_record = isinstance(value, dict) and any(n in known for n in Fields(value).values)
+            # People also list cases under their questions.
+            named = {"id": key, "question": key} if " " in key or key.endswith("?") else {"id": key}
+            yield f"key {key!r}", {**named, **(value if is_record else {under: value})}  # type: ignore[dict-item]

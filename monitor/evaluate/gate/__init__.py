@@ -1,0 +1,1 @@
+"""Holds a result to limits and to a baseline."""

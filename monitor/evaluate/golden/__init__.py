@@ -1,0 +1,1 @@
+"""Golden sets: questions, each with the passages that answer it."""

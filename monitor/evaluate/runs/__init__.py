@@ -1,0 +1,1 @@
+"""A retriever's results, from a file or asked for live."""

@@ -1,0 +1,1 @@
+"""Sets a run against a golden set."""

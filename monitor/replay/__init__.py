@@ -1,0 +1,1 @@
+"""Golden sets on the stored traffic: made from reviews, replayed, and watched for lost answers."""

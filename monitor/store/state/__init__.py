@@ -1,0 +1,1 @@
+"""The small tables: labels, incidents, alerts, tokens and jobs."""

@@ -1,0 +1,143 @@
+"""Production requests that repeat a labelled question, and what the watch keeps of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+
+from monitor.store.database import Database
+from monitor.store.traffic.expressions import FINAL_LIST, question_key, tenant_of
+
+# More than a week for a question that is asked every hour.
+HOURS_KEPT_A_QUESTION = 200
+
+
+@dataclass(frozen=True)
+class KnownAnswers:
+    """Recall@5 over the requests that repeated a labelled question."""
+
+    pipeline: str
+    recall: float
+    requests: int
+    questions: int
+
+
+def newest_seq(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(seq), 0) FROM request_log"))
+
+
+def load_watch(db: Database, pipeline: str) -> tuple[int, str] | None:
+    row = db.row("FROM known_answer_watches WHERE pipeline = ?", [pipeline])
+    return (row["through_seq"], row["state"]) if row else None
+
+
+def save_watch(db: Database, pipeline: str, through_seq: int, state: str) -> None:
+    db.execute(
+        """
+        MERGE INTO known_answer_watches w
+        USING (SELECT ? AS pipeline, ? AS through_seq, ? AS state) s USING (pipeline)
+        WHEN MATCHED AND w.state = s.state THEN UPDATE SET through_seq = s.through_seq
+        WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT
+        """,
+        [pipeline, through_seq, state],
+    )
+
+
+def repeats(
+    db: Database, pipeline: str, questions: pa.Table, after_seq: int, through_seq: int
+) -> pa.Table:
+    """One row for each question, hour and top 5. `questions` has key, text, tenant and since."""
+    return db.arrow(
+        f"""
+        SELECT key AS question, date_trunc('hour', timestamp) AS hour, ({FINAL_LIST})[:5] AS top,
+            count(*) AS requests, min(timestamp) AS first_at, max(timestamp) AS last_at,
+            min(seq) AS first_seq, max(seq) AS last_seq
+        FROM request_log JOIN questions ON {question_key("query")} = {question_key("text")}
+        WHERE pipeline = ? AND seq > ? AND seq <= ? AND {tenant_of("tags")} = tenant
+            AND timestamp >= (SELECT min(since) FROM questions) AND timestamp >= since
+            AND timestamp <= received_at + INTERVAL 1 HOUR
+        GROUP BY ALL
+        """,
+        [pipeline, after_seq, through_seq],
+        questions=questions,
+    )
+
+
+def add_hours(db: Database, pipeline: str, scored: pa.Table) -> None:
+    """`scored` is from `repeats`, with a column of recall."""
+    db.execute(
+        """
+        MERGE INTO known_answer_hours old USING (
+            SELECT ? AS pipeline, question, hour, sum(requests) AS requests,
+                sum(requests * recall) AS recall_sum,
+                min(first_at) AS first_at, arg_min(recall, (first_at, first_seq)) AS first_recall,
+                max(last_at) AS last_at, arg_max(recall, (last_at, last_seq)) AS last_recall,
+                arg_max(last_seq, (last_at, last_seq)) AS last_seq
+            FROM scored GROUP BY question, hour
+        ) new USING (pipeline, question, hour)
+        WHEN NOT MATCHED THEN INSERT BY NAME
+        WHEN MATCHED THEN UPDATE SET
+            requests = old.requests + new.requests,
+            recall_sum = old.recall_sum + new.recall_sum,
+            first_at = least(old.first_at, new.first_at),
+            first_recall = if(new.first_at < old.first_at, new.first_recall, old.first_recall),
+            last_at = greatest(old.last_at, new.last_at),
+            last_recall = if(new.last_at < old.last_at, old.last_recall, new.last_recall),
+            last_seq = if(new.last_at < old.last_at, old.last_seq, new.last_seq)
+        """,
+        [pipeline],
+        scored=scored,
+    )
+
+
+def forget(db: Database, pipeline: str, questions: Sequence[str]) -> None:
+    db.execute(
+        "DELETE FROM known_answer_hours WHERE pipeline = ? AND question IN (SELECT unnest(?))",
+        [pipeline, list(questions)],
+    )
+
+
+def trim(db: Database, pipeline: str) -> None:
+    db.execute(
+        """
+        DELETE FROM known_answer_hours WHERE rowid IN (
+            SELECT rowid FROM known_answer_hours WHERE pipeline = ?
+            QUALIFY row_number() OVER (PARTITION BY question ORDER BY hour DESC) > ?
+        )
+        """,
+        [pipeline, HOURS_KEPT_A_QUESTION],
+    )
+
+
+def sightings(db: Database, pipeline: str) -> pa.Table:
+    """The first and last request of each question's hours, by question and then by time."""
+    return db.arrow(
+        """
+        SELECT question, epoch_ms(seen_at) AS seen_ms, recall, seq FROM (
+            SELECT question, first_at AS seen_at, first_recall AS recall, NULL AS seq
+            FROM known_answer_hours WHERE pipeline = $1 AND requests > 1
+            UNION ALL
+            SELECT question, last_at, last_recall, last_seq
+            FROM known_answer_hours WHERE pipeline = $1
+        ) ORDER BY question, seen_at, seq NULLS FIRST
+        """,
+        [pipeline],
+    )
+
+
+def request_ids(db: Database, seqs: Sequence[int]) -> dict[int, str]:
+    rows = db.rows("SELECT seq, request_id FROM request_log WHERE seq IN ?", [list(seqs)])
+    return {row["seq"]: row["request_id"] for row in rows}
+
+
+def figures(db: Database, since: datetime) -> list[KnownAnswers]:
+    rows = db.rows(
+        """
+        SELECT pipeline, sum(recall_sum) / sum(requests) AS recall, sum(requests) AS requests,
+            count(DISTINCT question) AS questions
+        FROM known_answer_hours WHERE last_at >= ? GROUP BY pipeline ORDER BY pipeline
+        """,
+        [since],
+    )
+    return [KnownAnswers(**row) for row in rows]

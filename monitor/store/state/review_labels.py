@@ -1,0 +1,84 @@
+"""Reviewers' labels, with every earlier version and who made it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date, datetime
+from typing import Literal
+
+from monitor.quality.labels import Label
+from monitor.store.database import Database
+from monitor.store.state.review_queue import seq_among
+from monitor.weeks import Week
+
+Source = Literal["page", "file"]
+
+_ID_SETS = ("relevant", "not_relevant", "missing")
+_IN_QUEUE = """
+    seq IN (SELECT seq FROM review_requests WHERE pipeline = $1 AND ($2 IS NULL OR week = $2))
+"""
+
+
+def current_labels(db: Database, pipeline: str, week: Week | None = None) -> dict[int, list[Label]]:
+    """By seq: one label a reviewer, the most recently changed last."""
+    return _current(db, _IN_QUEUE, [pipeline, week.monday if week else None])
+
+
+def labels_of(db: Database, seqs: Sequence[int]) -> dict[int, list[Label]]:
+    return _current(db, seq_among(seqs), [])
+
+
+def add_labels(
+    db: Database, labels: Sequence[tuple[int, Label]], source: Source, now: datetime
+) -> None:
+    with db.transaction():
+        first_id = db.value("SELECT coalesce(max(id), 0) + 1 FROM review_labels")
+        rows = [
+            vars(label)
+            | {name: sorted(getattr(label, name)) for name in _ID_SETS}
+            | {"text_hashes": dict(label.text_hashes), "source": source, "labelled_at": now}
+            | {"id": label_id, "seq": seq}
+            for label_id, (seq, label) in enumerate(labels, first_id)
+        ]
+        db.insert("review_labels", rows)
+
+
+def undo_last(db: Database, reviewer: str, pipeline: str, week: Week) -> int | None:
+    """Takes back the reviewer's last change if it was made on the page, and returns its seq."""
+    with db.transaction():
+        last = db.row(
+            f"""
+            SELECT id, seq, source FROM review_labels
+            WHERE {_IN_QUEUE} AND reviewer = $3 AND NOT undone ORDER BY id DESC LIMIT 1
+            """,
+            [pipeline, week.monday, reviewer],
+        )
+        if last is None or last["source"] != "page":
+            return None
+        db.execute("UPDATE review_labels SET undone = true WHERE id = ?", [last["id"]])
+        return int(last["seq"])
+
+
+def labels_version(db: Database) -> int:
+    """Rises whenever any label changes."""
+    return int(db.value("SELECT count(*) + count(*) FILTER (undone) FROM review_labels"))
+
+
+def _current(
+    db: Database, where: str, params: Sequence[str | date | None]
+) -> dict[int, list[Label]]:
+    rows = db.rows(
+        f"""
+        SELECT * EXCLUDE (id, labelled_at, source, undone) FROM review_labels
+        WHERE id IN (
+            SELECT max(id) FROM review_labels WHERE {where} AND NOT undone GROUP BY seq, reviewer
+        )
+        ORDER BY id
+        """,
+        params,
+    )
+    labels: defaultdict[int, list[Label]] = defaultdict(list)
+    for row in rows:
+        seq = row.pop("seq")
+        row.update({name: frozenset(row[name]) for name in _ID_SETS})
+        labels[seq].append(Label(**row))
+    return dict(labels)

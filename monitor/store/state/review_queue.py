@@ -1,0 +1,234 @@
+"""The requests drawn for review, and each batch's progress."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
+
+from monitor.quality.tally import Recalls, Tally
+from monitor.store.database import Database
+from monitor.store.traffic.expressions import question_key
+from monitor.weeks import Week
+
+REPLACED, SAMPLE, TOP_UP = 0, 1, 2
+SHOWN_RANKS = 10
+
+_COPIED = """
+    seq, pipeline, request_id, timestamp, query, answer, retrieved_doc_ids, reranked_doc_ids,
+    retrieval_scores, top_score, text_hashes, embedding_model, llm_model, tags
+"""
+
+
+@dataclass(frozen=True)
+class SampledRequest:
+    seq: int
+    pipeline: str
+    week: Week
+    batch: int
+    position: int
+    sheet_key: str
+    """Names the request in a sheet, in a form that no spreadsheet takes for a number or date."""
+    request_id: str
+    timestamp: datetime
+    query: str
+    answer: str | None
+    retrieved_doc_ids: list[str | None]
+    reranked_doc_ids: list[str | None] | None
+    retrieval_scores: list[float | None] | None
+    top_score: float | None
+    text_hashes: list[int | None] | None
+    embedding_model: str | None
+    llm_model: str | None
+    tags: dict[str, str]
+
+    @property
+    def final_doc_ids(self) -> list[str | None]:
+        return self.reranked_doc_ids or self.retrieved_doc_ids
+
+    @cached_property
+    def shown_doc_ids(self) -> list[str]:
+        """What a reviewer sees, in an order that is always the same and hides the ranks."""
+        leading = {*self.retrieved_doc_ids[:SHOWN_RANKS], *self.final_doc_ids[:SHOWN_RANKS]}
+        return sorted(
+            filter(None, leading),
+            key=lambda doc: xxh3_64_intdigest((self.sheet_key + doc).encode()),
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    pipeline: str
+    week: Week
+    number: int
+    drawn_at: datetime
+    drawn_from: int
+    tally: Tally
+
+
+def random_pool(
+    db: Database,
+    pipeline: str,
+    span: tuple[datetime, datetime],
+    seed: int,
+    size: int,
+    taken: Collection[int],
+) -> pa.Table:
+    """The seq, top and fifth score of requests not taken, in an order that `seed` decides."""
+    seqs = db.column(
+        """
+        SELECT seq FROM request_log WHERE pipeline = ? AND timestamp >= ? AND timestamp < ?
+        ORDER BY hash(xor(hash(id_hash, timestamp), ?::UBIGINT)), seq LIMIT ?
+        """,
+        [pipeline, *span, seed, size + len(taken)],
+    )
+    seqs = [seq for seq in seqs if seq not in taken]
+    return db.arrow(
+        f"""
+        SELECT seq, top_score AS top, retrieval_scores[:5][-1] AS fifth
+        FROM request_log JOIN pool USING (seq)
+        WHERE {seq_among(seqs)} ORDER BY place_in_pool LIMIT {size}
+        """,
+        pool=pa.table({"seq": pa.array(seqs, pa.int64()), "place_in_pool": range(len(seqs))}),
+    )
+
+
+def add_batch(db: Database, batch: Batch, copies: pa.Table) -> None:
+    """Queues the copies in their order, taking over any that a replaced sample holds."""
+    seqs = copies["seq"].to_pylist()
+    key = {"pipeline": batch.pipeline, "week": batch.week.monday, "batch": batch.number}
+    drawn = {"drawn_at": batch.drawn_at, "drawn_from": batch.drawn_from, "sampled": len(seqs)}
+    with db.transaction():
+        db.insert("review_batches", [key | drawn])
+        db.execute(f"DELETE FROM review_requests WHERE {seq_among(seqs)}")
+        db.execute(
+            """
+            INSERT INTO review_requests BY NAME
+            SELECT *, ? AS week, ? AS batch, list_position(?::BIGINT[], seq) AS position,
+                'k' || md5(concat_ws('/', pipeline, request_id, epoch_us(timestamp)))[:12]
+                    AS sheet_key
+            FROM copies
+            """,
+            [batch.week.monday, batch.number, seqs],
+            copies=copies,
+        )
+
+
+def retire_batches(db: Database, pipeline: str, week: Week) -> None:
+    """Empties the queue. Its requests stay, for their labels and for sheets that are still out."""
+    where, key = "WHERE pipeline = ? AND week = ?", [pipeline, week.monday]
+    with db.transaction():
+        db.execute(f"DELETE FROM review_batches {where}", key)
+        db.execute(f"UPDATE review_requests SET batch = {REPLACED} {where}", key)
+
+
+def seqs_of_other_weeks(db: Database, pipeline: str, week: Week) -> list[int]:
+    """Those drawn for the weeks either side, whose edges move if the time zone is changed."""
+    sql = "SELECT seq FROM review_requests WHERE pipeline = ? AND abs(week - ?::DATE) = 7"
+    return db.column(sql, [pipeline, week.monday])
+
+
+def batches(db: Database, pipeline: str | None = None, week: Week | None = None) -> list[Batch]:
+    """Oldest first."""
+    rows = db.rows(
+        """
+        FROM review_batches WHERE ($1 IS NULL OR pipeline = $1) AND ($2 IS NULL OR week = $2)
+        ORDER BY pipeline, week, batch
+        """,
+        [pipeline, week and week.monday],
+    )
+    return [
+        Batch(
+            row["pipeline"],
+            Week(row["week"]),
+            row["batch"],
+            row["drawn_at"],
+            row["drawn_from"],
+            Tally(
+                row["sampled"],
+                row["reviewed"],
+                row["skipped"],
+                row["misses"],
+                Recalls(row["answerable"], row["recall_total"], row["recall_squares"]),
+            ),
+        )
+        for row in rows
+    ]
+
+
+def save_tally(db: Database, pipeline: str, week: Week, number: int, tally: Tally) -> None:
+    sums = [tally.recalls.count, tally.recalls.total, tally.recalls.squares]
+    db.execute(
+        """
+        UPDATE review_batches SET reviewed = ?, skipped = ?, misses = ?,
+            answerable = ?, recall_total = ?, recall_squares = ?
+        WHERE pipeline = ? AND week = ? AND batch = ?
+        """,
+        [tally.reviewed, tally.skipped, tally.misses, *sums, pipeline, week.monday, number],
+    )
+
+
+def sampled_requests(db: Database, pipeline: str, week: Week | None = None) -> list[SampledRequest]:
+    """In queue order, oldest week first."""
+    where = f"pipeline = $1 AND ($2 IS NULL OR week = $2) AND batch <> {REPLACED}"
+    return _select(db, where, pipeline, week and week.monday)
+
+
+def sampled_request(db: Database, seq: int) -> SampledRequest | None:
+    return next(iter(_select(db, "seq = ?", seq)), None)
+
+
+def named_in_sheet(
+    db: Database, keys: Collection[str], request_ids: Collection[str], *, numeric_ids: bool
+) -> list[SampledRequest]:
+    """Those with one of the keys or ids, and with `numeric_ids` all whose id is a number."""
+    where = """
+        sheet_key IN (FROM keys)
+        OR lower(nfc_normalize(trim(request_id))) IN (SELECT lower(nfc_normalize(id)) FROM ids)
+        OR (? AND try_cast(request_id AS DOUBLE) IS NOT NULL)
+    """
+    keyed, named = (pa.table({"id": pa.array(each, pa.string())}) for each in (keys, request_ids))
+    return _select(db, where, numeric_ids, keys=keyed, ids=named)
+
+
+def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
+    """For each request, the others of its pipeline that ask the same, but for case and spaces."""
+    rows = db.rows(
+        f"""
+        SELECT own.seq, list(other.seq ORDER BY other.timestamp, other.seq) AS others
+        FROM (FROM review_requests WHERE {seq_among(seqs)}) own JOIN review_requests other
+            ON own.pipeline = other.pipeline AND own.seq <> other.seq
+            AND {question_key("own.query")} = {question_key("other.query")}
+        GROUP BY own.seq
+        """
+    )
+    return {row["seq"]: row["others"] for row in rows}
+
+
+def copy_requests(db: Database, seqs: Sequence[int]) -> pa.Table:
+    """In the order given."""
+    # A scan for each is several times quicker than one for all, which unpacks whole blocks.
+    scans = [f"SELECT {_COPIED} FROM request_log WHERE seq = {seq:d}" for seq in seqs or [-1]]
+    groups = (scans[start : start + 100] for start in range(0, len(scans), 100))
+    copies = pa.concat_tables(db.arrow(" UNION ALL ".join(group)) for group in groups)
+    order = "FROM copies ORDER BY list_position(?::BIGINT[], seq)"
+    return db.arrow(order, [list(seqs)], copies=copies)
+
+
+def _select(db: Database, where: str, *params: Any, **tables: pa.Table) -> list[SampledRequest]:
+    rows = db.rows(
+        f"FROM review_requests WHERE {where} ORDER BY pipeline, week, batch, position",
+        params,
+        **tables,
+    )
+    for row in rows:
+        row.update(week=Week(row["week"]), tags=row["tags"] or {})
+    return [SampledRequest(**row) for row in rows]
+
+
+def seq_among(seqs: Sequence[int]) -> str:
+    """A literal list, which lets the scan pass over every block that holds none of them."""
+    return f"seq IN ({', '.join(str(int(seq)) for seq in seqs) or 'NULL'})"

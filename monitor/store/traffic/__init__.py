@@ -1,0 +1,1 @@
+"""The large tables: requests, and what arrives with them."""

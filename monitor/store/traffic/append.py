@@ -1,0 +1,59 @@
+"""Stores a batch: each record once, with its passages, feedback and rejects, or nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.store.database import Database
+from monitor.store.traffic import feedback, passages, rejects, rollups
+from monitor.store.traffic.batch import Batch
+from monitor.store.traffic.duplicates import find_resent
+
+
+@dataclass(frozen=True)
+class Counts:
+    stored: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.stored + other.stored,
+            self.duplicates + other.duplicates,
+            self.rejected + other.rejected,
+        )
+
+
+@dataclass(frozen=True)
+class Appended:
+    counts: Counts
+    duplicate_positions: list[int]
+
+
+def append(db: Database, batch: Batch) -> Appended:
+    """Joins the caller's transaction, so that a source can commit its position with the rows."""
+    with db.transaction():
+        duplicates = _append_requests(db, batch.requests) + feedback.add(db, batch.feedback)
+        passages.remember(db, batch.passages)
+        rejects.add(db, batch.rejects)
+    stored = len(batch.requests) + len(batch.feedback) - len(duplicates)
+    return Appended(Counts(stored, len(duplicates), len(batch.rejects)), duplicates)
+
+
+def _append_requests(db: Database, requests: pa.Table) -> list[int]:
+    if not len(requests):
+        return []
+    resent = find_resent(db, requests)
+    fresh = requests.filter(~resent) if resent.any() else requests
+    if len(fresh):
+        rolled_through, last = db.memo.get("progress") or rollups.progress(db)
+        numbered = fresh.append_column("seq", pa.array(np.arange(len(fresh)) + last + 1))
+        db.insert("request_log", numbered.drop_columns(["position", "timed"]))
+        last += len(fresh)
+        if last - rolled_through >= rollups.LONGEST_TAIL:
+            rollups.roll_up(db)
+            rolled_through = last
+        db.memo["progress"] = rolled_through, last
+    positions: list[int] = requests["position"].to_numpy()[resent].tolist()
+    return positions

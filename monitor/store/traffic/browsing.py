@@ -1,0 +1,167 @@
+"""Stored requests as the pages look through them, never more than a bounded stretch at a time."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from monitor.store.database import Database, Row
+from monitor.store.traffic import rollups
+
+# The first stretch of a search holds about this many requests, of all pipelines.
+STRETCH = 10_000
+SEARCH_SECONDS = 0.12
+_MOST_STRETCHES = 1_000
+_MOST_WORDS = 12
+_LISTED = """
+    seq, request_id, timestamp, pipeline, left(query, 300) AS query, top_score,
+    len(retrieved_doc_ids) AS results, coalesce(total_latency_ms, retrieval_latency_ms) AS latency
+"""
+_MICROS = "make_timestamptz(${}::BIGINT)"
+
+
+@dataclass(frozen=True)
+class Activity:
+    name: str
+    requests: int
+    last_at: datetime | None
+    """Of the newest request that is not dated in the future."""
+
+
+@dataclass(frozen=True)
+class Search:
+    pipeline: str | None = None
+    text: str = ""
+    doc_id: str = ""
+    tag: tuple[str, str] | None = None
+    thumbs_down: bool = False
+    empty: bool = False
+
+
+@dataclass(frozen=True)
+class Place:
+    """A search goes on with the requests before this one, by time and then by arrival."""
+
+    micros: int
+    seq: int = 0
+
+
+@dataclass(frozen=True)
+class Found:
+    requests: list[Row]
+    stopped_at: Place | None
+    """None where everything has been searched."""
+
+
+def activity(db: Database, now: datetime) -> list[Activity]:
+    sql = """
+        SELECT pipeline AS name, sum(requests) AS requests,
+            max(least(last_at, $now)) FILTER (first_at <= $now + INTERVAL 5 MINUTES) AS last_at
+        FROM traffic GROUP BY name ORDER BY name
+    """
+    return [Activity(**row) for row in rollups.query(db, sql, now=now)]
+
+
+def request(db: Database, seq: int) -> Row | None:
+    if not 0 < seq < 2**63:
+        return None
+    # Naming the id spares the view from merging the late feedback of every other request.
+    request_id = db.value("SELECT request_id FROM request_log WHERE seq = ?", [seq])
+    return db.row("FROM requests WHERE seq = ? AND request_id = ?", [seq, request_id])
+
+
+def with_id(db: Database, request_id: str, limit: int) -> list[Row]:
+    """Of any age: the hashes of all ids are quick to read."""
+    seqs = db.column(
+        "SELECT seq FROM request_log WHERE id_hash = ? ORDER BY seq DESC LIMIT ?",
+        [xxh3_64_intdigest(request_id.encode()), limit],
+    )
+    return listed(db, seqs)
+
+
+def search(
+    db: Database, wanted: Search, before: Place, limit: int, seconds: float = SEARCH_SECONDS
+) -> Found:
+    """Newest first, in widening stretches, until it has `limit` requests or the time is used up."""
+    edges = _edges(db, wanted.pipeline, before)
+    began, searched, width = time.monotonic(), 0, 1
+    found: list[Place] = []
+    while True:
+        searched = min(searched + width, _MOST_STRETCHES)
+        edge = edges[searched - 1] if searched <= len(edges) else None
+        found += _matches(db, wanted, edge, before, limit + 1 - len(found))
+        spent = time.monotonic() - began
+        if len(found) > limit:
+            return Found(listed(db, [place.seq for place in found[:limit]]), found[limit - 1])
+        if edge is None or spent >= seconds or searched == _MOST_STRETCHES:
+            return Found(listed(db, [place.seq for place in found]), edge)
+        before = edge
+        width = max(1, min(3 * searched, int(searched * (seconds - spent) / spent)))
+
+
+def _edges(db: Database, pipeline: str | None, before: Place) -> list[Place]:
+    """Where each stretch begins, going back. Time in which the pipeline was idle is skipped."""
+    sql = f"""
+        , pieces AS (
+            SELECT epoch_us(min(first_at)) AS micros, sum(requests) AS requests FROM traffic
+            WHERE first_at < {_MICROS.format("before")} GROUP BY through_seq, quarter
+            HAVING $pipeline IS NULL OR bool_or(pipeline = $pipeline)
+        ),
+        running AS (
+            SELECT micros, sum(requests) OVER (ORDER BY micros DESC) // $stretch AS stretch
+            FROM pieces
+        )
+        SELECT max(micros) AS micros FROM running WHERE stretch > 0
+        GROUP BY stretch ORDER BY stretch LIMIT {_MOST_STRETCHES}
+    """
+    rows = rollups.query(db, sql, pipeline=pipeline, before=before.micros, stretch=STRETCH)
+    return [Place(row["micros"]) for row in rows]
+
+
+def _matches(
+    db: Database, wanted: Search, edge: Place | None, before: Place, limit: int
+) -> list[Place]:
+    end = _MICROS.format("end")
+    conditions = [f"timestamp <= {end} AND (timestamp < {end} OR seq < $seq)"]
+    params: dict[str, Any] = {"end": before.micros, "seq": before.seq}
+
+    def require(condition: str, **values: object) -> None:
+        conditions.append(condition)
+        params.update(values)
+
+    if edge:
+        require(f"timestamp >= {_MICROS.format('start')}", start=edge.micros)
+    if wanted.pipeline:
+        require("pipeline = $pipeline", pipeline=wanted.pipeline)
+    for n, word in enumerate(wanted.text.split()[:_MOST_WORDS]):
+        require(f"contains(lower(query), lower($word{n}))", **{f"word{n}": word})
+    if wanted.doc_id:
+        require("list_contains(retrieved_doc_ids, $doc_id)", doc_id=wanted.doc_id)
+    if wanted.tag:
+        require("tags[$key] = $value", key=wanted.tag[0], value=wanted.tag[1])
+    if wanted.thumbs_down:
+        require("feedback = 'down'")
+    if wanted.empty:
+        require("len(retrieved_doc_ids) = 0")
+    rows = db.rows(
+        f"""
+        SELECT epoch_us(timestamp) AS micros, seq
+        FROM {"requests" if wanted.thumbs_down else "request_log"}
+        WHERE {" AND ".join(conditions)} ORDER BY timestamp DESC, seq DESC LIMIT {limit}
+        """,
+        params,
+    )
+    return [Place(**row) for row in rows]
+
+
+def listed(db: Database, seqs: list[int]) -> list[Row]:
+    if not seqs:
+        return []
+    return db.rows(
+        f"""
+        SELECT {_LISTED} FROM request_log WHERE seq IN ({", ".join(map(str, seqs))})
+        ORDER BY timestamp DESC, seq DESC
+        """
+    )

@@ -1,0 +1,173 @@
+"""What drift detection reads of the traffic: counts, a sample of requests, and names."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import pyarrow as pa
+
+from monitor.quality.query_length import LONG_FROM, SHORT_UNDER
+from monitor.store.database import Database, Row
+from monitor.store.traffic import rollups
+
+QUARTER = 15 * 60 * 10**6
+_MOST_TAGS = 32
+_MODEL = "'embedding_model=' || embedding_model"
+_SEGMENTS = f"""
+    list_concat(
+        [
+            CASE WHEN length(query) >= {LONG_FROM} THEN 'query_length=long'
+                WHEN length(query) >= {SHORT_UNDER} THEN 'query_length=medium'
+                WHEN query != '' THEN 'query_length=short' END,
+            {_MODEL},
+            'llm_model=' || llm_model
+        ],
+        [tag.key || '=' || tag.value FOR tag IN map_entries(tags)[:{_MOST_TAGS}]]
+    )
+"""
+
+
+def _hash(text: str) -> str:
+    """32 bits, and 0 only for NULL."""
+    return f"CASE WHEN {text} IS NULL THEN 0 ELSE (hash({text}) >> 32) | 1 END::UINTEGER"
+
+
+def _copy_at(rank: int) -> str:
+    """The same text as the result above it, or an id such as "a (2)" next to "a"."""
+    above, here = f"retrieved_doc_ids[{rank - 1}]", f"retrieved_doc_ids[{rank}]"
+    extends = (
+        "WHEN starts_with({0}, {1}) AND NOT regexp_matches({0}[length({1}) + 1], '[\\pL\\pN]')"
+    )
+    return f"""
+        WHEN text_hashes[{rank - 1}] = text_hashes[{rank}] THEN {rank}
+        {extends.format(here, above)} THEN {rank}
+        {extends.format(above, here)} THEN {rank - 1}
+    """
+
+
+def hash_edition(db: Database) -> str:
+    """DuckDB may change its hash function between releases, which voids stored hashes."""
+    return str(db.value("SELECT hash('ragmon', repeat('ragmon', 9))"))
+
+
+def arrivals(db: Database, after_seq: int, through_seq: int, latest: datetime) -> list[Row]:
+    """For each pipeline with new requests: the earliest, and how late the newest came."""
+    return db.rows(
+        """
+        SELECT pipeline, min(timestamp) AS earliest,
+            max(timestamp) FILTER (timestamp <= $latest) AS newest,
+            arg_max(received_at, timestamp) FILTER (timestamp <= $latest) AS received_at
+        FROM request_log WHERE seq > $after AND seq <= $through GROUP BY pipeline
+        """,
+        {"after": after_seq, "through": through_seq, "latest": latest},
+    )
+
+
+def last_feedback(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(seq), 0) FROM late_feedback"))
+
+
+def rated_late(db: Database, after_seq: int) -> dict[str, datetime]:
+    """For each pipeline, the earliest request that has had feedback since then."""
+    rows = db.rows(
+        """
+        SELECT pipeline, min(timestamp) AS earliest FROM request_log
+        WHERE request_id IN (SELECT request_id FROM late_feedback WHERE seq > ?) GROUP BY pipeline
+        """,
+        [after_seq],
+    )
+    return {row["pipeline"]: row["earliest"] for row in rows}
+
+
+def quarters(db: Database, pipelines: Collection[str], since: datetime) -> list[Row]:
+    """For each pipeline, its quarters of an hour that had traffic, in order, as parallel lists."""
+    sql = f"""
+        , counted AS (
+            SELECT pipeline, epoch_us(quarter) // {QUARTER} AS quarter,
+                sum(requests)::BIGINT AS requests, epoch_us(min(first_at)) AS first_at,
+                epoch_us(max(last_at)) AS last_at
+            FROM traffic WHERE list_contains($pipelines, pipeline) AND quarter >= $since
+            GROUP BY 1, 2
+        )
+        SELECT pipeline, list(COLUMNS(* EXCLUDE (pipeline)) ORDER BY quarter)
+        FROM counted GROUP BY pipeline
+    """
+    return rollups.query(db, sql, pipelines=list(pipelines), since=since)
+
+
+def stored_since(db: Database, pipeline: str, since: datetime) -> int:
+    sql = "SELECT count(*) FROM request_log WHERE pipeline = ? AND timestamp >= ?"
+    return int(db.value(sql, [pipeline, since]))
+
+
+def sample(
+    db: Database, plan: pa.Table, start: datetime, end: datetime, depth: int, top: int
+) -> pa.Table:
+    """One in `stride` of the requests in each (pipeline, quarter) of the plan, in no order.
+
+    Which ones depends on the request's id alone, so it is the same whenever it is asked.
+    """
+    return db.arrow(
+        f"""
+        SELECT plan.place, seq, epoch_us(timestamp) AS time, stride,
+            lower(left(query, 300)) AS query,
+            [{_hash("id")} FOR id IN retrieved_doc_ids[:{depth}]] AS docs,
+            len(retrieved_doc_ids) AS found,
+            retrieval_scores[:{top}] AS scores,
+            CASE {"".join(map(_copy_at, range(2, top + 1)))} ELSE 0 END AS copy_rank,
+            {_hash("nullif(query, '')")} AS query_hash,
+            {_hash("reranked_doc_ids[1]")} AS winner,
+            retrieval_latency_ms, generation_latency_ms, total_latency_ms,
+            CASE feedback WHEN 'up' THEN 1 WHEN 'down' THEN -1 ELSE 0 END AS feedback,
+            {_hash(_MODEL)} AS model,
+            [{_hash("name")} FOR name IN {_SEGMENTS}] AS segments
+        FROM requests r JOIN plan
+            ON plan.pipeline = r.pipeline AND plan.quarter = epoch_us(timestamp) // {QUARTER}
+        WHERE timestamp >= $start AND timestamp < $end AND (hash(request_id) >> 8) % stride = 0
+        """,
+        {"start": start, "end": end},
+        plan=plan,
+    )
+
+
+def names(db: Database, seqs: Collection[int]) -> tuple[dict[int, str], dict[int, str]]:
+    """Of these requests: the ids by seq, and the passages and segments by hash."""
+    rows = db.rows(
+        f"""
+        SELECT seq, request_id, names, [{_hash("name")} FOR name IN names] AS hashes FROM (
+            SELECT seq, request_id,
+                list_concat(retrieved_doc_ids[:10], reranked_doc_ids[:1], {_SEGMENTS}) AS names
+            FROM request_log WHERE seq IN ({", ".join(map(str, map(int, seqs)))})
+        )
+        """
+    )
+    by_hash = {
+        key: name for row in rows for key, name in zip(row["hashes"], row["names"], strict=True)
+    }
+    return {row["seq"]: row["request_id"] for row in rows}, by_hash
+
+
+def intake_by_minute(db: Database, since: datetime) -> list[Row]:
+    """Records rejected and stored in each minute of arrival, in order."""
+    return db.rows(
+        """
+        SELECT minute, sum(rejected)::BIGINT AS rejected, sum(stored)::BIGINT AS stored,
+            max(source) AS source, max(last_at) AS last_at
+        FROM (
+            SELECT time_bucket(INTERVAL 1 MINUTE, received_at) AS minute, count(*) AS rejected,
+                0 AS stored, mode(source) AS source, max(received_at) AS last_at
+            FROM rejects WHERE received_at >= $since GROUP BY minute
+            UNION ALL
+            SELECT time_bucket(INTERVAL 1 MINUTE, received_at) AS minute, 0, count(*), NULL,
+                max(received_at)
+            FROM request_log WHERE received_at >= $since GROUP BY minute
+        ) GROUP BY minute ORDER BY minute
+        """,
+        {"since": since},
+    )
+
+
+def last_reject(db: Database, *, except_source: str = "") -> datetime | None:
+    last: datetime | None = db.value(
+        "SELECT max(received_at) FROM rejects WHERE source != ?", [except_source]
+    )
+    return last

@@ -1,0 +1,85 @@
+"""Changes stored requests after a late span, and keeps their rollups exact."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.store.database import Database, Row
+from monitor.store.traffic import rollups
+
+_REVISABLE = (
+    *("request_id", "answer", "reranked_doc_ids", "generation_latency_ms", "total_latency_ms"),
+    *("embedding_model", "llm_model", "tags"),
+)
+_QUARTER = "INTERVAL 15 MINUTES"
+_SAME = """
+    r.id_hash = c.id_hash AND r.timestamp = c.timestamp AND r.timestamp BETWEEN $min AND $max
+"""
+
+
+def revise(db: Database, requests: pa.Table) -> None:
+    """Each stored request with the `id_hash` and `timestamp` of one of these takes its values."""
+    if not len(requests):
+        return
+    values = ", ".join(f"{column} = c.{column}" for column in _REVISABLE)
+    with _rolled_up_again(db, requests) as span:
+        db.execute(f"UPDATE request_log r SET {values} FROM c WHERE {_SAME}", span, c=requests)
+
+
+def remove(db: Database, requests: pa.Table) -> None:
+    if not len(requests):
+        return
+    with db.transaction():
+        last = rollups.progress(db)[1]
+        found = f"SELECT max(seq) FROM request_log r SEMI JOIN c ON {_SAME}"
+        # Past the rollup's mark, a `seq` is never given out again.
+        if db.value(found, _span(requests), c=requests) == last:
+            rollups.roll_up(db)
+        with _rolled_up_again(db, requests) as span:
+            db.execute(f"DELETE FROM request_log r USING c WHERE {_SAME}", span, c=requests)
+
+
+@contextmanager
+def _rolled_up_again(db: Database, requests: pa.Table) -> Iterator[dict[str, object]]:
+    """Redoes, after the block, the few rollup rows that count these requests."""
+    span = _span(requests)
+    with db.transaction():
+        stretches = db.rows(
+            f"""
+            WITH changed AS (
+                SELECT seq, time_bucket({_QUARTER}, timestamp) AS quarter
+                FROM request_log r SEMI JOIN c ON {_SAME}
+            ),
+            roll_ups AS (
+                SELECT through_seq, lag(through_seq, 1, 0) OVER (ORDER BY through_seq) AS after_seq
+                FROM traffic_rollups GROUP BY through_seq
+            )
+            SELECT after_seq, through_seq, min(quarter) AS start, max(quarter) + {_QUARTER} AS stop
+            FROM changed JOIN roll_ups ON seq > after_seq AND seq <= through_seq GROUP BY ALL
+            """,
+            span,
+            c=requests,
+        )
+        yield span
+        for stretch in stretches:
+            _redo(db, stretch)
+
+
+def _redo(db: Database, stretch: Row) -> None:
+    db.execute(
+        "DELETE FROM traffic_rollups WHERE through_seq = ? AND quarter >= ? AND quarter < ?",
+        [stretch["through_seq"], stretch["start"], stretch["stop"]],
+    )
+    summary = rollups.SUMMARY.format(
+        where="seq > $after_seq AND seq <= $through_seq"
+        " AND timestamp >= $start AND timestamp < $stop"
+    )
+    numbered = f"SELECT $through_seq AS through_seq, * FROM ({summary})"
+    db.execute(f"INSERT INTO traffic_rollups BY NAME {numbered}", stretch)
+
+
+def _span(requests: pa.Table) -> dict[str, object]:
+    """The first and last time, which let DuckDB skip the rest of the table."""
+    return dict(pc.min_max(requests["timestamp"]).as_py())

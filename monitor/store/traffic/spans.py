@@ -1,0 +1,113 @@
+"""Recent OpenTelemetry spans, kept so that a late one can still complete its request."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pydantic_core import from_json, to_json
+
+from monitor.store.database import Database
+from monitor.store.traffic.batch import INSTANT
+
+# A longer trace is assembled from its latest spans, so one that never ends stays cheap.
+_MOST_SPANS_A_TRACE = 5_000
+_SETTLES_WITHIN = timedelta(seconds=60)
+_LONGEST_TRACE = timedelta(days=1)
+
+
+class Role(IntEnum):
+    """The numbers are stored."""
+
+    OTHER = 0
+    RETRIEVER = 1
+    RERANKER = 2
+    EMBEDDING = 3
+    LLM = 4
+    CHECK = 5
+    """A guardrail or an evaluator."""
+    UNUSABLE = 6
+    """A retriever whose results were not recorded."""
+
+
+class Span(NamedTuple):
+    trace_key: int
+    span_id: int
+    parent_id: int
+    parent_is_remote: bool
+    role: Role
+    start_ns: int
+    end_ns: int
+    query_mark: int
+    facts: dict[str, Any]
+
+
+_TYPES = [*[pa.uint64()] * 3, pa.bool_(), pa.uint8(), pa.int64(), pa.int64(), pa.uint16()]
+_ROLES = list(Role)
+
+
+def add(db: Database, spans: Sequence[Span], now: datetime) -> None:
+    if not spans:
+        return
+    *plain, facts = zip(*spans, strict=True)
+    columns = [pa.array(values, kind) for values, kind in zip(plain, _TYPES, strict=True)]
+    columns.append(pa.array([to_json(some) if some else None for some in facts], pa.string()))
+    columns.append(pa.repeat(pa.scalar(now, INSTANT), len(spans)))
+    db.insert("spans", pa.table(columns, [*Span._fields, "received_at"]))
+
+
+def of_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
+    wanted = pa.table({"trace_key": pa.array(trace_keys, pa.uint64())})
+    found = "FROM spans SEMI JOIN wanted USING (trace_key)"
+    table = db.arrow(found, wanted=wanted)
+    if not len(table):
+        return {}
+    if len(table) > _MOST_SPANS_A_TRACE:
+        latest = "row_number() OVER (PARTITION BY trace_key ORDER BY received_at DESC)"
+        table = db.arrow(f"{found} QUALIFY {latest} <= {_MOST_SPANS_A_TRACE}", wanted=wanted)
+    traces = defaultdict(list)
+    columns = table.select(Span._fields).to_pydict()
+    columns["role"] = [_ROLES[role] for role in columns["role"]]
+    columns["facts"] = [from_json(facts) if facts else {} for facts in columns["facts"]]
+    for span in map(Span._make, zip(*columns.values(), strict=True)):
+        traces[span.trace_key].append(span)
+    return traces
+
+
+def forget(db: Database, quiet_since: datetime) -> None:
+    """Removes the traces that have had no span since then."""
+    expired = """
+        FROM spans WHERE received_at < $since AND (
+            received_at < $long_before
+            OR trace_key NOT IN (SELECT trace_key FROM spans WHERE received_at >= $since)
+        )
+    """
+    bounds = {"since": quiet_since, "long_before": quiet_since - _LONGEST_TRACE}
+    if db.value(f"SELECT 1 {expired} LIMIT 1", bounds):
+        db.execute(f"DELETE {expired}", bounds)
+
+
+def settled_seq(db: Database, now: datetime) -> int | None:
+    """The last `seq` before the first request whose trace is still arriving; None if none is."""
+    recent = {"start": now - _SETTLES_WITHIN, "end": now + _SETTLES_WITHIN}
+    unfinished_since = db.value(
+        f"""
+        WITH recent AS NOT MATERIALIZED (
+            SELECT *, parent_id = 0 OR parent_is_remote AS is_entry
+            FROM spans WHERE received_at BETWEEN $start AND $end
+        )
+        SELECT min(received_at)
+        FROM (FROM recent WHERE role = {Role.RETRIEVER} AND NOT is_entry)
+        ANTI JOIN (FROM recent WHERE is_entry) USING (trace_key)
+        """,
+        recent,
+    )
+    if unfinished_since is None:
+        return None
+    last: int | None = db.value(
+        "SELECT min(seq) - 1 FROM request_log WHERE received_at BETWEEN ? AND ?",
+        [unfinished_since, recent["end"]],
+    )
+    return last

@@ -1,0 +1,98 @@
+"""Runs a user's query: one statement, read-only, with no reach outside the database."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from monitor.errors import InputError
+from monitor.limits import MIB
+from monitor.store.database import Database
+from monitor.store.traffic.batch import RECORD
+
+MAX_RESULT_BYTES = 256 * MIB
+
+# Others read files or change settings. Even reading the database's own file drops its lock.
+_TABLE_FUNCTIONS = {
+    *("unnest", "range", "generate_series", "repeat", "json_each", "json_tree"),
+    *("duckdb_tables", "duckdb_views", "duckdb_columns", "pragma_table_info"),
+}
+_TEXTS = "passage_texts_of(text_hashes) AS retrieved_texts"
+_COLUMNS = [_TEXTS if name == "retrieved_texts" else name for name in RECORD.names]
+
+
+@dataclass(frozen=True)
+class QueryResult:
+    table: pa.Table
+    json_columns: list[int]
+
+
+def run(db: Database, sql: str, timeout_seconds: float) -> QueryResult:
+    with db.session() as cursor:
+        try:
+            _refuse_unless_reading(cursor, sql)
+            _show_texts(cursor)
+            cursor.execute(f"SET max_execution_time = {max(int(timeout_seconds * 1000), 1)}")
+            cursor.execute("BEGIN TRANSACTION READ ONLY")
+            relation = cursor.sql(sql)
+            json_columns = [n for n, kind in enumerate(relation.types) if str(kind) == "JSON"]
+            reader = relation.to_arrow_reader(2048)
+            return QueryResult(pa.Table.from_batches(_bounded(reader), reader.schema), json_columns)
+        except duckdb.FatalException:
+            raise
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            raise InputError(f"The query failed. {error}") from None
+
+
+def _refuse_unless_reading(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:
+    if len(cursor.extract_statements(sql)) != 1:
+        raise InputError("Give exactly one SELECT statement.")
+    tree = json.loads(cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
+    if tree["error"]:
+        raise InputError("`ragmon sql` is read-only: give a SELECT statement.")
+    for node in _nodes(tree):
+        kind = str(node.get("type"))
+        if kind.endswith("_QUERY_NODE"):
+            raise InputError("`ragmon sql` is read-only: the query changes data.")
+        if kind == "TABLE_FUNCTION" and node["function"]["function_name"] not in _TABLE_FUNCTIONS:
+            raise InputError(f"{node['function']['function_name']}() is not allowed in a query.")
+        if kind == "BASE_TABLE" and {".", "/"} & set(node["table_name"] + node["schema_name"]):
+            raise InputError("A query cannot read files.")
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict):
+            yield node
+            waiting.extend(node.values())
+        elif isinstance(node, list):
+            waiting.extend(node)
+
+
+def _show_texts(cursor: duckdb.DuckDBPyConnection) -> None:
+    """Shadows the stored view, which stays plain SQL so that any DuckDB client can read it."""
+    # The view's join makes `ORDER BY ... LIMIT` read every row, so it is used only where needed.
+    has_late_feedback = cursor.execute("FROM late_feedback LIMIT 1").fetchall()
+    cursor.execute(
+        f"""
+        CREATE TEMPORARY VIEW requests AS
+        SELECT {", ".join(_COLUMNS)}, extra, top_score, received_at, seq
+        FROM ragmon.main.{"requests" if has_late_feedback else "request_log"}
+        """
+    )
+
+
+def _bounded(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    size = 0
+    for batch in reader:
+        size += batch.nbytes
+        if size > MAX_RESULT_BYTES:
+            raise InputError(
+                f"The result is over {MAX_RESULT_BYTES // MIB} MiB. Add a LIMIT or a WHERE clause."
+            )
+        yield batch

@@ -1,0 +1,123 @@
+"""Decides who may do what. Plain ASGI and no query, since every posted record passes through."""
+
+import logging
+from dataclasses import dataclass
+from urllib.parse import urlencode, urlsplit
+
+from starlette.requests import Request, cookie_parser
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from monitor.config.http import is_loopback
+from monitor.store.state import tokens
+from monitor.store.state.tokens import Token
+from monitor.web.access.roles import Role, may_reach, role_for
+from monitor.web.access.tokens import recognise
+from monitor.web.pages.frame import problem, wants_page
+from monitor.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+TOKEN_COOKIE = "ragmon_token"
+_ALWAYS_OPEN = ("/healthz", "/readyz", "/metrics")
+_SET_BY_PROXIES = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
+_MAKE_ONE = "Make one with: ragmon token create NAME --role"
+_REACH = {Role.INGEST: "can only send logs", Role.REVIEWER: "reaches only the review pages"}
+
+Headers = dict[bytes, bytes]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    reason: str
+
+
+def load_tokens(ws: Workspace) -> None:
+    """Before the first request, which then need not wait for the store."""
+    if ws.settings.http.tokens_required and not tokens.active(ws.db):
+        log.warning(f"Tokens are required and there is none yet. {_MAKE_ONE} admin")
+
+
+class AccessCheck:
+    """Leaves the caller's token, or None where none is needed, in `scope["user"]`."""
+
+    def __init__(self, app: ASGIApp, ws: Workspace) -> None:
+        http = ws.settings.http
+        self._app = app
+        self._ws = ws
+        self._tokens_required = http.tokens_required
+        self._trusts_proxy = http.require_tokens is False
+        self._public_origin = http.base_url.lower()
+        self._public_host = urlsplit(http.base_url).hostname
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = None if scope["path"] in _ALWAYS_OPEN else self._check(scope)
+        respond = _refuse(Request(scope), refusal) if refusal else self._app
+        await respond(scope, receive, send)
+
+    def _check(self, scope: Scope) -> Refusal | None:
+        headers = dict(scope["headers"])
+        token = scope["user"] = self._token(headers) if self._tokens_required else None
+        if scope["method"] not in ("GET", "HEAD") and self._is_cross_site(headers):
+            return Refusal(403, "A page of another site may not change anything here.")
+        if self._tokens_required:
+            return self._check_role(token, scope["path"])
+        return self._check_is_local(headers)
+
+    def _token(self, headers: Headers) -> Token | None:
+        scheme, _, secret = _text(headers, b"authorization").partition(" ")
+        if scheme.lower() != "bearer":
+            secret = cookie_parser(_text(headers, b"cookie")).get(TOKEN_COOKIE, "")
+        return recognise(self._ws, secret.strip())
+
+    def _check_role(self, token: Token | None, path: str) -> Refusal | None:
+        if token:
+            if may_reach(token.role, path):
+                return None
+            return Refusal(403, f"The role {token.role} {_REACH[Role(token.role)]}.")
+        if role := role_for(path):
+            needed = "A valid token is needed, in the header 'Authorization: Bearer TOKEN'."
+            return Refusal(401, f"{needed} {_MAKE_ONE} {role}")
+        return None
+
+    def _check_is_local(self, headers: Headers) -> Refusal | None:
+        """Without tokens, only the Host header tells us from a site whose name was pointed here."""
+        host = _host_name(_text(headers, b"host"))
+        if host and host not in ("127.0.0.1", self._public_host) and not is_loopback(host):
+            return Refusal(403, "The Host header is not this daemon's. Set http.public_url.")
+        if not self._trusts_proxy and not headers.keys().isdisjoint(_SET_BY_PROXIES):
+            return Refusal(403, "This request came through a proxy. Set http.public_url.")
+        return None
+
+    def _is_cross_site(self, headers: Headers) -> bool:
+        """Scripts send neither header. Browsers send the first only over HTTPS and to loopback."""
+        if headers.get(b"sec-fetch-site", b"none") != b"none":
+            return headers[b"sec-fetch-site"] != b"same-origin"
+        origin = _text(headers, b"origin").lower()
+        if not origin or origin == self._public_origin:
+            return False
+        return origin.partition("://")[2] != _text(headers, b"host").lower()
+
+
+def _text(headers: Headers, name: bytes) -> str:
+    return headers.get(name, b"").decode("latin-1")
+
+
+def _host_name(header: str) -> str:
+    if header.startswith("["):
+        return header[1:].partition("]")[0]
+    return header.partition(":")[0].lower()
+
+
+def _refuse(request: Request, refusal: Refusal) -> Response:
+    token, path = request.scope["user"], request.scope["path"]
+    if request.method == "GET" and wants_page(request):
+        query = request.scope["query_string"].decode("latin-1")
+        if refusal.status == 401:
+            wanted = f"{path}?{query}".removesuffix("?")
+            return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
+        if path == "/" and token and token.role == Role.REVIEWER:
+            return RedirectResponse(f"/review?{query}".removesuffix("?"), 303)
+    challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+    return problem(request, refusal.status, refusal.reason, challenge)

@@ -1,0 +1,1 @@
+"""Charts that need no script."""

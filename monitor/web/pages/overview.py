@@ -1,0 +1,127 @@
+"""The overview: of one pipeline, of all of them, or of nothing yet."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from statistics import median
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from monitor.drift import operations as drift
+from monitor.pipelines import readings
+from monitor.store.traffic import browsing, rejects, rollups
+from monitor.store.traffic.browsing import Activity
+from monitor.store.traffic.rollups import TrafficPoint
+from monitor.web.charts.over_time import MOST_LINES, Period, traffic_chart
+from monitor.web.charts.recall import recall_chart
+from monitor.web.pages.frame import Now, Ws, chosen_pipeline, page
+from monitor.web.pages.standing import Standing, standings
+from monitor.workspace import Workspace
+
+router = APIRouter()
+
+Span = Literal["24h", "7d", "30d", "90d"]
+# The length of each span, and the step of its charts.
+SPANS: dict[Span, tuple[timedelta, timedelta]] = {
+    "24h": (timedelta(hours=24), timedelta(minutes=15)),
+    "7d": (timedelta(days=7), timedelta(hours=2)),
+    "30d": (timedelta(days=30), timedelta(hours=12)),
+    "90d": (timedelta(days=90), timedelta(hours=24)),
+}
+_ENOUGH_FOR_A_STEP = 200
+_LATENCY_CHARTS = {"Retrieval latency": ["retrieval"], "Answer latency": ["total", "generation"]}
+
+
+@router.get("/")
+def overview(
+    request: Request, ws: Ws, now: Now, pipeline: str = "", span: Span | None = None
+) -> Response:
+    known = {activity.name: activity for activity in browsing.activity(ws.db, now)}
+    if not known:
+        rejected = sum(rejects.totals(ws.db).values())
+        return page(request, "welcome.html", settings=ws.settings, rejected=rejected)
+    name = chosen_pipeline(pipeline, list(known))
+    if name is None:
+        every = standings(ws, list(known.values()), now)
+        return page(request, "pipelines.html", pipelines=list(known), standings=every)
+    [standing] = standings(ws, [known[name]], now)
+    span = span or _default_span(standing)
+    return page(
+        request,
+        "overview.html",
+        pipeline=name,
+        pipelines=list(known),
+        standing=standing,
+        recall_chart=recall_chart(standing.history.weeks, standing.history.target),
+        span=span,
+        spans=SPANS,
+        **_traffic(ws, name, _period(known[name], span, now), now),
+    )
+
+
+def _default_span(standing: Standing) -> Span:
+    """Long enough to show how things were before an open incident began."""
+    began = [incident.began_at for incident in standing.incidents if incident.severity == "alert"]
+    age = standing.now - min(began, default=standing.now)
+    return "7d" if age.days < 6 else "30d" if age.days < 27 else "90d"
+
+
+def _period(activity: Activity, span: Span, now: datetime) -> Period:
+    """Ends now, or with the last request where that would show nothing, as after a backfill."""
+    length, step = SPANS[span]
+    last = activity.last_at if activity.last_at and now - activity.last_at > length else now
+    end = last - (last - datetime.fromtimestamp(0, UTC)) % step + step
+    return Period(end - length, end, step)
+
+
+def _thin_last_step(points: Sequence[TrafficPoint]) -> datetime | None:
+    """A step that has only just begun is left out: its few requests could look like a recovery."""
+    counts: Counter[datetime] = Counter()
+    for point in points:
+        counts[point.start] += point.requests
+    last = max(counts, default=None)
+    return (
+        last
+        if last and counts[last] < min(_ENOUGH_FOR_A_STEP, median(counts.values()) / 2)
+        else None
+    )
+
+
+def _traffic(ws: Workspace, pipeline: str, period: Period, now: datetime) -> dict[str, Any]:
+    zone, bounds = ws.settings.schedule.timezone, (period.start, period.end, period.step)
+    points = rollups.series(ws.db, pipeline, *bounds)
+    incidents = drift.list_incidents(ws, pipeline, since=period.start)
+    by_model = {model: read for (_, model), read in readings(ws, now, pipeline).items()}
+    used = {point.embedding_model for point in points}
+    in_force = [(model, read) for model, read in by_model.items() if model in used][-MOST_LINES:]
+    nouns = {reading.noun for _, reading in in_force}
+    top_measure = f"Top-1 {nouns.pop() if len(nouns) == 1 else 'score'}"
+    thin = _thin_last_step(points)
+    tops: defaultdict[str, dict[datetime, float]] = defaultdict(dict)
+    for point in points:
+        if point.mean_top is not None and point.start != thin:
+            tops[point.embedding_model or "Mean"][point.start] = point.mean_top
+    latency = rollups.latency_series(
+        ws.db, pipeline, period.start, thin or period.end, period.step, 0.95
+    )
+    # Retrieval has a chart of its own: beside generation it would lie flat along the axis.
+    timings = {
+        title: {stage.capitalize(): latency.get(stage, {}) for stage in stages}
+        for title, stages in _LATENCY_CHARTS.items()
+    }
+    requests = sum(point.requests for point in points)
+    return {
+        "period": period,
+        "requests": requests,
+        "empty_share": sum(point.empty for point in points) / requests if requests else None,
+        "incidents": incidents[::-1],
+        "readings": in_force,
+        "top_measure": top_measure,
+        "top_chart": traffic_chart(top_measure, tops, period, zone, incidents, from_zero=False),
+        "latency_charts": {
+            title: chart
+            for title, series in timings.items()
+            if (chart := traffic_chart(title, series, period, zone, incidents, from_zero=True))
+        },
+    }

@@ -1,0 +1,134 @@
+"""The request search, and one request in full."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import zip_longest
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from monitor.errors import InputError
+from monitor.pipelines import pipeline_names, reading_for
+from monitor.quality.labels import settle
+from monitor.store.database import Row
+from monitor.store.state import review_labels
+from monitor.store.traffic import browsing, passages
+from monitor.store.traffic.browsing import Place, Search
+from monitor.web.pages.frame import Ws, chosen_pipeline, page
+from monitor.web.rendering import url
+from monitor.workspace import Workspace
+
+router = APIRouter()
+
+PAGE_SIZE = 50
+MOST_RESULTS_SHOWN = 200
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_LAST_DAY = date(2200, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class SearchForm(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    pipeline: str = ""
+    q: str = ""
+    passage: str = ""
+    tag: str = ""
+    only: Literal["", "down", "empty"] = ""
+    until: Annotated[date, Field(le=_LAST_DAY)] | None = None
+    before: str = Field(default="", pattern=r"^(\d{1,17}-\d{1,18})?$")
+
+    @field_validator("until", mode="before")
+    @classmethod
+    def _blank_is_no_date(cls, value: object) -> object:
+        return value or None
+
+
+@dataclass(frozen=True)
+class Result:
+    doc_id: str | None
+    rank: int | None
+    """As retrieved. None for a passage that only the reranker's list holds."""
+    score: float | None
+    text: str | None
+    text_is_logged: bool
+
+
+@router.get("/requests")
+def search_requests(request: Request, ws: Ws, form: Annotated[SearchForm, Query()]) -> Response:
+    names = pipeline_names(ws)
+    name = chosen_pipeline(form.pipeline, names)
+    named = browsing.with_id(ws.db, form.q, PAGE_SIZE) if form.q and not form.before else []
+    found = browsing.search(ws.db, _search(form, name), _start(ws, form), PAGE_SIZE)
+    stop, listed = found.stopped_at, {row["seq"] for row in named}
+    further = stop and form.model_dump() | {"before": f"{stop.micros}-{stop.seq}"}
+    return page(
+        request,
+        "requests.html",
+        pipeline=name,
+        pipelines=names,
+        form=form,
+        requests=named + [row for row in found.requests if row["seq"] not in listed],
+        searched_to=stop and _EPOCH + stop.micros * _MICROSECOND,
+        further=further and url("/requests", **further),
+    )
+
+
+@router.get("/requests/{seq}")
+def show_request(request: Request, ws: Ws, seq: int) -> Response:
+    row = browsing.request(ws.db, seq)
+    if row is None:
+        raise HTTPException(404, f"There is no request {seq}. Retention may have removed it.")
+    labels = review_labels.labels_of(ws.db, [seq]).get(seq, [])
+    final, dropped = _results(ws, row)
+    return page(
+        request,
+        "request.html",
+        pipeline=row["pipeline"],
+        row=row,
+        final=final,
+        dropped=dropped,
+        most_shown=MOST_RESULTS_SHOWN,
+        reading=reading_for(ws, row["pipeline"], row["embedding_model"]),
+        labels=labels,
+        settled=settle(labels),
+        extra=row["extra"] and json.dumps(json.loads(row["extra"]), indent=2, ensure_ascii=False),
+    )
+
+
+def _search(form: SearchForm, pipeline: str | None) -> Search:
+    key, equals, value = form.tag.partition("=")
+    if form.tag and not equals:
+        raise InputError("Write the tag as key=value, such as tenant=acme.")
+    tag = (key.strip(), value.strip()) if equals else None
+    return Search(pipeline, form.q, form.passage, tag, form.only == "down", form.only == "empty")
+
+
+def _start(ws: Workspace, form: SearchForm) -> Place:
+    if form.before:
+        return Place(*map(int, form.before.split("-")))
+    day_after = (form.until or _LAST_DAY) + timedelta(days=1)
+    midnight = datetime.combine(day_after, time(), ws.settings.schedule.timezone)
+    return Place((midnight - _EPOCH) // _MICROSECOND)
+
+
+def _results(ws: Workspace, row: Row) -> tuple[list[Result], list[Result]]:
+    """The final list, and what the reranker left out of it."""
+    ids, scores, hashes, reranked = (
+        (row[name] or [])[:MOST_RESULTS_SHOWN]
+        for name in ("retrieved_doc_ids", "retrieval_scores", "text_hashes", "reranked_doc_ids")
+    )
+    logged = passages.texts_by_hash(ws.db, hashes)
+    known = passages.current(ws.db, [*ids, *reranked], row["pipeline"])
+    current = {doc: passage.text for doc, passage in known.items()}
+    retrieved = [
+        Result(doc, rank, score, logged.get(text_hash, current.get(doc)), text_hash in logged)
+        for rank, (doc, score, text_hash) in enumerate(zip_longest(ids, scores, hashes), 1)
+    ]
+    if not reranked:
+        return retrieved, []
+    by_id = {result.doc_id: result for result in reversed(retrieved)}
+    final = [by_id.get(doc) or Result(doc, None, None, current.get(doc), False) for doc in reranked]
+    return final, [result for result in retrieved if result.doc_id not in reranked]
