@@ -21,8 +21,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from monitor.config.settings import Settings
-from monitor.errors import InputError, RagmonError, StoreUnavailable
-from monitor.workspace import FolderInUse, Workspace, open_workspace
+from monitor.errors import InputError, RagmonError, StoreInUse, StoreUnavailable
+from monitor.workspace import Workspace, open_workspace
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +68,11 @@ def reach(settings: Settings, held: ExitStack) -> Workspace | socket.socket:
             return held.enter_context(line)
         try:
             return held.enter_context(open_workspace(settings))
-        except FolderInUse as busy:
+        except StoreInUse as busy:
             if attempt == 20:
                 log.warning("%s Waiting for it.", busy)
             time.sleep(0.1)
-    raise FolderInUse(f"Another ragmon command is still using {settings.data_dir}.")
+    raise StoreInUse(f"Another ragmon command is still using {settings.data_dir}.")
 
 
 def daemon_is_running(settings: Settings) -> bool:

@@ -33,3 +33,7 @@ def describe_problem(problem: "ErrorDetails") -> str:
     field = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ")
     return f"{field}: {message}" if field else message
+
+
+class StoreInUse(RagmonError):
+    """Another process has the store to itself."""

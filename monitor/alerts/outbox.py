@@ -1,7 +1,6 @@
 """Deliver events at least once, in order for each alert: send first, then record."""
 
 import logging
-import threading
 import time
 from datetime import datetime, timedelta
 
@@ -20,8 +19,6 @@ _LONGEST_BACKOFF = timedelta(minutes=5)
 _RETRY_REFUSED = timedelta(hours=1)
 # Keeps one turn short, so that other channels and a shutdown do not wait on a long backlog.
 _MOST_SENDS_A_TURN = 20
-# A repeat that overlapped a resolve would open the alert again in Alertmanager.
-_sending = threading.Lock()
 
 
 def deliver(ws: Workspace, now: datetime) -> None:
@@ -30,7 +27,7 @@ def deliver(ws: Workspace, now: datetime) -> None:
     if ws.db.problem:
         return
     channels, began = configured(ws.settings), time.monotonic()
-    with _sending:
+    with ws.db.lease("alerts"):
         _queue_new_events(ws, {channel.name for channel in channels}, now)
         for channel in channels:
             _send_due(ws, channel, now, began)
@@ -41,7 +38,8 @@ def repeat_to_alertmanager(ws: Workspace, now: datetime) -> None:
 
     for channel in configured(ws.settings):
         if isinstance(channel, Alertmanager):
-            with _sending:
+            # A repeat that overlapped a resolve would open the alert again.
+            with ws.db.lease("alerts"):
                 if alerts := firing(ws):
                     channel.repeat(alerts, now)
 

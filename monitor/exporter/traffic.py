@@ -11,7 +11,8 @@ from itertools import accumulate
 from monitor.exporter.metric import Buckets, Collector, Metric, Sample
 from monitor.pipelines import readings
 from monitor.quality.score_kinds import ScoreReading
-from monitor.store.traffic import recent, rollups, spans
+from monitor.store.traffic import recent, rollups
+from monitor.store.traffic.cursor import complete_through
 from monitor.workspace import Workspace
 
 MAX_PIPELINE_MODELS = 200
@@ -133,10 +134,9 @@ class _Traffic:
         self._histograms = {
             series: self._histograms.get(series, defaultdict(_Histogram)) for series in shown
         }
-        last = rollups.progress(ws.db)[1]
         # Counted before its trace has ended, a slow request would never show its latency.
-        settled = spans.settled_seq(ws.db, now) if last > self._counted_through else None
-        new = range(self._counted_through + 1, (last if settled is None else settled) + 1)
+        counted = self._counted_through
+        new = range(counted + 1, complete_through(ws.db, now, counted) + 1)
         if not new:
             return
         for row in recent.histograms(ws.db, new, now, span, _TOP_BOUNDS, _LATENCY_BOUNDS_MS):

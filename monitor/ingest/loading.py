@@ -9,7 +9,7 @@ from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
-from monitor.store.connection import ROW_GROUP
+from monitor.store import BATCH_ROWS
 from monitor.store.traffic.append import Counts, append
 from monitor.store.traffic.batch import Batch
 from monitor.workspace import Workspace
@@ -55,7 +55,7 @@ def load(
 
 
 def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Joins batches up to a row group. Those read before an error are still given out."""
+    """Joins batches up to `BATCH_ROWS`. Those read before an error are still given out."""
     held: list[Batch] = []
     rows = size = 0
     failure = None
@@ -63,9 +63,9 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             held.append(batch)
             rows, size = rows + len(batch.requests), size + batch.nbytes
-            if rows >= ROW_GROUP or size >= _MOST_BYTES:
-                # The last batch is cut, so that no sliver of a row group follows each whole one.
-                cut = len(batch.requests) - (rows % ROW_GROUP if rows >= ROW_GROUP else 0)
+            if rows >= BATCH_ROWS or size >= _MOST_BYTES:
+                # The last batch is cut, so that no sliver follows each whole one.
+                cut = len(batch.requests) - (rows % BATCH_ROWS if rows >= BATCH_ROWS else 0)
                 held[-1] = replace(batch, requests=batch.requests[:cut])
                 yield Batch.join(held)
                 others = (batch.feedback[:0], batch.rejects[:0], batch.passages[:0])

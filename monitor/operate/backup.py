@@ -1,11 +1,8 @@
 """Backs the store up to one file, and restores it from one."""
 
-import fcntl
 import glob
-import os
 import shutil
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -14,16 +11,16 @@ from pathlib import Path
 
 from monitor.config.settings import Settings
 from monitor.control import Session
-from monitor.errors import InputError, RagmonError
+from monitor.errors import InputError, RagmonError, StoreInUse
 from monitor.limits import MIB
-from monitor.operate.files import holds_store, readable_size, sync, writing
+from monitor.operate.files import readable_size, sync, writing
 from monitor.store import backup as store
 from monitor.store.connection import staging_folder
-from monitor.workspace import DATABASE_FILE, FolderInUse, Workspace, own_folder
+from monitor.store.engines.folder import DATABASE_FILE, owning
+from monitor.store.opening import backup_turn, store_exists
+from monitor.workspace import Workspace
 
 _ROOM_FOR_INGEST = 64 * MIB
-# The daemon may still be copying for a command that was interrupted.
-_copying = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -66,24 +63,21 @@ def _refuse_unfit(path: Path, data_dir: Path, overwrite: bool) -> None:
 @contextmanager
 def staged_copy(settings: Settings) -> Iterator[Backup]:
     """A copy in the data folder, which is removed afterwards. Backups take turns."""
-    if not holds_store(settings.data_dir):
+    if not store_exists(settings):
         raise InputError(f"There is nothing to back up in {settings.data_dir}. Check --data-dir.")
-    turn = os.open(settings.data_dir, os.O_RDONLY)
-    try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with backup_turn(settings):
         with closing(Session(settings)) as session:
             copy = session.call(stage)
         try:
             yield copy
         finally:
             copy.path.unlink(missing_ok=True)
-    finally:
-        os.close(turn)
 
 
 def stage(ws: Workspace) -> Backup:
     path = staging_folder(ws.db.path) / "backup.duckdb"
-    with _copying:
+    # The daemon may still be copying for a command that was interrupted.
+    with ws.db.lease("backup"):
         path.parent.mkdir(mode=0o700, exist_ok=True)
         _remove(path)
         needed, free = ws.db.size_bytes() + _ROOM_FOR_INGEST, shutil.disk_usage(path.parent).free
@@ -105,7 +99,10 @@ def restore(settings: Settings, source: Path, replace: bool, now: datetime) -> R
     """Nothing in the data folder changes until all of the backup has been read without fault."""
     target = settings.data_dir / DATABASE_FILE
     try:
-        with own_folder(settings), tempfile.TemporaryDirectory(dir=settings.data_dir) as folder:
+        with (
+            owning(settings.data_dir),
+            tempfile.TemporaryDirectory(dir=settings.data_dir) as folder,
+        ):
             if target.exists() and not replace:
                 raise InputError(
                     f"{settings.data_dir} already holds a store. Restore into another --data-dir, "
@@ -122,7 +119,7 @@ def restore(settings: Settings, source: Path, replace: bool, now: datetime) -> R
             replaced = _set_aside(target, now)
             copy.replace(target)
             sync(settings.data_dir)
-    except FolderInUse as busy:
+    except StoreInUse as busy:
         raise InputError(f"{busy} Stop the daemon before you restore.") from None
     except OSError as error:
         raise InputError(f"Cannot restore {source}: {error.strerror}.") from None

@@ -1,7 +1,6 @@
 """Deletes what is older than `retention.days`, after everything that reads it has done so."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,13 +12,12 @@ from monitor.replay.known_answers import watch_known_answers
 from monitor.store.state import review_state
 from monitor.store.traffic import retention as store
 from monitor.store.traffic import rollups
+from monitor.store.traffic.cursor import complete_through
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 _MERGES = 4
-# The daemon's job and a command must not both archive the same rows.
-_step = threading.Lock()
 
 
 @dataclass
@@ -52,7 +50,7 @@ def cutoff(ws: Workspace, now: datetime) -> datetime:
 
 def steps(ws: Workspace, now: datetime, pruned: Pruned) -> Iterator[None]:
     """Counts into `pruned`, and pauses after each short step. Any pause may be the last."""
-    through_seq = rollups.progress(ws.db)[1]
+    through_seq = complete_through(ws.db, now)
     if store.oldest_request(ws.db, pruned.before, through_seq):
         watch_known_answers(ws)
         catch_up(ws, now)
@@ -73,7 +71,8 @@ def steps(ws: Workspace, now: datetime, pruned: Pruned) -> Iterator[None]:
 
 def _expire_requests(ws: Workspace, before: datetime, through_seq: int) -> int:
     folder = ws.settings.retention.archive_dir
-    with _step:
+    # The daemon's job and a command must not both archive the same rows.
+    with ws.db.lease("retention"):
         oldest = store.oldest_request(ws.db, before, through_seq)
         if oldest is None:
             return 0
@@ -89,7 +88,7 @@ def _expire_requests(ws: Workspace, before: datetime, through_seq: int) -> int:
 
 
 def _expire_rejects(ws: Workspace, before: datetime) -> int:
-    with _step:
+    with ws.db.lease("retention"):
         expired = store.expired_rejects(ws.db, before)
         if not len(expired):
             return 0

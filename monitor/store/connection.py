@@ -6,10 +6,11 @@ from pathlib import Path
 import duckdb
 
 from monitor.errors import StoreUnavailable
+from monitor.store import BATCH_ROWS
 from monitor.store.migrate import migrate, refuse_newer
 from monitor.store.traffic.text_lookup import define_text_lookup
 
-ROW_GROUP = 32_768
+ROW_GROUP = BATCH_ROWS
 """A quarter of DuckDB's default. A checkpoint rewrites the last row group while writers wait, and
 only a batch of at least this size is written once, rather than to the log as well."""
 

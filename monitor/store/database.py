@@ -2,8 +2,9 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -51,6 +52,7 @@ class Database:
         self._gate = threading.Condition()
         self._write_lock = threading.RLock()
         self._thread = threading.local()
+        self._leases: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
 
     def rows(self, sql: str, params: Params = None, **tables: pa.Table) -> list[Row]:
         with self._statement(tables) as cursor:
@@ -109,6 +111,13 @@ class Database:
             finally:
                 self._thread.transaction = None
             self.commits += 1
+
+    def lease(self, name: str) -> AbstractContextManager[object]:
+        """Waits to be the only one, among all who use the store, doing the work of that name.
+
+        The holder may take it again. Take it before a transaction, never inside one.
+        """
+        return self._leases[name]
 
     def tend(self) -> None:
         """Recovers from a failed write, and frees the log's memory once ingest is calm."""

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.limits import MIB
-from monitor.store.connection import ROW_GROUP
+from monitor.store import BATCH_ROWS
 from monitor.store.database import Database
 from monitor.store.traffic.batch import RECORD
 
@@ -33,7 +33,7 @@ def oldest_request(db: Database, before: datetime, through_seq: int) -> datetime
 def choose_requests(db: Database, before: datetime, through_seq: int, small: bool) -> pa.Table:
     """The `seq` of the next ones to go. With `small`, no more than fit in memory whole."""
     where = f"WHERE timestamp < ? AND seq <= ? AND {_UNSAMPLED}"
-    first = f"SELECT seq FROM request_log {where} ORDER BY seq LIMIT {ROW_GROUP}"
+    first = f"SELECT seq FROM request_log {where} ORDER BY seq LIMIT {BATCH_ROWS}"
     chosen = db.arrow(first, [before, through_seq])
     if not (small and len(chosen)):
         return chosen
@@ -82,7 +82,7 @@ def expired_rejects(db: Database, before: datetime) -> pa.Table:
         f"""
         SELECT id FROM (
             SELECT id, received_at, coalesce(octet_length(payload), 0) AS size
-            FROM rejects WHERE received_at < ? ORDER BY received_at, id LIMIT {ROW_GROUP}
+            FROM rejects WHERE received_at < ? ORDER BY received_at, id LIMIT {BATCH_ROWS}
         )
         QUALIFY sum(size) OVER (ORDER BY received_at, id) - size < {_STEP_BYTES // 4}
         """,
@@ -156,10 +156,10 @@ def delete_texts(db: Database, unused: pa.Table, checked_through: int) -> int:
 def stored_seqs(db: Database, through_seq: int) -> list[range]:
     """Stretches of `seq` that together hold every stored request up to `through_seq`."""
     starts = db.column(
-        f"SELECT DISTINCT seq // {ROW_GROUP} * {ROW_GROUP} FROM request_log WHERE seq <= ?",
+        f"SELECT DISTINCT seq // {BATCH_ROWS} * {BATCH_ROWS} FROM request_log WHERE seq <= ?",
         [through_seq],
     )
-    return [range(start, start + ROW_GROUP) for start in sorted(starts, reverse=True)]
+    return [range(start, start + BATCH_ROWS) for start in sorted(starts, reverse=True)]
 
 
 def _span(chosen: pa.Table) -> dict[str, int]:

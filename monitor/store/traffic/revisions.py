@@ -13,7 +13,6 @@ _REVISABLE = (
     *("request_id", "answer", "reranked_doc_ids", "generation_latency_ms", "total_latency_ms"),
     *("embedding_model", "llm_model", "tags"),
 )
-_QUARTER = "INTERVAL 15 MINUTES"
 _SAME = """
     r.id_hash = c.id_hash AND r.timestamp = c.timestamp AND r.timestamp BETWEEN $min AND $max
 """
@@ -49,14 +48,15 @@ def _rolled_up_again(db: Database, requests: pa.Table) -> Iterator[dict[str, obj
         stretches = db.rows(
             f"""
             WITH changed AS (
-                SELECT seq, time_bucket({_QUARTER}, timestamp) AS quarter
+                SELECT seq, {rollups.QUARTER_START} AS quarter
                 FROM request_log r SEMI JOIN c ON {_SAME}
             ),
             roll_ups AS (
                 SELECT through_seq, lag(through_seq, 1, 0) OVER (ORDER BY through_seq) AS after_seq
                 FROM traffic_rollups GROUP BY through_seq
             )
-            SELECT after_seq, through_seq, min(quarter) AS start, max(quarter) + {_QUARTER} AS stop
+            SELECT after_seq, through_seq, min(quarter) AS start,
+                max(quarter) + to_microseconds({rollups.QUARTER}) AS stop
             FROM changed JOIN roll_ups ON seq > after_seq AND seq <= through_seq GROUP BY ALL
             """,
             span,

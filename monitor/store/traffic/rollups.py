@@ -12,13 +12,15 @@ from typing import Any
 from monitor.quality.score_kinds import LOW_SIMILARITY, ScoreEvidence
 from monitor.store.database import Database, Row
 
+QUARTER = 15 * 60 * 10**6
+"""In microseconds."""
+QUARTER_START = f"make_timestamptz(epoch_us(timestamp) // {QUARTER} * {QUARTER})"
 LONGEST_TAIL = 20_000
 STAGES = ("retrieval", "generation", "total")
 
 # Latencies are counted in bins 4% wide, so a percentile read from them is within 2%.
 _BIN_RATIO = 1.04
 _ZERO_MS = 0.01  # Added first, since 0 has no logarithm.
-_QUARTER_MICROS = 15 * 60 * 10**6
 _EVIDENCE_SPAN = timedelta(days=7)
 
 _LATENCY_BINS = ", ".join(
@@ -27,8 +29,7 @@ _LATENCY_BINS = ", ".join(
     for stage in STAGES
 )
 SUMMARY = f"""
-    SELECT pipeline, embedding_model,
-        make_timestamptz(epoch_us(timestamp) // {_QUARTER_MICROS} * {_QUARTER_MICROS}) AS quarter,
+    SELECT pipeline, embedding_model, {QUARTER_START} AS quarter,
         min(timestamp) AS first_at, max(timestamp) AS last_at, count(*) AS requests,
         count(*) FILTER (len(retrieved_doc_ids) = 0) AS empty,
         coalesce(sum(len(list_filter(retrieval_scores, lambda s: s IS NULL))), 0) AS missing_scores,

@@ -1,0 +1,51 @@
+"""The embedded store's files, and the locks on them. Light to import: it opens no database."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from monitor.errors import InputError, StoreInUse
+
+DATABASE_FILE = "ragmon.duckdb"
+
+
+def holds_store(folder: Path) -> bool:
+    try:
+        return (folder / DATABASE_FILE).exists()
+    except OSError as error:
+        advice = "Run ragmon as the folder's owner, or check --data-dir."
+        raise InputError(f"Cannot read {folder}: {error.strerror}. {advice}") from None
+
+
+def open_to_others(folder: Path) -> bool:
+    # Kubernetes opens a volume to the pod's own group, so the group does not count.
+    return bool(folder.stat().st_mode & 0o001 and (folder / DATABASE_FILE).stat().st_mode & 0o004)
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    """Keeps every other ragmon process out. The system lifts the lock if this one dies."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("a")
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreInUse(f"Another ragmon process is using {folder}.") from None
+        yield
+
+
+@contextmanager
+def backup_turn(folder: Path) -> Iterator[None]:
+    """Every backup is staged under one name, so commands take turns."""
+    turn = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(turn)

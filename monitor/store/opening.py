@@ -1,0 +1,37 @@
+"""Chooses the engine: everything that is done to a store before it is open."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from monitor.config.settings import Settings
+from monitor.store.engines import folder
+
+if TYPE_CHECKING:
+    from monitor.store.database import Database
+
+
+def store_exists(settings: Settings) -> bool:
+    """For commands that must not create one, as opening it would."""
+    return folder.holds_store(settings.data_dir)
+
+
+def readable_by_others(settings: Settings) -> bool:
+    return store_exists(settings) and folder.open_to_others(settings.data_dir)
+
+
+@contextmanager
+def open_store(settings: Settings) -> Iterator["Database"]:
+    """Creates or upgrades it if need be. Raises `StoreInUse` where another process must do it."""
+    from monitor.store.database import Database
+
+    path = settings.data_dir / folder.DATABASE_FILE
+    with (
+        folder.owning(settings.data_dir),
+        closing(Database(path, settings.store.memory_limit_mb)) as db,
+    ):
+        yield db
+
+
+def backup_turn(settings: Settings) -> AbstractContextManager[None]:
+    return folder.backup_turn(settings.data_dir)
