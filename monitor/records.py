@@ -13,12 +13,17 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, model_validator
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, PydanticKnownError, core_schema
 
 from monitor.limits import MAX_ID_LENGTH, MAX_NAME_LENGTH, MAX_RESULTS, MAX_TAGS
+from monitor.passages.ids import FAISS_PADDING, are_distinct
+from monitor.passages.results import Results, completed
 
 DEFAULT_PIPELINE = "default"
-FAISS_PADDING = "-1"
+
+_BESIDE_IDS = ("retrieval_scores", "retrieved_texts", "retrieved_sources")
+RESULT_FIELDS = ("retrieved_doc_ids", *_BESIDE_IDS)
+"""In the order of `Results`."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A time outside these is a placeholder or a broken clock, and would stretch every window.
@@ -116,6 +121,9 @@ _AN_ID = f"a string or a whole number, of at most {MAX_ID_LENGTH:,} characters"
 _A_NAME = f"a name of at most {MAX_NAME_LENGTH} characters"
 _A_LIST = f"a list of at most {MAX_RESULTS:,}"
 _ID_LIST = _Tidied(_each(_identifier), f"{_A_LIST} ids, each {_AN_ID}")
+_SOURCE_LIST = _Tidied(
+    _each(_identifier), f"{_A_LIST} names, each of at most {MAX_ID_LENGTH:,} characters"
+)
 _THUMB = _Tidied(_thumb, '"up" or "down"')
 _Ids = Annotated[list[_Id | None], Field(max_length=MAX_RESULTS, fail_fast=True)]
 _Scores = Annotated[list[float | None], Field(max_length=MAX_RESULTS, fail_fast=True)]
@@ -149,14 +157,16 @@ class LogRecord(BaseModel):
     """The question, as sent to the retriever."""
     answer: Annotated[str | None, _Tidied(_text, "text")] = None
     """What the user was told."""
-    retrieved_doc_ids: Annotated[_Ids, _ID_LIST]
-    """Chunk ids, best first. Empty means that nothing was found."""
+    retrieved_doc_ids: Annotated[_Ids | None, _ID_LIST] = None
+    """Chunk ids, best first. Empty means that nothing was found. Texts can stand in for them."""
     retrieval_scores: Annotated[_Scores | None, _Tidied(_each(_number), f"{_A_LIST} numbers")] = (
         None
     )
     """One for each retrieved id. NaN and Infinity are stored as missing."""
     retrieved_texts: Annotated[_Texts | None, _Tidied(_each(_text), f"{_A_LIST} texts")] = None
     """One passage for each retrieved id."""
+    retrieved_sources: Annotated[_Ids | None, _SOURCE_LIST] = None
+    """For each passage, the document that it came from: a path, URL or title."""
     reranked_doc_ids: Annotated[_Ids | None, _ID_LIST] = None
     """The order after reranking. Where not empty, it is the final list."""
     retrieval_latency_ms: _Milliseconds = None
@@ -181,17 +191,18 @@ class LogRecord(BaseModel):
 
     @model_validator(mode="after")
     def _line_up_results(self) -> Self:
-        ids = self.retrieved_doc_ids
-        scores, texts = self.retrieval_scores, self.retrieved_texts
-        if scores is not None and len(scores) != len(ids):
-            self.retrieval_scores = scores = _absent("retrieval_scores", scores, ids)
-        if texts is not None and len(texts) != len(ids):
-            self.retrieved_texts = texts = _absent("retrieved_texts", texts, ids)
-        if FAISS_PADDING in ids:
-            real = [rank for rank, doc_id in enumerate(ids) if doc_id != FAISS_PADDING]
-            self.retrieved_doc_ids = [ids[rank] for rank in real]
-            self.retrieval_scores = scores and [scores[rank] for rank in real]
-            self.retrieved_texts = texts and [texts[rank] for rank in real]
+        ids, texts = self.retrieved_doc_ids, self.retrieved_texts
+        if ids is None and texts is None:
+            raise PydanticKnownError("missing")
+        if not ids and (ids is None or texts):
+            self.retrieved_doc_ids = ids = [None] * len(texts or ())
+        for name in _BESIDE_IDS:
+            values = self.__dict__[name]
+            if values is not None and len(values) != len(ids):
+                setattr(self, name, _absent(name, values, ids))
+        if FAISS_PADDING in ids or (texts and not are_distinct(ids)):
+            results = completed(Results(ids, *map(self.__dict__.get, _BESIDE_IDS)))
+            self.__dict__.update(zip(RESULT_FIELDS, results, strict=False))
         reranked = self.reranked_doc_ids
         if reranked and FAISS_PADDING in reranked:
             self.reranked_doc_ids = [doc_id for doc_id in reranked if doc_id != FAISS_PADDING]

@@ -67,7 +67,8 @@ def sample(
     if as_json:
         print_json(drawn)
     elif not drawn.sampled:
-        say(f"{name} has no stored requests in {drawn.week}.")
+        usable = " whose results are known" if drawn.requests else ""
+        say(f"{name} has no stored requests{usable} in {drawn.week}.")
         if newest and newest != drawn.week:
             say(f"Its newest are in {newest}: {_command('sample', pipeline, newest)}")
     else:
@@ -193,7 +194,8 @@ def import_docs(
     if as_json:
         print_json(loaded)
     else:
-        say(f"Loaded {loaded.imported:,} passages, with the ids in {loaded.id_column}.")
+        ids = f"the ids in {loaded.id_column}" if loaded.id_column else "ids from their texts"
+        say(f"Loaded {loaded.imported:,} passages, with {ids}.")
 
 
 @app.command()

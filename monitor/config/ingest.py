@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from pydantic_settings import NoDecode
 
 from monitor.config.section import Section
+from monitor.passages.results import PASSAGE_ID
 
 _PATH = re.compile(r"[^.\[\]]+(\.[^.\[\]]+|\[(\*?|-?\d{1,9})\])*")
 
@@ -58,6 +59,8 @@ class MappingSettings(Section):
     """The path of their scores, such as `results[].score`."""
     retrieved_texts: Paths = ()
     """The path of their texts, such as `results[].text`."""
+    retrieved_sources: Paths = ()
+    """The path of the documents that they came from, such as `results[].metadata.source`."""
     reranked_doc_ids: Paths = ()
     """The path of the ids after reranking."""
     retrieval_latency_ms: Paths = ()
@@ -142,7 +145,7 @@ class OtlpSettings(Section):
         "gen_ai.data_source.id",
     )
     """Attributes that become tags, beside `ragmon.tags.*` and the OpenInference `metadata`."""
-    doc_id_keys: _Names = ("chunk_id", "id", "_id", "pk", "doc_id", "document_id")
+    doc_id_keys: _Names = PASSAGE_ID
     """For a document without an id, the keys of its metadata that may hold one."""
     wait_minutes: int = Field(default=60, ge=1, le=10_080)
     """How long after a trace's latest span another one can still complete its requests."""

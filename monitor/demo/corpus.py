@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from monitor.store.traffic.passages import Passage
+from monitor.passages.passage import Passage
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ def load_corpus() -> Corpus:
     answers: dict[str, list[str]] = {question: [] for question in written["unanswerable"]}
     articles = []
     for doc_id, article in written["articles"].items():
-        articles.append(Passage(doc_id, article["text"], article["title"]))
+        articles.append(Passage(doc_id, text=article["text"], title=article["title"]))
         for question in article["questions"]:
             answers.setdefault(question, []).append(doc_id)
     return Corpus(articles, answers)

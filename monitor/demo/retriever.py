@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.store.traffic.passages import Passage
+from monitor.passages.passage import Passage
 
 DIMENSIONS = 48
 MODEL = f"lsa-{DIMENSIONS}"
@@ -43,10 +43,10 @@ class Retriever:
         rarity = np.log(len(texts) / np.count_nonzero(counts, axis=0))
         directions = np.linalg.svd(_unit(counts * rarity), full_matrices=False).Vh[:DIMENSIONS]
         self._projection = (directions * rarity).T
-        kept = [article.doc_id.split("/")[0] not in lost for article in articles]
+        kept = [article.id.split("/")[0] not in lost for article in articles]
         self.articles = [article for article, keep in zip(articles, kept, strict=True) if keep]
         self._vectors = _unit(counts[kept] @ self._projection)
-        self._titles = {article: set(_stems(article.title or "")) for article in self.articles}
+        self._titles = [set(_stems(article.title or "")) for article in self.articles]
         self.search = cache(self._search)
 
     def _search(self, query: str) -> Found:
@@ -55,12 +55,13 @@ class Retriever:
             return Found([], [], [])
         scores = self._vectors @ _unit(counts @ self._projection)
         best = np.argsort(-scores, kind="stable")[:RESULTS]
-        found = {self.articles[row]: round(float(scores[row]), 4) for row in best}
+        found = {row: round(float(scores[row]), 4) for row in best}
         asked = set(_stems(query))
         reranked = sorted(
             found, key=lambda one: -found[one] - _TITLE_BONUS * len(asked & self._titles[one])
         )
-        return Found(list(found), list(found.values()), reranked)
+        articles = [[self.articles[row] for row in rows] for rows in (found, reranked)]
+        return Found(articles[0], list(found.values()), articles[1])
 
     def _count(self, text: str) -> NDArray[np.float64]:
         known = [self._columns[stem] for stem in _stems(text) if stem in self._columns]

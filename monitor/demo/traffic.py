@@ -64,9 +64,9 @@ class Traffic:
             "pipeline": PIPELINE,
             "query": query,
             "answer": found.reranked[0].text if found.reranked else "Sorry, I found nothing.",
-            "retrieved_doc_ids": [article.doc_id for article in found.articles],
+            "retrieved_doc_ids": [article.id for article in found.articles],
             "retrieval_scores": found.scores,
-            "reranked_doc_ids": [article.doc_id for article in found.reranked],
+            "reranked_doc_ids": [article.id for article in found.reranked],
             "retrieval_latency_ms": round(retrieval, 1),
             "generation_latency_ms": round(generation, 1),
             "total_latency_ms": round(retrieval + generation + random.uniform(5, 20), 1),
@@ -78,7 +78,7 @@ class Traffic:
             },
         }
         if random.random() < _RATED_SHARE:
-            helped = any(article.doc_id in self.answers[query] for article in found.reranked[:2])
+            helped = any(article.id in self.answers[query] for article in found.reranked[:2])
             record["feedback"] = "up" if random.random() < (0.92 if helped else 0.2) else "down"
         return record
 

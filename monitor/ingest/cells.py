@@ -46,6 +46,7 @@ def readers(mapping: MappingSettings) -> dict[str, Callable[[str], Any]]:
         "retrieved_doc_ids": _ids,
         "retrieval_scores": partial(_scores, mark=mapping.decimal_mark),
         "retrieved_texts": split_passages,
+        "retrieved_sources": lambda text: _ids(text) or None,
         "reranked_doc_ids": lambda text: _ids(text) or None,
         "retrieval_latency_ms": number,
         "generation_latency_ms": number,

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from monitor.errors import InputError
 from monitor.ingest.json_object import as_object
-from monitor.ingest.parsing import RecordParser
+from monitor.ingest.parsing import RecordParser, lacking
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.suggestions import mapping_hint
 
@@ -34,7 +34,7 @@ def vetted(
 
 def _fault(block: Payloads, name: str, parser: RecordParser) -> str:
     """What is wrong with every record of the block, where one cause explains them all."""
-    first_reason, lacking = "", set[str]()
+    first_reason, absent = "", set[str]()
     for position, payload in enumerate(block.data):
         if position in block.refused or not payload.strip():
             continue
@@ -45,12 +45,12 @@ def _fault(block: Payloads, name: str, parser: RecordParser) -> str:
             if not isinstance(found, str):
                 return ""
             first_reason = first_reason or found
-            lacking |= {str(p["loc"][0]) for p in error.errors() if p["type"] == "missing"}
+            absent |= lacking(error).keys()
         else:
             return ""
     examples = list(islice(filter(None, map(as_object, block.data)), _EXAMPLES))
-    if lacking and examples:
-        return f"{name} lacks {' and '.join(sorted(lacking))}. {mapping_hint(examples)}"
+    if absent and examples:
+        return f"{name} lacks {' and '.join(sorted(absent))}. {mapping_hint(examples)}"
     if "list of objects" in first_reason:
         return f"{name} has its results as objects. {mapping_hint(examples)}"
     if first_reason and len(block.data) > _SMALL_FILE:

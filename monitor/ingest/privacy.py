@@ -14,7 +14,7 @@ from monitor.ingest.paths import FieldPath
 from monitor.ingest.redaction import names_a_phone, redactor
 from monitor.records import LogRecord
 
-_FREE_TEXT = {"query", "answer", "retrieved_texts", "tags"}
+_FREE_TEXT = {"query", "answer", "retrieved_texts", "retrieved_sources", "tags"}
 _EXACT = LogRecord.model_fields.keys() - _FREE_TEXT
 """Ids, names, numbers and times. Redacting them would merge passages or requests."""
 _ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrtbf])")

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, SCORE, SOURCE
+from monitor.records import RESULT_FIELDS
 from monitor.tabular.lists import structure
 from monitor.tabular.rows import column_name
 
@@ -18,12 +20,9 @@ ALIASES = {
     ),
     "retrieval_scores": ("retrieval_scores", "scores", "similarities", "distances"),
     "retrieved_texts": ("retrieved_texts", "texts", "contexts", "retrieved_contexts", "passages"),
+    "retrieved_sources": ("retrieved_sources",),
 }
-_IN_A_RESULT = {
-    "retrieved_doc_ids": ("chunk_id", "id", "doc_id", "document_id"),
-    "retrieval_scores": ("score", "similarity", "distance", "relevance_score"),
-    "retrieved_texts": ("text", "content", "page_content"),
-}
+_IN_A_RESULT = dict(zip(RESULT_FIELDS, (PASSAGE_ID, SCORE, PASSAGE_TEXT, SOURCE), strict=True))
 _DEEPEST = 5
 _FIELDS_SHOWN = 20
 
@@ -33,8 +32,9 @@ def mapping_hint(records: Sequence[dict[str, Any]]) -> str:
     paths = list(dict.fromkeys(path for record in records for path in _paths(record, "", 0)))
     shown = ", ".join(path[:60] for path in paths[:_FIELDS_SHOWN])
     found = {field: _best(field, paths) for field in ALIASES}
-    for required in ("query", "retrieved_doc_ids"):
-        found[required] = found[required] or "PATH"
+    found["query"] = found["query"] or "PATH"
+    if not (found["retrieved_doc_ids"] or found["retrieved_texts"]):
+        found["retrieved_doc_ids"] = "PATH"
     lines = [
         f"{field} = {json.dumps(path)}"
         for field, path in found.items()

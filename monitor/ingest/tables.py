@@ -21,13 +21,14 @@ from monitor.tabular.rows import column_name
 
 _PARQUET_BYTES = 4 * MIB
 _PARQUET_ROWS = 2048
-_REQUIRED = ("query", "retrieved_doc_ids")
+_REQUIRED = (("query",), ("retrieved_doc_ids", "retrieved_texts"))
 
 
 def read_csv(stream: BufferedIOBase, name: str, mapping: MappingSettings) -> Iterator[Record]:
     mapped = _columns(mapping, LogRecord.model_fields)
     aliases = [alias for names in ALIASES.values() for alias in names]
-    table = stream_table(stream, name, [*_REQUIRED, *LogRecord.model_fields, *mapped, *aliases])
+    required = [either[0] for either in _REQUIRED]
+    table = stream_table(stream, name, [*required, *LogRecord.model_fields, *mapped, *aliases])
     layout = _Layout(table.headers, name, mapping)
     for row in table.rows:
         written = _as_json(row.values)
@@ -78,7 +79,8 @@ class _Layout:
             (key, readers[key]) for key in unmapped if key in readers
         ]
         self._tags = [key for key in unmapped if key.lower().startswith("tags.")]
-        required = [keys.keys() & {field, *_columns(mapping, [field])} for field in _REQUIRED]
+        required = [keys.keys() & {*either, *_columns(mapping, either)} for either in _REQUIRED]
+        self._texts_only = required[1] == {"retrieved_texts"} and not mapping.retrieved_doc_ids
         self._required = set.union(*required) if all(required) else set()
 
     def record(self, values: Sequence[Any]) -> bytes:
@@ -92,6 +94,9 @@ class _Layout:
         for key, read in self._typed:
             if type(record.get(key)) is str:
                 record[key] = read(record[key])
+        # Without a column of ids, it is an empty cell of texts that says nothing was found.
+        if self._texts_only and "query" in record and record.get("retrieved_texts") is None:
+            record["retrieved_texts"] = []
         tags = {
             key[5:]: tag for key in self._tags if (tag := record.pop(key, None)) not in (None, "")
         }

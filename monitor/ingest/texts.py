@@ -3,8 +3,10 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from monitor.store.traffic.passages import SEEN, hash_text
+from monitor.passages.ids import hash_text
+from monitor.store.traffic.passages import SEEN
 
 
 def split_off_texts(
@@ -22,6 +24,7 @@ def split_off_texts(
     pipelines = columns["pipeline"].dictionary_encode()
     seen = pa.table(
         {
+            "source": _beside(texts, columns["retrieved_sources"], owners),
             "pipeline": pipelines.indices.take(owners),
             "doc_id": columns["retrieved_doc_ids"].filter(texts.is_valid()).flatten(),
             "text": encoded.indices,
@@ -29,14 +32,22 @@ def split_off_texts(
         }
     ).filter(hashes.is_valid())
     groups = seen.group_by(["pipeline", "doc_id", "text"], use_threads=False)
-    pairs = groups.aggregate([("at", "max")])
+    pairs = groups.aggregate([("at", "max"), ("source", "last")])
     passages = {
         "pipeline": pc.take(pipelines.dictionary, pairs["pipeline"]),
         "doc_id": pairs["doc_id"],
         "text_hash": known.take(pairs["text"]),
         "text": pc.take(encoded.dictionary, pairs["text"]),
         "title": pa.nulls(len(pairs), pa.string()),
+        "source": pairs["source_last"],
         "seen_at": pairs["at_max"],
     }
     hash_lists = pa.ListArray.from_arrays(texts.offsets, hashes, mask=texts.is_null())
     return hash_lists, pa.table(passages).cast(SEEN)
+
+
+def _beside(texts: pa.ListArray, lists: pa.ListArray, owners: NDArray[np.intp]) -> pa.Array:
+    """For each text, the item at its rank in its request's other list, if there is one."""
+    shift = (lists.offsets.to_numpy() - texts.offsets.to_numpy())[owners]
+    absent = lists.is_null().to_numpy(zero_copy_only=False)[owners]
+    return lists.values.take(pa.array(np.arange(len(owners)) + shift, mask=absent))

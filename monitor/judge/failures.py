@@ -6,10 +6,10 @@ from monitor.judge.audit import is_audited
 from monitor.judge.weekly import grades_by_week
 from monitor.quality.chunks import prefix_owner
 from monitor.quality.diagnosis import STAGES, Diagnosis, Facts, diagnose
-from monitor.quality.labels import settle
-from monitor.store.state import answer_grades, review_labels, review_queue
+from monitor.store.state import answer_grades, review_queue
 from monitor.store.state.review_queue import SampledRequest
 from monitor.store.state.review_texts import shown_texts
+from monitor.store.state.reviewed import reviewed_requests
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -25,8 +25,7 @@ class FailingRequest:
 def week_diagnoses(ws: Workspace, pipeline: str, week: Week) -> list[FailingRequest]:
     """The most severe stage first. Without a judge, only retrieval is diagnosed."""
     requests = review_queue.sampled_requests(ws.db, pipeline, week)
-    labels = review_labels.current_labels(ws.db, pipeline, week)
-    settled = {seq: agreed for seq, own in labels.items() if (agreed := settle(own))}
+    settled = {each.request.seq: each for each in reviewed_requests(ws.db, pipeline, week)}
     texts = shown_texts(ws.db, requests, also={seq: own.relevant for seq, own in settled.items()})
     stored = grades_by_week(ws, answer_grades.stored_grades(ws.db, pipeline, week)).get(week, [])
     grades = {each.seq: each.grade for each in stored}
@@ -40,9 +39,11 @@ def week_diagnoses(ws: Workspace, pipeline: str, week: Week) -> list[FailingRequ
         facts = Facts(
             relevant=label.relevant if label else None,
             retrieved=request.retrieved_doc_ids,
-            reranked=request.reranked_doc_ids,
+            reranked=label.final_doc_ids
+            if label and request.reranked_doc_ids
+            else request.reranked_doc_ids,
             unanswerable=bool(label and label.unanswerable),
-            texts={doc: known.text for doc, known in texts[seq].items()},
+            texts={doc: known.text or "" for doc, known in texts[seq].items()},
             foreign=_foreign(request, tenants),
             grade=grades.get(seq),
         )

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from monitor.errors import InputError
 from monitor.evaluate.golden.cases import Case
+from monitor.passages.ids import hash_text
 from monitor.quality.questions import question_key
 from monitor.replay.reviewed import fingerprint, logged_case
 from monitor.store.traffic import golden as store
@@ -43,7 +44,7 @@ def draw_questions(
 
 def stale_in_corpus(cases: Sequence[Case], texts: Mapping[str, str | None]) -> list[Stale]:
     """Against the whole corpus, so a passage that it lacks is gone."""
-    hashes = {doc: passages.hash_text(text) for doc in _relevant(cases) if (text := texts.get(doc))}
+    hashes = {doc: hash_text(text) for doc in _relevant(cases) if (text := texts.get(doc))}
     gone = dict.fromkeys(_relevant(cases) - texts.keys(), "gone")
     return _stale(cases, hashes, gone)
 

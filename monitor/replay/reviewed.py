@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from monitor.evaluate.formats.fields import TENANT
 from monitor.evaluate.golden.cases import Case, case_id
-from monitor.review.settled import Reviewed, reviewed_requests
+from monitor.passages.results import TENANT
+from monitor.store.state.reviewed import Reviewed, reviewed_requests
 from monitor.workspace import Workspace
 
 
@@ -21,7 +21,7 @@ class ReviewedCases:
 def reviewed_cases(ws: Workspace, pipeline: str) -> ReviewedCases:
     cases: dict[str, Case] = {}
     first_asked: dict[str, datetime] = {}
-    for review in reviewed_requests(ws, pipeline):
+    for review in reviewed_requests(ws.db, pipeline):
         case = _case(review)
         first_asked.setdefault(case.id, review.request.timestamp)
         if (earlier := cases.pop(case.id, None)) and not case.should_abstain:

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from monitor.errors import InputError
+from monitor.passages.ids import logged_id
+from monitor.passages.matching import Ranked, matches, same_passage
+from monitor.passages.passage import Passage
 from monitor.quality.labels import Label, settle
 from monitor.review.queues import queued_requests
 from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import TOP_UP, SampledRequest
-from monitor.store.state.review_texts import Text, shown_texts
+from monitor.store.state.review_texts import shown_texts
+from monitor.store.traffic.passages import texts_by_hash
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -27,24 +31,25 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Passage:
+class ShownPassage:
     doc_id: str
     text: str | None
     link: str | None
     mark: bool | None
     earlier: bool | None
     title: str | None = None
+    source: str | None = None
 
 
 @dataclass(frozen=True)
 class Card:
     request: SampledRequest
-    passages: list[Passage]
-    missing: list[Passage]
+    passages: list[ShownPassage]
+    missing: list[ShownPassage]
     label: Label
     """This reviewer's own. Other reviewers' are not shown, so that agreement means something."""
     offered: Label | None
-    """What was said before about the same question, for the passages that are unchanged."""
+    """What was said before about the same question, for the passages that are still the same."""
 
 
 def queue_entries(ws: Workspace, pipeline: str, week: Week) -> list[Entry]:
@@ -81,12 +86,19 @@ def review_cards(ws: Workspace, requests: Sequence[SampledRequest], reviewer: st
         for seq in seqs
     }
     texts = shown_texts(ws.db, requests, named)
+    seen = (
+        label.text_hashes
+        for other in set().union(*same.values())
+        for label in labels.get(other, [])
+    )
+    earlier_texts = texts_by_hash(ws.db, {n for hashes in seen for n in hashes.values()})
     cards = []
     for request in requests:
         known = texts[request.seq]
         own = [label for label in labels.get(request.seq, []) if label.reviewer == reviewer]
         earlier = [labels[other] for other in same.get(request.seq, []) if other in labels]
-        label, offered = (*own, Label(reviewer))[0], _offer(request, known, earlier, reviewer)
+        label = (*own, Label(reviewer))[0]
+        offered = _offer(request, known, earlier, earlier_texts, reviewer)
         shown, missing = (
             [_passage(ws, doc, known.get(doc), label, offered) for doc in docs]
             for docs in (request.shown_doc_ids, sorted(label.missing))
@@ -96,36 +108,39 @@ def review_cards(ws: Workspace, requests: Sequence[SampledRequest], reviewer: st
 
 
 def _passage(
-    ws: Workspace, doc: str, text: Text | None, label: Label, offered: Label | None
-) -> Passage:
+    ws: Workspace, doc: str, text: Passage | None, label: Label, offered: Label | None
+) -> ShownPassage:
     template = ws.settings.review.passage_url
-    return Passage(
+    return ShownPassage(
         doc,
         text.text if text else None,
-        template.replace("{doc_id}", quote(doc, safe="")) if template else None,
+        template.replace("{doc_id}", quote(logged_id(doc), safe="")) if template else None,
         label.mark(doc),
         offered.mark(doc) if offered else None,
         text.title if text else None,
+        text.source if text else None,
     )
 
 
 def _offer(
     request: SampledRequest,
-    texts: Mapping[str, Text],
+    texts: Mapping[str, Passage],
     earlier: Sequence[Sequence[Label]],
+    earlier_texts: Mapping[int, str],
     reviewer: str,
 ) -> Label | None:
+    results = [(0, texts.get(doc) or Passage(doc)) for doc in request.shown_doc_ids]
     marks: dict[str, bool] = {}
     unanswerable = False
     for labels in earlier:
         if settled := settle(labels):
             unanswerable = settled.unanswerable
-            marks |= {
-                doc: doc in settled.relevant
-                for label in labels
-                for doc, text_hash in label.text_hashes.items()
-                if label.reviewed and text_hash == (texts[doc].hash if doc in texts else None)
-            }
+            seen = {doc: n for one in labels if one.reviewed for doc, n in one.text_hashes.items()}
+            # The relevant ones come last, so that they decide about a chunk that holds both kinds.
+            for doc in sorted(seen, key=settled.relevant.__contains__):
+                old = Passage(doc, text=earlier_texts.get(seen[doc] or 0), text_hash=seen[doc])
+                is_relevant = doc in settled.relevant
+                marks |= dict.fromkeys(_passed_on(old, is_relevant, results, texts), is_relevant)
     shown = frozenset(request.shown_doc_ids)
     relevant = frozenset(doc for doc, mark in marks.items() if mark)
     if unanswerable and shown <= marks.keys() and not relevant:
@@ -134,3 +149,13 @@ def _offer(
         reviewer, relevant & shown, (shown - relevant) & frozenset(marks), relevant - shown
     )
     return offered if offered.reviewed else None
+
+
+def _passed_on(
+    old: Passage, is_relevant: bool, shown: Ranked, texts: Mapping[str, Passage]
+) -> list[str]:
+    """The passages that an earlier mark holds for. A new chunk may add what an old one lacked."""
+    if not is_relevant:
+        return [passage.id for _, passage in shown if same_passage(old, passage)]
+    unretrieved = [(0, texts.get(old.id) or Passage(old.id))]
+    return [match.passage.id for match in list(matches(old, shown)) or matches(old, unretrieved)]

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from monitor.errors import InputError
+from monitor.passages.ids import derived_id, hash_text
+from monitor.passages.passage import Passage
+from monitor.passages.results import DOCUMENT_ID, PASSAGE_ID, PASSAGE_TEXT, SOURCE
 from monitor.pipelines import pipeline_names
 from monitor.store.traffic import passages
-from monitor.store.traffic.passages import Passage
-from monitor.tabular.names import PASSAGE_ID, PASSAGE_TEXT
 from monitor.tabular.reader import read_table
 from monitor.tabular.rows import Table
 from monitor.workspace import Workspace
@@ -20,7 +21,8 @@ _STORED_AT_ONCE = 20_000
 class Documents:
     imported: int
     without_text: int
-    id_column: str
+    id_column: str | None
+    """None where the ids are derived from the texts."""
 
 
 def import_documents(
@@ -34,7 +36,10 @@ def import_documents(
 ) -> Documents:
     """Checks the whole file before storing any. With `replace`, it is the entire corpus."""
     table = read_table(data, name, [*PASSAGE_ID, *PASSAGE_TEXT, "title"])
-    id_column, text_column = _column(table, name, PASSAGE_ID), _column(table, name, PASSAGE_TEXT)
+    id_column, text_column = _column(table, PASSAGE_ID), _column(table, PASSAGE_TEXT)
+    if not text_column:
+        raise InputError(f"{name} needs a column called one of: {', '.join(PASSAGE_TEXT)}.")
+    source_column = _column(table, [one for one in (*SOURCE, *DOCUMENT_ID) if one != id_column])
     found: dict[str, Passage] = {}
     without_text = 0
     for row in table.rows:
@@ -42,11 +47,14 @@ def import_documents(
         if not row.get(text_column):
             without_text += 1
             continue
-        if not doc_id:
+        if id_column and not doc_id:
             raise InputError(f"{name}, {row.where(id_column)}: the passage has no id.")
         # Not stripped, so that it is the same text as when a request logs it.
         text = row.values[table.columns[text_column]]
-        if found.setdefault(doc_id, Passage(doc_id, text, row.get("title") or None)).text != text:
+        doc_id = doc_id or derived_id(hash_text(text))
+        title, source = row.get("title") or None, row.get(source_column) or None
+        passage = Passage(doc_id, text=text, source=source, title=title)
+        if found.setdefault(doc_id, passage).text != text:
             raise InputError(
                 f"{name}, {row.where(id_column)}: {doc_id[:80]!r} came before with another text. "
                 "Each passage needs an id of its own."
@@ -54,7 +62,8 @@ def import_documents(
     if not found:
         raise InputError(f"{name} has no passage with a text.")
     _store(ws, found, pipeline, replace, now)
-    return Documents(len(found), without_text, table.headers[table.columns[id_column]])
+    header = table.headers[table.columns[id_column]] if id_column else None
+    return Documents(len(found), without_text, header)
 
 
 def _store(
@@ -73,8 +82,5 @@ def _store(
             passages.forget_others(ws.db, found, names[0])
 
 
-def _column(table: Table, name: str, choices: Sequence[str]) -> str:
-    for column in choices:
-        if column in table.columns:
-            return column
-    raise InputError(f"{name} needs a column called one of: {', '.join(choices)}.")
+def _column(table: Table, choices: Sequence[str]) -> str:
+    return next((column for column in choices if column in table.columns), "")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from xxhash import xxh32_hexdigest
 
-from monitor.review.cards import Card, Passage, queue_entries, review_cards
+from monitor.review.cards import Card, ShownPassage, queue_entries, review_cards
 from monitor.review.queues import queued_requests
 from monitor.tabular.writer import write_csv
 from monitor.weeks import Week
@@ -17,11 +17,11 @@ Form = Literal["xlsx", "csv", "jsonl"]
 SheetRow = dict[str, str]
 
 COLUMNS = [
-    *("request_id", "query", "doc_id", "title", "passage"),
+    *("request_id", "query", "doc_id", "title", "source", "passage"),
     *("relevant", "earlier_label", "missing_doc_ids", "unanswerable", "notes", "reviewer"),
     *("link", "reviewed_by", "pipeline", "week", "row_key"),
 ]
-_LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "link", "reviewed_by"}
+_LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "source", "link", "reviewed_by"}
 NOTHING_FOUND = "(Nothing was found. Choose no, or mark the question as unanswerable.)"
 NO_TEXT = "(The text of this passage is not known.)"
 
@@ -78,12 +78,13 @@ def _rows(card: Card) -> list[SheetRow]:
             "doc_id": passage.doc_id,
             "passage": passage.text or passage.link or NO_TEXT,
             "title": passage.title or "",
+            "source": passage.source or "",
             "link": passage.link or "",
             "earlier_label": {True: "yes", False: "no", None: ""}[passage.earlier],
             "row_key": f"{request.sheet_key}-{place}",
         }
         for place, passage in enumerate(
-            card.passages or [Passage("", NOTHING_FOUND, None, None, None)]
+            card.passages or [ShownPassage("", NOTHING_FOUND, None, None, None)]
         )
     ]
     if card.offered and card.offered.unanswerable:

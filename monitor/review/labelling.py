@@ -7,11 +7,12 @@ from datetime import datetime, timedelta
 from monitor.errors import InputError
 from monitor.quality.labels import Label
 from monitor.quality.tally import Recalls, Tally
-from monitor.review.settled import RECALL, Reviewed, metric_values, reviewed_requests
+from monitor.review.settled import RECALL, metric_values
 from monitor.store.state import review_labels, review_queue, review_state
 from monitor.store.state.review_labels import Source
 from monitor.store.state.review_queue import SampledRequest
 from monitor.store.state.review_texts import shown_texts
+from monitor.store.state.reviewed import Reviewed, reviewed_requests
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -38,7 +39,7 @@ def save_labels(
         for request, label in changed:
             known = texts[request.seq]
             seen = [*request.shown_doc_ids, *label.missing]
-            hashes = {doc: known[doc].hash if doc in known else None for doc in seen}
+            hashes = {doc: known[doc].text_hash if doc in known else None for doc in seen}
             rows.append((request.seq, replace(label, text_hashes=hashes)))
         review_labels.add_labels(ws.db, rows, source, now)
         for pipeline, week in {(request.pipeline, request.week) for request, _ in changed}:
@@ -48,7 +49,7 @@ def save_labels(
 
 def count_again(ws: Workspace, pipeline: str, week: Week, source: Source, now: datetime) -> None:
     """Sums the week's labels, and has the verdict posted once the reviewer is done."""
-    reviewed = reviewed_requests(ws, pipeline, week)
+    reviewed = reviewed_requests(ws.db, pipeline, week)
     under_way = False
     for batch in review_queue.batches(ws.db, pipeline, week):
         own = [each for each in reviewed if each.request.batch == batch.number]

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from monitor.errors import InputError
+from monitor.review.export import NOTHING_FOUND
 from monitor.review.spreadsheet_ids import NUMBER, ROUNDED, Ids, could_have_become
 from monitor.store.state import review_queue
 from monitor.store.state.review_queue import SampledRequest
@@ -88,6 +89,8 @@ def passage_of(row: Row, request: SampledRequest) -> str | None:
     """The passage that the row is about, or None where it is about the whole request."""
     cell, place, shown = row.get("doc_id"), _key(row)[1], request.shown_doc_ids
     keyed = {str(n): doc for n, doc in enumerate(shown)}.get(place)
+    if keyed and not cell and row.get("passage") == NOTHING_FOUND:
+        raise InputError(f"{row.where()}: this request's passages are known now. Export again.")
     if keyed and (not cell or could_have_become(keyed, cell)):
         return keyed
     if not cell:

@@ -14,7 +14,8 @@ from monitor.quality.query_length import length_segment
 from monitor.quality.verdict import Judgement
 from monitor.review.history import WeekResult, history_of
 from monitor.review.sampling import requests_in_week, week_span
-from monitor.review.settled import RECALL, K, Reviewed, metric_values, reviewed_requests
+from monitor.review.settled import RECALL, K, document_recalls, metric_values
+from monitor.store.state.reviewed import Reviewed, labelled_passages, reviewed_requests
 from monitor.store.traffic.review_feedback import feedback_bands
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -92,7 +93,7 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
     history = history_of(ws, pipeline)
     unsampled = WeekResult(pipeline, week, (), Judgement("no_data", history.baseline))
     result = next((each for each in history.weeks if each.week == week), unsampled)
-    reviewed = reviewed_requests(ws, pipeline, week)
+    reviewed = reviewed_requests(ws.db, pipeline, week)
     answerable = [each for each in reviewed if not each.unanswerable]
     # Figures come only from what the verdict rests on, since a part-done review would flatter.
     counted = [r for r in answerable if result.judged and r.request.batch <= len(result.counted)]
@@ -101,7 +102,7 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
         requests=requests_in_week(ws, pipeline, week),
         target=history.target,
         history=[each for each in history.weeks if each.week <= week],
-        metrics=_metrics(counted),
+        metrics=_metrics(counted) | _by_document(ws, counted),
         reranker=_reranker([each for each in counted if each.request.reranked_doc_ids]),
         segments=_segments(counted),
         failures=_failures(week_diagnoses(ws, pipeline, week), answerable),
@@ -120,6 +121,11 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
 def _metrics(counted: Sequence[Reviewed], *, reranked: bool = True) -> dict[str, Estimate]:
     estimates = {m: estimate_mean(metric_values(counted, m, reranked=reranked)) for m in METRICS}
     return {metric: estimate for metric, estimate in estimates.items() if estimate}
+
+
+def _by_document(ws: Workspace, counted: Sequence[Reviewed]) -> dict[str, Estimate]:
+    recall = estimate_mean(document_recalls(counted, labelled_passages(ws.db, counted)))
+    return {f"document_{RECALL}": recall} if recall else {}
 
 
 def _reranker(reranked: Sequence[Reviewed]) -> Reranker | None:
@@ -160,7 +166,7 @@ def _failures(failing: Sequence[FailingRequest], answerable: Sequence[Reviewed])
     known = {
         each.request.seq: (
             recall,
-            sorted(each.relevant.difference(each.request.final_doc_ids[:K])),
+            sorted(each.relevant.difference(each.final_doc_ids[:K])),
             _notes(each),
         )
         for each, recall in zip(answerable, recalls, strict=True)

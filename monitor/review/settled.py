@@ -1,53 +1,33 @@
-"""Reviewed requests, with their reviewers' labels settled into one."""
+"""The figures of reviewed requests."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from monitor.quality.labels import Label, settle
+from monitor.passages.passage import Passage
 from monitor.quality.ranking import Floats, rank_lists
-from monitor.store.state import review_labels, review_queue
-from monitor.store.state.review_queue import SampledRequest
-from monitor.weeks import Week
-from monitor.workspace import Workspace
+from monitor.store.state.reviewed import Reviewed
 
 K = 5
 RECALL = f"recall@{K}"
 
 
-@dataclass(frozen=True)
-class Reviewed:
-    request: SampledRequest
-    relevant: frozenset[str]
-    """Empty for an answerable request where it is a miss whose right passage nobody named."""
-    unanswerable: bool
-    text_hashes: dict[str, int]
-    """Of the passages that had a text, as they were when labelled."""
-    labels: list[Label]
-
-
-def reviewed_requests(ws: Workspace, pipeline: str, week: Week | None = None) -> list[Reviewed]:
-    """In queue order, oldest week first."""
-    labels = review_labels.current_labels(ws.db, pipeline, week)
-    reviewed = []
-    for request in review_queue.sampled_requests(ws.db, pipeline, week):
-        own = [label for label in labels.get(request.seq, []) if label.reviewed]
-        if settled := settle(own):
-            hashes = {
-                doc: text_hash
-                for label in own
-                for doc, text_hash in label.text_hashes.items()
-                if text_hash is not None
-            }
-            reviewed.append(Reviewed(request, settled.relevant, settled.unanswerable, hashes, own))
-    return reviewed
-
-
 def metric_values(answerable: Sequence[Reviewed], metric: str, *, reranked: bool = True) -> Floats:
     """One value a request. Where nothing relevant was shown or named, it is 0."""
     lists = [
-        each.request.final_doc_ids if reranked else each.request.retrieved_doc_ids
-        for each in answerable
+        each.final_doc_ids if reranked else each.request.retrieved_doc_ids for each in answerable
     ]
     return np.nan_to_num(rank_lists(lists, [each.relevant for each in answerable]).values(metric))
+
+
+def document_recalls(
+    answerable: Sequence[Reviewed], passages: Sequence[Mapping[str, Passage]]
+) -> Floats:
+    """Empty where no source is known. A passage without one is a document by itself."""
+    sources = [{doc: one.source for doc, one in own.items() if one.source} for own in passages]
+    if not any(sources):
+        return np.empty(0)
+    pairs = list(zip(answerable, sources, strict=True))
+    lists = [[own.get(doc or "", doc) for doc in each.final_doc_ids] for each, own in pairs]
+    relevant = [{own.get(doc, doc) for doc in each.relevant} for each, own in pairs]
+    return np.nan_to_num(rank_lists(lists, relevant).values(RECALL))

@@ -12,12 +12,13 @@ _WIDTHS = {
     "request_id": 14,
     "query": 30,
     "title": 18,
+    "source": 18,
     "passage": 76,
     "missing_doc_ids": 19,
     "notes": 28,
 }
 _USUAL_WIDTH = 16
-_WRAPPED = ("query", "doc_id", "title", "passage", "earlier_label", "notes")
+_WRAPPED = ("query", "doc_id", "title", "source", "passage", "earlier_label", "notes")
 _LINE_HEIGHT, _TALLEST_ROW = 15, 409
 _LONGEST_CELL = 32_767
 # What Excel shows beside a cell when it is selected.

@@ -10,6 +10,7 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError, TooLarge
 from monitor.ingest.otlp.reading import read_export
 from monitor.ingest.otlp.wire import decode
+from monitor.passages.ids import derived_id, hash_text
 from monitor.store.traffic import passages
 from tests.support.spans import START, as_json, as_protobuf, llm, retriever, send, span
 from tests.support.workspace import configured
@@ -115,7 +116,8 @@ def test_top_ranks_that_an_sdk_dropped_are_unknown_and_nothing_moves_up(ws):
     left = {DOCUMENT(1, "content"): "b", DOCUMENT(2, "id"): "c", DOCUMENT(2, "score"): 0.5}
     send(ws, [span(1, attributes=left, droppedAttributesCount=6)])
     request = only_request(ws)
-    assert (request["retrieved_doc_ids"], request["top_score"]) == ([None, None, "c"], None)
+    named = derived_id(hash_text("b"))
+    assert (request["retrieved_doc_ids"], request["top_score"]) == ([None, named, "c"], None)
 
 
 @both_encodings

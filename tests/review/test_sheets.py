@@ -10,7 +10,7 @@ import pytest
 from monitor.errors import InputError
 from monitor.review.documents import import_documents
 from monitor.review.export import NO_TEXT, export_queue
-from monitor.review.settled import reviewed_requests
+from monitor.store.state.reviewed import reviewed_requests
 from tests.support.review import (
     NOW,
     WEEK,
@@ -39,7 +39,7 @@ AWKWARD_QUERIES = [
 def settled(ws):
     return {
         each.request.request_id: "unanswerable" if each.unanswerable else set(each.relevant)
-        for each in reviewed_requests(ws, "default")
+        for each in reviewed_requests(ws.db, "default")
     }
 
 

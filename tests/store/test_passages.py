@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+from monitor.passages.passage import Passage
 from monitor.store.traffic import passages
-from monitor.store.traffic.passages import Passage
 from tests.support.workspace import record, store
 
 START = datetime(2026, 12, 7, tzinfo=UTC)
@@ -24,16 +24,19 @@ def test_a_passage_shows_its_newest_text_whatever_the_order_of_arrival(ws):
 
 def test_passage_search_puts_an_exact_id_and_then_the_fullest_match_first(ws):
     texts = {"refund": "Money back", "b": "Refund of an annual plan", "c": "Annual leave, 100%"}
-    passages.put(ws.db, [Passage(*entry) for entry in texts.items()], START)
-    assert [p.doc_id for p in passages.search(ws.db, "refund", "a")] == ["refund", "b"]
-    assert [p.doc_id for p in passages.search(ws.db, "ANNUAL plan", "a")] == ["b", "c"]
-    assert [p.doc_id for p in passages.search(ws.db, "%", "a")] == ["c"]
+    passages.put(ws.db, [Passage(doc, text=text) for doc, text in texts.items()], START)
+    assert [p.id for p in passages.search(ws.db, "refund", "a")] == ["refund", "b"]
+    assert [p.id for p in passages.search(ws.db, "ANNUAL plan", "a")] == ["b", "c"]
+    assert [p.id for p in passages.search(ws.db, "%", "a")] == ["c"]
 
 
 def test_passage_search_prefers_a_match_in_the_title(ws):
-    found = [Passage("b", "Give the money back", "Refunds"), Passage("a", "No refunds")]
+    found = [
+        Passage("b", text="Give the money back", title="Refunds"),
+        Passage("a", text="No refunds"),
+    ]
     passages.put(ws.db, found, START)
-    assert [p.doc_id for p in passages.search(ws.db, "refund", "a")] == ["b", "a"]
+    assert [p.id for p in passages.search(ws.db, "refund", "a")] == ["b", "a"]
 
 
 def test_pipelines_that_use_the_same_ids_keep_their_own_texts(ws):
@@ -50,7 +53,7 @@ def test_pipelines_that_use_the_same_ids_keep_their_own_texts(ws):
             for p, text in logged
         ],
     )
-    passages.put(ws.db, [Passage("0", "Annual plan", "Plans")], START + 999 * DAY)
+    passages.put(ws.db, [Passage("0", text="Annual plan", title="Plans")], START + 999 * DAY)
 
     def shown(pipeline):
         found = passages.search(ws.db, "annual", pipeline)

@@ -129,7 +129,7 @@ def test_a_failed_save_is_shown_and_goes_through_when_the_daemon_is_back(page, s
 
 
 def test_a_missed_passage_is_found_added_and_removed(page, serve, ws, requests):
-    passages.put(ws.db, [passages.Passage('kb "7"', "Refunds take <b>five</b> days.")], NOW)
+    passages.put(ws.db, [passages.Passage('kb "7"', text="Refunds take <b>five</b> days.")], NOW)
     start(page, serve())
     page.keyboard.type("/refunds 1")
     expect(page.get_by_role("dialog")).to_contain_text("Refunds take <b>five</b> days.")

@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from monitor.errors import InputError
-from monitor.evaluate.formats.fields import CASE_ID, DOC_ID, QUESTION, Fields
+from monitor.evaluate.formats.names import CASE_ID, DOC_ID, QUESTION
 from monitor.tabular import reader
+from monitor.tabular.fields import Fields
 
 MAX_FILE_BYTES = 2**30
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"

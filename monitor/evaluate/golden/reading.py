@@ -8,20 +8,12 @@ from pathlib import Path
 
 from monitor.errors import InputError
 from monitor.evaluate.formats import trec
-from monitor.evaluate.formats.fields import (
-    CASE_ID,
-    DOC_ID,
-    QUESTION,
-    TENANT,
-    Fields,
-    as_collection,
-    as_flag,
-    as_number,
-    as_text,
-)
 from monitor.evaluate.formats.files import ascii_start, for_each_record, read_file
+from monitor.evaluate.formats.names import CASE_ID, DOC_ID, QUESTION
 from monitor.evaluate.golden.cases import Case, GoldenSet, case_id
+from monitor.passages.results import TENANT
 from monitor.quality.questions import question_key
+from monitor.tabular.fields import Fields, as_collection, as_flag, as_number, as_text
 from monitor.tabular.rows import column_name
 
 _ID_LISTS = ("doc_ids", "chunk_ids", "passage_ids", "document_ids", "context_ids", "ids")

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from monitor.errors import InputError
-from monitor.evaluate.formats.fields import TENANT, Fields
 from monitor.evaluate.formats.files import for_each_record, read_file
 from monitor.evaluate.runs.retrieval import Passage, Retrieval, parse_passage
-from monitor.tabular.names import PASSAGE_ID, PASSAGE_TEXT
+from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, TENANT
+from monitor.tabular.fields import Fields
 
 
 def read_passages(path: Path) -> dict[str, Passage]:

@@ -13,9 +13,9 @@ from queue import Empty, SimpleQueue
 from threading import Thread, current_thread, main_thread
 
 from monitor.errors import InputError, RagmonError
-from monitor.evaluate.formats.fields import as_text
 from monitor.evaluate.golden.cases import Case
 from monitor.evaluate.runs.retrieval import Retrieval, parse_reply
+from monitor.tabular.fields import as_text
 
 Retriever = Callable[..., object]
 Progress = Callable[[int, int], None]

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.evaluate.formats.fields import CASE_ID, QUESTION
 from monitor.evaluate.formats.id_lists import IdLists
+from monitor.evaluate.formats.names import CASE_ID, QUESTION
 from monitor.evaluate.runs.retrieval import (
     ANSWER,
     FAISS_PADDING,

@@ -8,9 +8,9 @@ from typing import Any
 from uuid import UUID
 
 from monitor.errors import InputError
-from monitor.evaluate.formats.fields import TENANT, Fields, Names, as_collection, as_score, as_text
 from monitor.limits import MAX_RESULTS
-from monitor.tabular.names import PASSAGE_ID, PASSAGE_TEXT
+from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, TENANT
+from monitor.tabular.fields import Fields, Names, as_collection, as_score, as_text
 from monitor.tabular.rows import cell_text
 
 RESULTS = (

@@ -10,14 +10,16 @@ import numpy as np
 
 from monitor.errors import InputError
 from monitor.evaluate.formats import trec
-from monitor.evaluate.formats.fields import CASE_ID, DOC_ID, QUESTION, TENANT, Fields, as_number
 from monitor.evaluate.formats.files import ascii_start, for_each_record, read_file
 from monitor.evaluate.formats.id_lists import IdLists
+from monitor.evaluate.formats.names import CASE_ID, DOC_ID, QUESTION
 from monitor.evaluate.golden.cases import Case, GoldenSet
 from monitor.evaluate.runs import retrieval
 from monitor.evaluate.runs.plain_runs import read_plain_run
 from monitor.evaluate.runs.retrieval import Passage, Retrieval
+from monitor.passages.results import TENANT
 from monitor.quality.questions import question_key
+from monitor.tabular.fields import Fields, as_number
 
 MISSING = "missing from the run"
 _LISTS = (*retrieval.RESULTS, *retrieval.RERANKED, "error")

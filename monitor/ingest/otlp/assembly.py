@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from monitor.limits import MAX_TAGS
+from monitor.passages.ids import named_as_retrieved
 from monitor.store.traffic.spans import Role, Span
 
 Fields = dict[str, Any]
@@ -79,7 +80,10 @@ class _Trace:
         if model := self._embedding_model(span):
             fields["embedding_model"] = model
         if reranked := self._reranked(span):
-            fields["reranked_doc_ids"] = reranked
+            split = span.facts.get("retrieved_doc_ids", ())
+            fields["reranked_doc_ids"] = [
+                named_as_retrieved(doc, split) if type(doc) is str else doc for doc in reranked
+            ]
         tags: Fields = {}
         for outer in (*reversed(ancestors), span):
             tags |= outer.facts.get("tags", {})

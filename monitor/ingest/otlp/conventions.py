@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from monitor.config.ingest import OtlpSettings
@@ -9,6 +10,9 @@ from monitor.ingest.otlp import documents
 from monitor.ingest.otlp.documents import shown, structured
 from monitor.ingest.otlp.wire import Attributes, WireSpan
 from monitor.limits import MAX_NAME_LENGTH, MAX_TAGS
+from monitor.passages.ids import derived_id, hash_text
+from monitor.passages.results import Results, completed
+from monitor.records import RESULT_FIELDS
 from monitor.store.traffic.spans import Role
 
 Fields = dict[str, Any]
@@ -72,17 +76,36 @@ def retrieval(span: WireSpan, query: str, settings: OtlpSettings) -> tuple[Field
             problem = _DROPPED
         elif attributes.get(_OPERATION) and _KIND not in attributes and not span.failed:
             problem = _NOT_RECORDED
-    fields: Fields = {
-        "query": query,
-        "retrieved_doc_ids": found.ids,
-        "retrieval_scores": found.scores,
-        "retrieved_texts": found.texts,
-    }
+        elif not (span.failed or _outputs_nothing(attributes)):
+            found = Results([None])
+    # Before any text is redacted. Whatever is not an id is left for validation to name.
+    if found.texts and all(doc is None or type(doc) in (str, int) for doc in found.ids):
+        found = completed(
+            found._replace(ids=[doc if doc is None else str(doc) for doc in found.ids])
+        )
+    fields: Fields = {"query": query, **dict(zip(RESULT_FIELDS, found, strict=False))}
     if span.failed:
         fields["span_failed"] = True
     if span.dropped_attributes:
         fields["dropped_attributes"] = span.dropped_attributes
     return fields, problem
+
+
+def _outputs_nothing(attributes: Attributes) -> bool:
+    """For a span that lists no documents. Any other output is hidden, or in a form not known."""
+    output = attributes.get("output.value")
+    found = structured(output) if output else []
+    lists = found.values() if type(found) is dict else [found]
+    return [] in lists and not any(type(one) is list and one for one in lists)
+
+
+def _reranked_ids(found: Results) -> list[Any] | None:
+    """With the hashes of their texts: only the retriever's list shows which ids are shared."""
+    ids = [
+        derived_id(hash_text(text), None if doc is None else str(doc)) if text else doc
+        for doc, text in zip_longest(found.ids, found.texts or ())
+    ]
+    return ids if ids.count(None) < len(ids) else None
 
 
 @dataclass(frozen=True)
@@ -110,8 +133,8 @@ def facts(span: WireSpan, role: Role, sender: Sender, settings: OtlpSettings) ->
         found["llm_model"] = _model(attributes, "llm.model_name")
         found["answer"] = _answer(attributes)
     elif role is Role.RERANKER:
-        ids = documents.flattened(span, documents.RERANKED, settings.doc_id_keys).ids
-        found["reranked_doc_ids"] = ids if ids.count(None) < len(ids) else None
+        reranked = documents.flattened(span, documents.RERANKED, settings.doc_id_keys)
+        found["reranked_doc_ids"] = _reranked_ids(reranked)
     else:
         tags = sender.tags if role is Role.RETRIEVER else {}
         if "metadata" in attributes and type(own := structured(attributes["metadata"])) is dict:

@@ -16,6 +16,7 @@ from monitor.ingest.otlp.wire import Attributes, WireSpan, decode
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.privacy import Privacy
+from monitor.passages.ids import SPLIT
 from monitor.store.traffic.batch import Batch
 from monitor.store.traffic.spans import Role, Span
 
@@ -89,6 +90,10 @@ def _arrival(
     retrieval = problem = None
     if role is Role.RETRIEVER:
         retrieval, problem = conventions.retrieval(wire, query, settings)
+        ids = retrieval["retrieved_doc_ids"]
+        # A reranker's span may come later, and is matched to these.
+        if retrieval["retrieved_texts"] and (split := [doc for doc in ids if SPLIT in str(doc)]):
+            facts["retrieved_doc_ids"] = split
     if privacy.is_on:
         privacy.clean(facts)
         privacy.clean(retrieval or {})

@@ -9,9 +9,13 @@ from typing import Any
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
+from monitor.passages.matching import Ranked, final_list
+from monitor.passages.passage import Passage
+from monitor.passages.results import Results, named_by_text
 from monitor.quality.tally import Recalls, Tally
 from monitor.store.database import Database
-from monitor.store.traffic.expressions import question_key
+from monitor.store.traffic.expressions import FINAL_LIST, question_key
+from monitor.store.traffic.passages import logged_passages
 from monitor.weeks import Week
 
 REPLACED, SAMPLE, TOP_UP = 0, 1, 2
@@ -19,7 +23,13 @@ SHOWN_RANKS = 10
 
 _COPIED = """
     seq, pipeline, request_id, timestamp, query, answer, retrieved_doc_ids, reranked_doc_ids,
-    retrieval_scores, top_score, text_hashes, embedding_model, llm_model, tags
+    retrieval_scores, top_score, text_hashes, retrieved_sources, embedding_model, llm_model, tags
+"""
+# A request with neither an id nor a text for one of its first five results has no recall.
+_CAN_BE_SCORED = f"""
+    len(list_filter(({FINAL_LIST})[:5], lambda id, rank:
+        id IS NULL AND (len(reranked_doc_ids) > 0 OR text_hashes[rank] IS NULL)
+    )) = 0
 """
 
 
@@ -41,18 +51,28 @@ class SampledRequest:
     retrieval_scores: list[float | None] | None
     top_score: float | None
     text_hashes: list[int | None] | None
+    retrieved_sources: list[str | None] | None
     embedding_model: str | None
     llm_model: str | None
     tags: dict[str, str]
 
+    @cached_property
+    def retrieved(self) -> list[Passage]:
+        return logged_passages(self.retrieved_doc_ids, self.text_hashes, self.retrieved_sources)
+
+    @cached_property
+    def final(self) -> Ranked:
+        return final_list(self.retrieved, self.reranked_doc_ids)
+
     @property
     def final_doc_ids(self) -> list[str | None]:
-        return self.reranked_doc_ids or self.retrieved_doc_ids
+        return [passage.id or None for _, passage in self.final]
 
     @cached_property
     def shown_doc_ids(self) -> list[str]:
         """What a reviewer sees, in an order that is always the same and hides the ranks."""
-        leading = {*self.retrieved_doc_ids[:SHOWN_RANKS], *self.final_doc_ids[:SHOWN_RANKS]}
+        reranked = (passage.id for rank, passage in self.final if rank <= SHOWN_RANKS)
+        leading = {*self.retrieved_doc_ids[:SHOWN_RANKS], *reranked}
         return sorted(
             filter(None, leading),
             key=lambda doc: xxh3_64_intdigest((self.sheet_key + doc).encode()),
@@ -78,22 +98,28 @@ def random_pool(
     taken: Collection[int],
 ) -> pa.Table:
     """The seq, top and fifth score of requests not taken, in an order that `seed` decides."""
-    seqs = db.column(
-        """
-        SELECT seq FROM request_log WHERE pipeline = ? AND timestamp >= ? AND timestamp < ?
-        ORDER BY hash(xor(hash(id_hash, timestamp), ?::UBIGINT)), seq LIMIT ?
-        """,
-        [pipeline, *span, seed, size + len(taken)],
-    )
-    seqs = [seq for seq in seqs if seq not in taken]
-    return db.arrow(
-        f"""
-        SELECT seq, top_score AS top, retrieval_scores[:5][-1] AS fifth
-        FROM request_log JOIN pool USING (seq)
-        WHERE {seq_among(seqs)} ORDER BY place_in_pool LIMIT {size}
-        """,
-        pool=pa.table({"seq": pa.array(seqs, pa.int64()), "place_in_pool": range(len(seqs))}),
-    )
+    # Reading every list of the week is slow, so that is done only where the pool calls for it.
+    for condition in ("true", _CAN_BE_SCORED):
+        seqs = db.column(
+            f"""
+            SELECT seq FROM request_log
+            WHERE pipeline = ? AND timestamp >= ? AND timestamp < ? AND {condition}
+            ORDER BY hash(xor(hash(id_hash, timestamp), ?::UBIGINT)), seq LIMIT ?
+            """,
+            [pipeline, *span, seed, size + len(taken)],
+        )
+        seqs = [seq for seq in seqs if seq not in taken][:size]
+        pool = db.arrow(
+            f"""
+            SELECT seq, top_score AS top, retrieval_scores[:5][-1] AS fifth
+            FROM request_log JOIN pool USING (seq)
+            WHERE {seq_among(seqs)} AND {_CAN_BE_SCORED} ORDER BY place_in_pool
+            """,
+            pool=pa.table({"seq": pa.array(seqs, pa.int64()), "place_in_pool": range(len(seqs))}),
+        )
+        if len(pool) == len(seqs):
+            break
+    return pool
 
 
 def add_batch(db: Database, batch: Batch, copies: pa.Table) -> None:
@@ -215,7 +241,18 @@ def copy_requests(db: Database, seqs: Sequence[int]) -> pa.Table:
     groups = (scans[start : start + 100] for start in range(0, len(scans), 100))
     copies = pa.concat_tables(db.arrow(" UNION ALL ".join(group)) for group in groups)
     order = "FROM copies ORDER BY list_position(?::BIGINT[], seq)"
-    return db.arrow(order, [list(seqs)], copies=copies)
+    return _named_by_text(db.arrow(order, [list(seqs)], copies=copies))
+
+
+def _named_by_text(copies: pa.Table) -> pa.Table:
+    """Requests stored under schema 1 may have texts without ids, or several under one id."""
+    rows = copies.to_pylist()
+    for row in rows:
+        if row["text_hashes"]:
+            logged = Results(row["retrieved_doc_ids"], sources=row["retrieved_sources"])
+            named = named_by_text(logged, row["text_hashes"])
+            row.update(retrieved_doc_ids=named.ids, retrieved_sources=named.sources)
+    return pa.Table.from_pylist(rows, copies.schema)
 
 
 def _select(db: Database, where: str, *params: Any, **tables: pa.Table) -> list[SampledRequest]:

@@ -1,30 +1,24 @@
-"""The text of the passages in sampled requests."""
+"""The passages of sampled requests, with their texts."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
+from monitor.passages.passage import Passage
 from monitor.store.database import Database
 from monitor.store.state.review_queue import SampledRequest
 from monitor.store.traffic import passages
-
-
-@dataclass(frozen=True)
-class Text:
-    hash: int
-    text: str
-    title: str | None = None
 
 
 def shown_texts(
     db: Database,
     requests: Sequence[SampledRequest],
     also: Mapping[int, Collection[str]] | None = None,
-) -> dict[int, dict[str, Text]]:
+) -> dict[int, dict[str, Passage]]:
     """By seq and doc id: the text logged with the request, or else the newest that is known.
 
     `also` names more passages for each seq. Those without a text are left out.
     """
-    texts: dict[int, dict[str, Text]] = {}
+    texts: dict[int, dict[str, Passage]] = {}
     for pipeline in {request.pipeline for request in requests}:
         own = [request for request in requests if request.pipeline == pipeline]
         texts |= _texts_in(db, pipeline, own, also or {})
@@ -36,19 +30,19 @@ def _texts_in(
     pipeline: str,
     requests: Sequence[SampledRequest],
     also: Mapping[int, Collection[str]],
-) -> dict[int, dict[str, Text]]:
-    hashes: dict[tuple[int, str], int | None] = {}
+) -> dict[int, dict[str, Passage]]:
+    wanted: dict[tuple[int, str], Passage] = {}
     for request in requests:
-        logged = dict(zip(request.retrieved_doc_ids, request.text_hashes or [], strict=False))
+        logged = {passage.id: passage for passage in request.retrieved}
         for doc in [*request.shown_doc_ids, *also.get(request.seq, ())]:
-            hashes[request.seq, doc] = logged.get(doc)
-    by_hash = passages.texts_by_hash(db, set(hashes.values()))
-    newest = passages.current(db, {doc for _, doc in hashes}, pipeline)
-    texts: dict[int, dict[str, Text]] = {request.seq: {} for request in requests}
-    for (seq, doc), text_hash in hashes.items():
+            wanted[request.seq, doc] = logged.get(doc) or Passage(doc)
+    by_hash = passages.texts_by_hash(db, {passage.text_hash for passage in wanted.values()})
+    newest = passages.current(db, {doc for _, doc in wanted}, pipeline)
+    texts: dict[int, dict[str, Passage]] = {request.seq: {} for request in requests}
+    for (seq, doc), passage in wanted.items():
         known = newest.get(doc)
-        if text_hash is not None and text_hash in by_hash:
-            texts[seq][doc] = Text(text_hash, by_hash[text_hash], known.title if known else None)
-        elif known:
-            texts[seq][doc] = Text(passages.hash_text(known.text), known.text, known.title)
+        if text := by_hash.get(passage.text_hash or 0):
+            known = replace(known or passage, text=text, text_hash=passage.text_hash)
+        if known:
+            texts[seq][doc] = replace(known, source=passage.source or known.source)
     return texts

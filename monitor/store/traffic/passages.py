@@ -5,13 +5,14 @@ pipeline are shared: they serve every pipeline that has no passage of that id.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from itertools import zip_longest
 
 import pyarrow as pa
-from xxhash import xxh3_64_intdigest
 
-from monitor.store.database import Database
+from monitor.passages.ids import hash_text
+from monitor.passages.passage import Passage
+from monitor.store.database import Database, Row
 from monitor.store.traffic.batch import INSTANT
 
 SEEN = pa.schema(
@@ -21,30 +22,21 @@ SEEN = pa.schema(
         "text_hash": pa.uint64(),
         "text": pa.large_string(),
         "title": pa.string(),
+        "source": pa.string(),
         "seen_at": INSTANT,
     }
 )
 # Those of the pipeline $1. Logs carry no titles, so a shared passage of the same text lends its.
 _PASSAGES = """
-    SELECT doc_id, text, title, text_hash FROM (
+    SELECT doc_id AS id, text, title, source, text_hash, seen_at FROM (
         SELECT doc_id, coalesce(own.text_hash, shared.text_hash) AS text_hash,
-            coalesce(own.title, if(own.text_hash <> shared.text_hash, NULL, shared.title)) AS title
+            coalesce(own.title, if(own.text_hash <> shared.text_hash, NULL, shared.title)) AS title,
+            coalesce(own.source, shared.source) AS source,
+            greatest(own.seen_at, shared.seen_at) AS seen_at
         FROM (FROM {0} WHERE pipeline = $1) own
         FULL JOIN (FROM {0} WHERE pipeline IS NULL) shared USING (doc_id)
     ) JOIN passage_texts USING (text_hash)
 """
-
-
-@dataclass(frozen=True)
-class Passage:
-    doc_id: str
-    text: str
-    title: str | None = None
-    text_hash: int | None = None
-
-
-def hash_text(text: str) -> int:
-    return xxh3_64_intdigest(text.encode())
 
 
 def remember(db: Database, seen: pa.Table) -> None:
@@ -65,14 +57,17 @@ def remember(db: Database, seen: pa.Table) -> None:
             """
             MERGE INTO passages p USING (
                 SELECT pipeline, doc_id, arg_max(text_hash, seen_at) AS text_hash,
-                    arg_max(title, seen_at) AS title, max(seen_at) AS seen_at
+                    arg_max(title, seen_at) AS title, arg_max(source, seen_at) AS source,
+                    max(seen_at) AS seen_at
                 FROM seen WHERE doc_id IS NOT NULL GROUP BY pipeline, doc_id
             ) s ON p.doc_id = s.doc_id AND p.pipeline IS NOT DISTINCT FROM s.pipeline
             WHEN MATCHED AND s.seen_at >= p.seen_at AND (
                 s.text_hash <> p.text_hash OR s.title IS NOT NULL
+                OR (s.source IS NOT NULL AND s.source IS DISTINCT FROM p.source)
                 OR s.seen_at > p.seen_at + INTERVAL 24 HOURS
             ) THEN UPDATE SET
-                text_hash = s.text_hash, title = coalesce(s.title, p.title), seen_at = s.seen_at
+                text_hash = s.text_hash, title = coalesce(s.title, p.title),
+                source = coalesce(s.source, p.source), seen_at = s.seen_at
             WHEN NOT MATCHED THEN INSERT BY NAME
             """,
             seen=seen.drop_columns("text"),
@@ -83,7 +78,12 @@ def put(
     db: Database, passages: Sequence[Passage], now: datetime, pipeline: str | None = None
 ) -> None:
     same = {"pipeline": pipeline, "seen_at": now}
-    rows = [vars(p) | same | {"text_hash": hash_text(p.text)} for p in passages]
+    rows = [
+        same
+        | {"doc_id": p.id, "text": p.text, "title": p.title, "source": p.source}
+        | {"text_hash": hash_text(p.text or "")}
+        for p in passages
+    ]
     remember(db, pa.Table.from_pylist(rows, SEEN))
 
 
@@ -103,7 +103,25 @@ def current(db: Database, doc_ids: Iterable[str | None], pipeline: str) -> dict[
     """The newest known text of each passage that has one."""
     sql = "WITH named AS (FROM passages SEMI JOIN wanted USING (doc_id))"
     rows = db.rows(sql + _PASSAGES.format("named"), [pipeline], wanted=_ids(doc_ids))
-    return {row["doc_id"]: Passage(**row) for row in rows}
+    return {row["id"]: _passage(row) for row in rows}
+
+
+def every(db: Database, pipeline: str) -> list[Passage]:
+    """Each known text once, under the id that it had last."""
+    newest = "QUALIFY row_number() OVER (PARTITION BY text_hash ORDER BY seen_at DESC, id) = 1"
+    return list(map(_passage, db.rows(_PASSAGES.format("passages") + newest, [pipeline])))
+
+
+def logged_passages(
+    ids: Sequence[str | None],
+    hashes: Sequence[int | None] | None,
+    sources: Sequence[str | None] | None,
+) -> list[Passage]:
+    """From a request's columns, without their texts."""
+    return [
+        Passage(doc or "", source=source, text_hash=text_hash)
+        for doc, text_hash, source in zip_longest(ids, hashes or (), sources or ())
+    ]
 
 
 def texts_by_hash(db: Database, hashes: Iterable[int | None]) -> dict[int, str]:
@@ -113,7 +131,7 @@ def texts_by_hash(db: Database, hashes: Iterable[int | None]) -> dict[int, str]:
 
 
 def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Passage]:
-    """Passages whose id, title or text holds the most of the words.
+    """Passages whose id, title, source or text holds the most of the words, each text once.
 
     An exact id comes first, and among equals those with the words in their id or title.
     """
@@ -122,25 +140,31 @@ def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Pass
         return []
     matches, in_name = (
         " + ".join(f"contains({column}, ${n})::INTEGER" for n in range(4, 4 + len(words)))
-        for column in ("haystack", "lower(concat_ws(' ', doc_id, title))")
+        for column in ("haystack", "lower(concat_ws(' ', id, title, source))")
     )
     rows = db.rows(
         f"""
         SELECT * EXCLUDE (haystack) FROM (
-            SELECT *, lower(concat_ws(' ', doc_id, title, text)) AS haystack
+            SELECT *, lower(concat_ws(' ', id, title, source, text)) AS haystack
             FROM ({_PASSAGES.format("passages")})
         )
         WHERE {matches} > 0
-        ORDER BY doc_id = $2 DESC, {matches} DESC, {in_name} DESC, doc_id LIMIT $3
+        QUALIFY row_number() OVER (PARTITION BY text_hash ORDER BY id <> $2, seen_at DESC, id) = 1
+        ORDER BY id = $2 DESC, {matches} DESC, {in_name} DESC, id LIMIT $3
         """,
         [pipeline, text.strip(), limit, *words],
     )
-    return [Passage(**row) for row in rows]
+    return list(map(_passage, rows))
 
 
 def count(db: Database, pipeline: str) -> int:
-    sql = "SELECT count(DISTINCT doc_id) FROM passages WHERE pipeline = ? OR pipeline IS NULL"
+    sql = "SELECT count(DISTINCT text_hash) FROM passages WHERE pipeline = ? OR pipeline IS NULL"
     return int(db.value(sql, [pipeline]))
+
+
+def _passage(row: Row) -> Passage:
+    del row["seen_at"]
+    return Passage(**row)
 
 
 def _ids(doc_ids: Iterable[str | None]) -> pa.Table:

@@ -11,10 +11,6 @@ from monitor.tabular.lists import split_list, structure
 from monitor.tabular.marks import read_mark
 from monitor.tabular.rows import cell_text, column_name
 
-CASE_ID = ("query_id", "question_id", "case_id", "qid", "id", "test_id", "request_id")
-QUESTION = ("question", "query", "query_text", "question_text", "user_input", "input", "prompt")
-DOC_ID = ("doc_id", "chunk_id", "passage_id", "corpus_id", "document_id", "docid", "docno")
-TENANT = ("tenant", "tenant_id")
 # 1,234 is left out: it could be either.
 _DECIMAL_COMMA = re.compile(r"-?0,\d+|-?\d+,(\d{1,2}|\d{4,})")
 

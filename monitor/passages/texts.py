@@ -1,0 +1,94 @@
+"""Compares two texts by their letters and digits alone, so any script will do, with spaces or not.
+
+Lengths are in bytes of UTF-8, which roughly weighs a Chinese character as three Latin letters.
+"""
+
+import re
+from os.path import commonprefix
+from unicodedata import normalize
+
+# A shorter stretch, such as a heading or a stock phrase, turns up in unrelated texts.
+TELLING_LENGTH = 40
+# About two words. A text this short is compared only with its equal.
+_LEAST_LENGTH = 10
+# The share of a short text that is still a part of it.
+_LEAST_PART = 1 / 4
+# Of the shorter text. Neighbouring chunks of one index usually overlap by a quarter at most.
+_LEAST_EDGE = 1 / 3
+_NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
+_NOT_WORD = re.compile(r"\W+")
+
+
+def letters(text: str) -> bytes:
+    """Equal for texts that differ only in case, spacing, punctuation or Unicode form."""
+    folded = text if text.isascii() else _NOT_WORD.sub("", normalize("NFKC", text).casefold())
+    kept = folded.encode().translate(None, _NOT_ALPHANUMERIC).lower()
+    return kept or text.encode(errors="replace")
+
+
+def is_light_edit(old: bytes, new: bytes) -> bool:
+    """Half of the shorter text's wording is in the other, and is a quarter of that one's."""
+    shared, shorter, longer = _shared_shingles(old, new)
+    return old == new or (shared >= shorter / 2 and shared >= longer / 4)
+
+
+def is_near_copy(one: bytes, other: bytes) -> bool:
+    """Four fifths of each one's wording is in the other."""
+    if min(len(one), len(other)) < 0.8 * max(len(one), len(other)):
+        return False
+    shared, _, longer = _shared_shingles(one, other)
+    return shared >= 0.8 * longer
+
+
+def holds(whole: bytes, part: bytes) -> bool:
+    return len(part) >= _LEAST_LENGTH and part in whole
+
+
+def is_recut(old: bytes, new: bytes) -> bool:
+    """Whether the new text is another cut of the old one's place in its document.
+
+    It holds the old text, is a part of it, or runs into it at one end. Texts from one template,
+    or with the same boilerplate, are none of these: each goes on in its own way.
+    """
+    if _overlaps(old, new):
+        return True
+    if old[:_LEAST_LENGTH] != new[:_LEAST_LENGTH]:
+        return False
+    # Some splitters repeat the document's title at the start of each chunk.
+    title = len(commonprefix([old, new]))  # noqa: RUF071
+    a_few_words_apart = abs(len(old) - len(new)) < TELLING_LENGTH and old[-1:] == new[-1:]
+    return not a_few_words_apart and _overlaps(old[title:], new[title:])
+
+
+def runs_into(first: bytes, second: bytes, least: int = TELLING_LENGTH) -> bool:
+    """Whether the first text ends as the second begins, for at least so long."""
+    start = first.find(second[:least], max(len(first) - len(second), 0))
+    # Later places are tried only where the opening recurs, and a few are enough for prose.
+    for _ in range(8):
+        if start < 0 or len(second) < least:
+            break
+        if second.startswith(first[start:]):
+            return True
+        start = first.find(second[:least], start + 1)
+    return False
+
+
+def _overlaps(old: bytes, new: bytes) -> bool:
+    if holds(new, old):
+        return True
+    if holds(old, new):
+        return len(new) >= min(TELLING_LENGTH, _LEAST_PART * len(old))
+    shorter = min(len(old), len(new))
+    least = max(int(_LEAST_EDGE * shorter), min(TELLING_LENGTH, shorter // 2), _LEAST_LENGTH)
+    return runs_into(old, new, least) or runs_into(new, old, least)
+
+
+def _shared_shingles(one: bytes, other: bytes) -> tuple[int, int, int]:
+    """How many the two share, and how many the one with fewer and the one with more have."""
+    # One changed word would spoil most of a short text's long shingles.
+    width = 4 if max(len(one), len(other)) < 3 * TELLING_LENGTH else 8
+    ours, theirs = (
+        {text[start : start + width] for start in range(max(len(text) - width, 0) + 1)}
+        for text in (one, other)
+    )
+    return len(ours & theirs), min(len(ours), len(theirs)), max(len(ours), len(theirs))
