@@ -4,10 +4,11 @@ import hashlib
 import json
 import logging
 import os
-import tempfile
 from pathlib import Path
 
 from monitor.config.judge import JudgeSettings
+from monitor.errors import InputError
+from monitor.files import write_file
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +37,8 @@ class Cache:
 
     def put(self, key: str, data: bytes) -> None:
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as unfinished:
-                unfinished.write(data)
-            Path(unfinished.name).replace(self._folder / key)
-        except OSError as error:
+            write_file(self._folder / key, data, private=True)
+        except InputError as error:
             if not self._warned:
-                log.warning("Cannot keep verdicts in %s: %s.", self._folder, error.strerror)
+                log.warning("Cannot keep verdicts. %s", error)
             self._warned = True

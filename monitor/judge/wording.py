@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from monitor.judge.agreement import Audit
 from monitor.judge.verdicts import MetricVerdict
 from monitor.judge.weekly import WeeklyAnswers
-from monitor.quality.intervals import Estimate
+from monitor.quality.intervals import Estimate, in_words
 
 TITLES = {
     "faithfulness": "Faithfulness",
@@ -60,7 +60,7 @@ def weekly_lines(answers: WeeklyAnswers) -> list[str]:
     for row in metric_rows(answers):
         baseline = "" if row.baseline is None else f", baseline {row.baseline:.2f}"
         verdict = f": {row.verdict}" if row.verdict else ""
-        lines.append(f"{row.title} {figure(row.estimate)}{baseline}{verdict}.")
+        lines.append(f"{row.title} {in_words(row.estimate)}{baseline}{verdict}.")
     return [*lines, *weekly_notes(answers)]
 
 
@@ -71,10 +71,6 @@ def verdict_sentence(metric: str, verdict: MetricVerdict) -> str:
     )
 
 
-def figure(estimate: Estimate) -> str:
-    return f"{estimate.value:z.2f} (95% interval {estimate.low:z.2f} to {estimate.high:z.2f})"
-
-
 def audit_lines(audit: Audit) -> list[str]:
     if audit.status == "too_few":
         return [audit.explanation]
@@ -82,7 +78,7 @@ def audit_lines(audit: Audit) -> list[str]:
     cells = audit.confusion
     return [
         audit.explanation,
-        *(f"{name} is {figure(estimate)}." for name, estimate in measures.items() if estimate),
+        *(f"{name} is {in_words(estimate)}." for name, estimate in measures.items() if estimate),
         f"Of {cells.both_unfaithful + cells.only_person_objects:,} answers that people found "
         f"unfaithful, the judge caught {cells.both_unfaithful:,}. Of "
         f"{cells.both_faithful + cells.only_judge_objects:,} that they found faithful, it "

@@ -26,6 +26,20 @@ class Estimate:
     count: int
 
 
+def interval(estimate: Estimate, form: str = "z.2f", joint: str = " to ") -> str:
+    return f"{estimate.low:{form}}{joint}{estimate.high:{form}}"
+
+
+def with_interval(estimate: Estimate | None) -> str:
+    """For a table's cell, of which four must fit 80 columns."""
+    return f"{estimate.value:.3f} ({interval(estimate, joint='-')})" if estimate else "none"
+
+
+def in_words(estimate: Estimate) -> str:
+    """For a sentence."""
+    return f"{estimate.value:z.2f} (95% interval {interval(estimate)})"
+
+
 def estimate_mean(values: Sequence[float] | NDArray[np.floating]) -> Estimate | None:
     """The mean with its interval, or None where there are no values."""
     array = np.asarray(values, dtype=np.float64)

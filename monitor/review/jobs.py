@@ -1,12 +1,11 @@
 """The daemon's part in the weekly loop: draw, announce, remind, and post verdicts."""
 
 from datetime import datetime
-from pathlib import Path
 
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import announce
 from monitor.config.settings import Settings
-from monitor.errors import RagmonError
+from monitor.files import write_file
 from monitor.pipelines import pipeline_names
 from monitor.review.export import export_queue, file_name
 from monitor.review.history import histories
@@ -69,7 +68,7 @@ def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:
     path = folder / file_name(pipeline, week, "xlsx")
     # A workbook that is there already may have someone's marks in it.
     if not path.exists():
-        _write(path, export_queue(ws, pipeline, week, "xlsx").data)
+        write_file(path, export_queue(ws, pipeline, week, "xlsx").data)
     message = Message(
         f"{pipeline}, {week}: {drawn.sampled} requests are ready for review",
         [
@@ -79,13 +78,3 @@ def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:
         [review_link("Start reviewing", pipeline, week)],
     )
     announce(ws, f"sample/{pipeline}/{week}", message, pipeline=pipeline, now=now)
-
-
-def _write(path: Path, data: bytes) -> None:
-    unfinished = path.with_suffix(".part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.write_bytes(data)
-        unfinished.replace(path)
-    except OSError as error:
-        raise RagmonError(f"Cannot write {path}: {error.strerror}.") from None

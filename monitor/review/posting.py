@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from monitor.alerts import transitions
 from monitor.alerts.message import Message, Severity
+from monitor.quality.intervals import in_words
 from monitor.review.history import History, WeekResult, history_of
 from monitor.review.sampling import draw_batch
 from monitor.review.settled import RECALL
@@ -73,8 +74,7 @@ def _message(result: WeekResult, headline: str, target: float | None) -> Message
     recall = result.recall
     assert recall
     lines = [
-        f"{RECALL} is {recall.value:.2f} (95% interval {recall.low:.2f} to {recall.high:.2f}), "
-        f"from {recall.count} reviewed requests.",
+        f"{RECALL} is {in_words(recall)}, from {recall.count} reviewed requests.",
         result.explanation,
     ]
     if target:

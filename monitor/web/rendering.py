@@ -10,6 +10,7 @@ from zlib import crc32
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
+from monitor.quality.intervals import interval
 from monitor.text import duration
 from monitor.weeks import Week
 
@@ -87,6 +88,7 @@ _templates.globals.update(
 )
 _templates.filters.update(
     {shown.__name__: shown for shown in (figure, number, percent, counted, duration, week_days)},
+    interval=interval,
     when=_when,
 )
 

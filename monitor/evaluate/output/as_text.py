@@ -1,60 +1,23 @@
-"""Sections laid out for a terminal, or as Markdown for a pull request."""
+"""Moved to `monitor.sections`."""
 
-import io
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
-from monitor.evaluate.output.summary import Section
-from monitor.tabular import terminal
-from monitor.text import printable
-
-_STYLES = {"Gate passed": "bold green", "Gate failed": "bold red"}
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])")
-# A forge would notify @name and link #12 or a bare URL, even when they are escaped.
-_AUTOLINK = re.compile(r"(?<!\w)[@#](?=\w)|:(?=//)|\bwww(?=\.)")
+from monitor import sections
 
 
-def show(sections: Sequence[Section]) -> None:
-    _print(sections, terminal.console())
+def _moved(old: Iterable[Any]) -> list[sections.Section]:
+    passed = {"Gate passed": True, "Gate failed": False}
+    return [sections.Section(s.title, s.lines, s.headers, s.rows, passed.get(s.title)) for s in old]
 
 
-def _print(sections: Sequence[Section], console: Console) -> None:
-    for number, section in enumerate(sections):
-        if number:
-            console.print()
-        console.print(Text(section.title, _STYLES.get(section.title, "bold")))
-        if section.rows:
-            console.print(terminal.text_table(section.headers, section.rows))
-        for line in section.lines:
-            console.print(Text(printable(line)), soft_wrap=True)
+def show(old: Iterable[Any]) -> None:
+    sections.show(_moved(old))
 
 
-def to_text(sections: Sequence[Section]) -> str:
-    text = io.StringIO()
-    _print(sections, Console(file=text, width=terminal.UNFOLDED, color_system=None))
-    return text.getvalue()
+def to_text(old: Iterable[Any]) -> str:
+    return sections.to_text(_moved(old))
 
 
-def to_markdown(sections: Sequence[Section]) -> str:
-    """The gate's verdict comes first, where a reader of the pull request starts."""
-    blocks = []
-    for section in sorted(sections, key=lambda section: section.title not in _STYLES):
-        blocks.append(f"### {_escaped(section.title)}")
-        if section.rows:
-            rows = [section.headers, ["---"] * len(section.headers), *section.rows]
-            blocks.append("\n".join(map(_markdown_row, rows)))
-        if section.lines:
-            blocks.append("\n".join(f"- {_escaped(line)}" for line in section.lines))
-    return "\n\n".join(blocks) + "\n"
-
-
-def _markdown_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(_escaped, cells))} |"
-
-
-def _escaped(text: str) -> str:
-    escaped = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text))
-    return _AUTOLINK.sub(r"\g<0>&#8203;", escaped)
+def to_markdown(old: Iterable[Any]) -> str:
+    return sections.to_markdown(_moved(old))

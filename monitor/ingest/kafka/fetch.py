@@ -6,7 +6,7 @@ from typing import Any
 
 from kafka import TopicPartition
 
-from monitor.store.connection import ROW_GROUP
+from monitor.store import BATCH_ROWS
 
 Fetched = dict[TopicPartition, list[Any]]
 
@@ -39,7 +39,7 @@ def fetch(consumer: Any) -> Fetched:
     count = size = 0
     step = _RECORDS_IN_FIRST_POLL
     deadline = time.monotonic() + _LINGER_MS / 1000
-    while count < ROW_GROUP and size < _MOST_BYTES + count * _SPARE_BYTES_A_RECORD:
+    while count < BATCH_ROWS and size < _MOST_BYTES + count * _SPARE_BYTES_A_RECORD:
         # Past the deadline, a poll still returns what has already arrived.
         polled = consumer.poll(max(0, (deadline - time.monotonic()) * 1000), step)
         if not polled:
@@ -51,5 +51,5 @@ def fetch(consumer: Any) -> Fetched:
             polled_size += sum(record.serialized_value_size + 1 for record in records)
         count, size = count + polled_count, size + polled_size
         fitting = 1 + _BYTES_A_POLL * polled_count // (polled_size + 1)
-        step = min(fitting, _MOST_RECORDS_A_POLL, ROW_GROUP - count)
+        step = min(fitting, _MOST_RECORDS_A_POLL, BATCH_ROWS - count)
     return fetched
