@@ -47,26 +47,33 @@ class JobRunner:
     def __init__(self, ws: Workspace, caught_up: Callable[[datetime], bool] | None = None) -> None:
         self._ws = ws
         self._caught_up = caught_up
-        self._runs = job_store.last_runs(ws.db)
-        self._recorded = dict(self._runs)
+        self._unrecorded: dict[str, JobRun] = {}
         self._started: datetime | None = None
 
     def run_if_due(self, job: Job, now: datetime) -> None:
         self._started = min(self._started or now, now)
-        last = self._runs.get(job.name)
-        if job.cron and not self._is_due(job, last, now):
-            return
-        error = _attempt(job, self._ws, now, last.error if last else None)
-        earlier_success = last.last_success if last else None
-        run = JobRun(job.name, now, earlier_success if error else now, error)
-        self._runs[job.name] = run
-        stored = self._recorded.get(job.name)
-        # Jobs that run every second would otherwise keep the disk busy.
-        stale = not stored or abs(now - stored.last_attempt) >= _RECORD_EVERY
-        if job.cron or stale or (stored and stored.error != error):
-            with suppress(StoreUnavailable):
-                job_store.record(self._ws.db, run)
-                self._recorded[job.name] = run
+        db = self._ws.db
+        with db.lease(f"job {job.name}"):
+            try:
+                stored = job_store.last_runs(db).get(job.name)
+            except StoreUnavailable:
+                # A cron job may not be due. The others go on, since one of them mends the store.
+                if job.cron:
+                    return
+                stored = None
+            last = self._unrecorded.get(job.name, stored)
+            if job.cron and not self._is_due(job, last, now):
+                return
+            error = _attempt(job, self._ws, now, last.error if last else None)
+            earlier_success = last.last_success if last else None
+            run = JobRun(job.name, now, earlier_success if error else now, error)
+            self._unrecorded[job.name] = run
+            # Jobs that run every second would otherwise keep the disk busy.
+            stale = not stored or abs(now - stored.last_attempt) >= _RECORD_EVERY
+            if job.cron or stale or (stored and stored.error != error):
+                with suppress(StoreUnavailable):
+                    job_store.record(db, run)
+                    del self._unrecorded[job.name]
 
     def _is_due(self, job: Job, last: JobRun | None, now: datetime) -> bool:
         if last and last.error and abs(now - last.last_attempt) < _RETRY_AFTER:

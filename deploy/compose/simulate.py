@@ -14,11 +14,12 @@ from monitor.config.settings import Settings
 from monitor.demo.running import stop_on_signals
 from monitor.demo.story import Story
 from monitor.demo.traffic import Traffic
-from monitor.workspace import DATABASE_FILE, open_workspace
+from monitor.store.opening import store_exists
+from monitor.workspace import open_workspace
 
 
 def history(settings: Settings) -> None:
-    if (settings.data_dir / DATABASE_FILE).exists():
+    if store_exists(settings):
         return
     with open_workspace(settings) as ws:
         for line in Story(datetime.now(UTC)).play(ws):

@@ -57,7 +57,7 @@ def backup(
 ) -> None:
     """Copy everything that is stored into one file. The daemon can keep running."""
     from monitor.operate.backup import back_up
-    from monitor.operate.files import readable_size
+    from monitor.text import readable_size
 
     if str(file) == "-":
         _stream_backup(as_json)
@@ -92,10 +92,10 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Check a backup and make it the store. Stop the daemon first."""
-    from monitor.operate import backup
+    from monitor.store import opening
 
     source = Path("/dev/stdin") if str(file) == "-" else file
-    restored = backup.restore(settings(), source, replace, now())
+    restored = opening.restore(settings(), source, replace, now())
     if as_json:
         print_json(restored)
         return

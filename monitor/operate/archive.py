@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 from xxhash import xxh3_64
 
 from monitor.errors import InputError
+from monitor.files import sync, write_file
 from monitor.limits import MIB
-from monitor.operate.files import sync, writing
 
 
 def archive(folder: Path, kind: str, day: datetime, rows: pa.Table) -> None:
@@ -24,10 +24,10 @@ def archive(folder: Path, kind: str, day: datetime, rows: pa.Table) -> None:
         store_schema=False,
     )
     data = encoded.getvalue()
+    path = folder / f"{kind}-{day:%Y-%m-%d}-{xxh3_64(data).hexdigest()}.parquet"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         sync(folder.parent)
     except OSError as error:
         raise InputError(f"Cannot use {folder} as the archive: {error.strerror}.") from None
-    with writing(folder / f"{kind}-{day:%Y-%m-%d}-{xxh3_64(data).hexdigest()}.parquet") as file:
-        file.write_bytes(data)
+    write_file(path, data, private=True)

@@ -22,11 +22,12 @@ from monitor.config.settings import Settings
 from monitor.control import Session, daemon_is_running
 from monitor.errors import RagmonError
 from monitor.limits import MIB
-from monitor.operate.files import holds_store, readable_size
 from monitor.operate.schedule import all_jobs
 from monitor.pipelines import readings
+from monitor.store.opening import readable_by_others, store_exists
 from monitor.store.state import tokens
-from monitor.workspace import DATABASE_FILE, Workspace
+from monitor.text import readable_size
+from monitor.workspace import Workspace
 
 LOW_DISK_BYTES = 1024 * MIB
 _RUNS_SHOWN = 3
@@ -106,17 +107,12 @@ def _folders(settings: Settings) -> Iterator[Check]:
     data = settings.data_dir
     checked = _folder("data folder", data, "data_dir")
     yield checked
-    if checked.outcome != "failed" and holds_store(data) and _open_to_others(data):
+    if checked.outcome != "failed" and readable_by_others(settings):
         yield Check("privacy", "warning", f"Others can read the store. Run: chmod -R go= {data}")
     if settings.review.export_dir:
         yield _folder("export folder", settings.review.export_dir, "review.export_dir")
     if settings.retention.archive_dir:
         yield _folder("archive folder", settings.retention.archive_dir, "retention.archive_dir")
-
-
-def _open_to_others(folder: Path) -> bool:
-    # Kubernetes opens a volume to the pod's own group, so the group does not count.
-    return bool(folder.stat().st_mode & 0o001 and (folder / DATABASE_FILE).stat().st_mode & 0o004)
 
 
 def _folder(name: str, folder: Path, setting: str) -> Check:
@@ -145,7 +141,7 @@ def _port(settings: Settings, listen: Listen) -> str:
 
 def _stored(settings: Settings, now: datetime) -> list[Check]:
     try:
-        if not holds_store(settings.data_dir):
+        if not store_exists(settings):
             return [Check("store", "ok", "will be created at the first start"), *_access(settings)]
         with closing(Session(settings)) as session:
             return session.call(check_store, now)

@@ -17,8 +17,6 @@ from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_MERGES = 4
-
 
 @dataclass
 class Pruned:
@@ -65,7 +63,7 @@ def steps(ws: Workspace, now: datetime, pruned: Pruned) -> Iterator[None]:
     pruned.feedback = store.delete_feedback(ws.db, pruned.before)
     yield from _expire_texts(ws, pruned)
     if pruned != Pruned(pruned.before):
-        ws.db.compact(merges=_MERGES)
+        ws.db.upkeep(after_deleting=True)
         log.info("Deleted what had expired", extra=vars(pruned))
 
 

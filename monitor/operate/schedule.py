@@ -15,5 +15,5 @@ def all_jobs(settings: Settings) -> list[Job]:
     features = (ingest, review, drift, replay, judge, alerts, operate)
     return [
         *(job for feature in features for job in feature.jobs(settings)),
-        Job("store", lambda ws, now: ws.db.tend(), every_seconds=2),
+        Job("store", lambda ws, now: ws.db.upkeep(), every_seconds=2),
     ]

@@ -28,7 +28,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Baseline:
+class WeeklyBaseline:
     value: float
     labels: int
     """How many labelled requests it rests on. With 0 it was typed, and is taken as exact."""
@@ -36,10 +36,13 @@ class Baseline:
     source: Literal["learning", "learned", "set"]
 
 
+Baseline = WeeklyBaseline
+
+
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
-    baseline: Baseline | None
+    baseline: WeeklyBaseline | None
     evidence: tuple[Week, ...] = ()
     """The weeks that together put a drop beyond sampling noise."""
 
@@ -49,7 +52,7 @@ class Referee:
     """Judges weeks one after another, and learns the baseline from the good ones."""
 
     rule: Rule
-    fixed: Baseline | None = None
+    fixed: WeeklyBaseline | None = None
     _good: dict[Week, Recalls] = field(default_factory=dict)
     _recent: dict[Week, Recalls] = field(default_factory=dict)
     """The weeks that may be pooled with the next one, oldest first."""
@@ -59,7 +62,7 @@ class Referee:
     _dropped: bool = False
 
     @property
-    def baseline(self) -> Baseline | None:
+    def baseline(self) -> WeeklyBaseline | None:
         return self._baseline_without(())
 
     def judge(self, week: Week, recalls: Recalls) -> Judgement:
@@ -107,7 +110,7 @@ class Referee:
             >= EVIDENCE_FOR_DROP[len(earlier)] + self.rule.extra_evidence
         )
 
-    def _baseline_without(self, excluded: Sequence[Week]) -> Baseline | None:
+    def _baseline_without(self, excluded: Sequence[Week]) -> WeeklyBaseline | None:
         """Weeks cannot be compared with a baseline that they are part of."""
         if self.fixed:
             return None if set(excluded) & set(self.fixed.weeks) else self.fixed
@@ -116,14 +119,14 @@ class Referee:
             return None
         pooled = Recalls.pooled(self._good[week] for week in weeks)
         full = len(self._good) >= self.rule.baseline_weeks
-        return Baseline(pooled.mean, pooled.count, weeks, "learned" if full else "learning")
+        return WeeklyBaseline(pooled.mean, pooled.count, weeks, "learned" if full else "learning")
 
-    def _is_low(self, recall: float, baseline: Baseline) -> bool:
+    def _is_low(self, recall: float, baseline: WeeklyBaseline) -> bool:
         # Rounded, so that 0.76 is exactly 5% under 0.80 and not more.
         return round(recall - baseline.value * (1 - self.rule.drop_threshold), 9) < 0
 
 
-def standard_errors_under(recalls: Recalls, baseline: Baseline) -> float:
+def standard_errors_under(recalls: Recalls, baseline: WeeklyBaseline) -> float:
     """The signed root of a binomial likelihood ratio, which holds up near a recall of 1."""
     count = recalls.count
     # Half a hit is granted, since whole requests make small samples look more extreme.

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from monitor.quality.intervals import Estimate, estimate_sums
 from monitor.quality.tally import Recalls, Tally
-from monitor.quality.verdict import Baseline, Judgement, Referee, Rule, Verdict
+from monitor.quality.verdict import Judgement, Referee, Rule, Verdict, WeeklyBaseline
 from monitor.review import wording
 from monitor.store.state import review_queue, review_state
 from monitor.store.state.review_queue import Batch
@@ -41,7 +41,7 @@ class WeekResult:
         return self.judgement.verdict
 
     @property
-    def baseline(self) -> Baseline | None:
+    def baseline(self) -> WeeklyBaseline | None:
         return self.judgement.baseline
 
     @property
@@ -96,7 +96,7 @@ class WeekResult:
 class History:
     weeks: list[WeekResult]
     """Oldest first."""
-    baseline: Baseline | None
+    baseline: WeeklyBaseline | None
     """What the next week will be held against."""
     changes: list[BaselineChange]
 
@@ -165,11 +165,11 @@ def _judge(
 
 def _fixed_baseline(
     move: BaselineChange, tallies: dict[Week, tuple[Tally, ...]]
-) -> Baseline | None:
+) -> WeeklyBaseline | None:
     if move.kind == "value" and move.value is not None:
-        return Baseline(move.value, 0, (), "set")
+        return WeeklyBaseline(move.value, 0, (), "set")
     pooled = Recalls.pooled(_recalls(tallies[week]) for week in move.weeks)
-    return Baseline(pooled.mean, pooled.count, move.weeks, "set") if pooled.count else None
+    return WeeklyBaseline(pooled.mean, pooled.count, move.weeks, "set") if pooled.count else None
 
 
 def _counted(batches: tuple[Tally, ...]) -> tuple[Tally, ...]:

@@ -1,31 +1,20 @@
-"""The open database file: statements, transactions, and recovery from a failed write."""
+"""The open store: statements, transactions and a cache, on any engine."""
 
-import logging
 import threading
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 
 from monitor.errors import StoreUnavailable
-from monitor.limits import MIB
-from monitor.store.connection import connect
+from monitor.store.engines.engine import Engine
 
-log = logging.getLogger(__name__)
-
+T = TypeVar("T")
 Row = dict[str, Any]
 Params = Mapping[str, Any] | Sequence[Any] | None
 _Cursor = duckdb.DuckDBPyConnection
-
-# After one of these the file's state is unknown: a commit that raised may still be durable.
-_FAILED_WRITE = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
-_CALM_LOG_BYTES = 16 * MIB
-_ROOM_TO_RECOVER = 8 * MIB
 
 
 class Database:
@@ -35,24 +24,17 @@ class Database:
     last until the transaction ends, so none may be that of a stored table.
     """
 
-    def __init__(self, path: Path, memory_limit_mb: int) -> None:
-        self.path = path
+    def __init__(self, engine: Engine) -> None:
         self.commits = 0
-        """Rises with each write, so that a cache can tell when it is stale."""
-        self.problem: str | None = None
-        """Why a write failed. Writes are refused until `tend` finds room on the disk again."""
-        self.memo: dict[str, Any] = {}
-        """What one transaction leaves for the next, to save it a query. Emptied by a failure."""
-        self._log_path = path.with_name(f"{path.name}.wal")
-        self._tended_log_bytes = 0
-        self._memory_limit_mb = memory_limit_mb
-        self._connection = connect(path, memory_limit_mb)
-        self._must_reopen = False
-        self._open_cursors = 0
-        self._gate = threading.Condition()
-        self._write_lock = threading.RLock()
+        """Those of this process: a hint that figures are worth reading again soon."""
+        self.session, self.lease, self.upkeep = engine.connect, engine.lease, engine.upkeep
+        self.back_up, self.size_bytes = engine.back_up, engine.size_bytes
+        self._engine = engine
         self._thread = threading.local()
-        self._leases: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+
+    @property
+    def problem(self) -> str | None:
+        return self._engine.problem
 
     def rows(self, sql: str, params: Params = None, **tables: pa.Table) -> list[Row]:
         with self._statement(tables) as cursor:
@@ -97,83 +79,40 @@ class Database:
             return
         if self.problem:
             raise StoreUnavailable(self.problem)
-        with self._write_lock, self.session() as cursor:
+        with self._engine.write_lock(), self.session() as cursor:
             self._thread.transaction = cursor
+            stale: dict[str, bool] = {}
+            self._thread.stale = stale
+            committed = False
             try:
                 cursor.begin()
                 yield
                 # commit() returns normally after a failed statement, having rolled back.
                 cursor.execute("SELECT 1").fetchall()
                 cursor.commit()
-            except BaseException:
-                self.memo.clear()
-                raise
+                committed = True
             finally:
                 self._thread.transaction = None
+                for key, even_if_committed in stale.items():
+                    if even_if_committed or not committed:
+                        self._engine.cache.pop(key, None)
             self.commits += 1
 
-    def lease(self, name: str) -> AbstractContextManager[object]:
-        """Waits to be the only one, among all who use the store, doing the work of that name.
+    def cached(self, key: str, read: Callable[[], T]) -> T:
+        """What `read` gave, until `invalidate`, another process's write, or the failure of a
+        transaction that used it."""
+        if self._transaction:
+            self._thread.stale.setdefault(key, False)
+        # A slot that is dropped while `read` runs takes the outdated value with it.
+        slot: list[T] = self._engine.cache.setdefault(key, [])
+        if not slot:
+            slot.append(read())
+        return slot[0]
 
-        The holder may take it again. Take it before a transaction, never inside one.
-        """
-        return self._leases[name]
-
-    def tend(self) -> None:
-        """Recovers from a failed write, and frees the log's memory once ingest is calm."""
-        if self.problem:
-            self._recover()
-        previous, self._tended_log_bytes = self._tended_log_bytes, _size(self._log_path)
-        growth = self._tended_log_bytes - previous
-        if self._tended_log_bytes > _CALM_LOG_BYTES and 0 <= growth < _CALM_LOG_BYTES / 2:
-            self.compact(merges=1)
-
-    def compact(self, merges: int) -> bool:
-        """Checkpoints, with up to `merges` merges a table to give back the room of deleted rows.
-
-        False where a query that is under way still needs rows as they were.
-        """
-        with self._write_lock, self.session() as cursor:
-            cursor.execute(f"SET max_vacuum_tasks = {merges}")
-            try:
-                cursor.execute("CHECKPOINT")
-            except duckdb.TransactionException:
-                return False
-            finally:
-                cursor.execute("SET max_vacuum_tasks = 0")
-        return True
-
-    def size_bytes(self) -> int:
-        return _size(self.path) + _size(self._log_path)
-
-    @contextmanager
-    def session(self) -> Iterator[_Cursor]:
-        """A cursor of its own, outside any transaction. Closing it rolls back what is open."""
-        nested = getattr(self._thread, "sessions", 0)
-        with self._gate:
-            if self._must_reopen and not nested:
-                self._reopen()
-            cursor = self._connection.cursor()
-            self._open_cursors += 1
-        self._thread.sessions = nested + 1
-        try:
-            yield cursor.execute("USE ragmon")
-        except _FAILED_WRITE as error:
-            self._must_reopen = True
-            raise self._unavailable(error) from error
-        except duckdb.OutOfMemoryException as error:
-            advice = "The store is short of memory. If this lasts, raise store.memory_limit_mb."
-            raise StoreUnavailable(advice) from error
-        finally:
-            cursor.close()
-            self._thread.sessions = nested
-            with self._gate:
-                self._open_cursors -= 1
-                self._gate.notify_all()
-
-    def close(self) -> None:
-        with self._write_lock, suppress(*_FAILED_WRITE):
-            self._connection.close()
+    def invalidate(self, key: str) -> None:
+        """Call it inside the transaction that changes what is cached."""
+        self._engine.cache.pop(key, None)
+        self._thread.stale[key] = True
 
     @property
     def _transaction(self) -> _Cursor | None:
@@ -187,42 +126,8 @@ class Database:
             with self.session() as cursor:
                 yield _with_tables(cursor, tables)
 
-    def _recover(self) -> None:
-        # A small write can fit on a full disk, and readiness would flap.
-        try:
-            with TemporaryFile(dir=self.path.parent) as probe:
-                probe.write(bytes(_ROOM_TO_RECOVER))
-        except OSError:
-            raise StoreUnavailable(self.problem) from None
-        with self.session():
-            self.problem = None
-        log.info("The store takes writes again")
-
-    def _reopen(self) -> None:
-        if not self._gate.wait_for(lambda: not (self._must_reopen and self._open_cursors), 5):
-            raise StoreUnavailable("The store is recovering from a failed write.")
-        if self._must_reopen:
-            with suppress(duckdb.Error):
-                self._connection.close()
-            self._connection = connect(self.path, self._memory_limit_mb)
-            self._must_reopen = False
-
-    def _unavailable(self, error: duckdb.Error) -> StoreUnavailable:
-        problem = f"Cannot write to the store: {str(error).splitlines()[0]}"
-        if not self.problem:
-            log.error(problem)
-        self.problem = problem
-        return StoreUnavailable(problem)
-
 
 def _with_tables(cursor: _Cursor, tables: Mapping[str, pa.Table]) -> _Cursor:
     for name, table in tables.items():
         cursor.register(name, table)
     return cursor
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0

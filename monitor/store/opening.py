@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitor.config.settings import Settings
+from monitor.store import Restored
 from monitor.store.engines import folder
 
 if TYPE_CHECKING:
@@ -24,14 +27,18 @@ def readable_by_others(settings: Settings) -> bool:
 def open_store(settings: Settings) -> Iterator["Database"]:
     """Creates or upgrades it if need be. Raises `StoreInUse` where another process must do it."""
     from monitor.store.database import Database
+    from monitor.store.engines.embedded import EmbeddedEngine
 
-    path = settings.data_dir / folder.DATABASE_FILE
-    with (
-        folder.owning(settings.data_dir),
-        closing(Database(path, settings.store.memory_limit_mb)) as db,
-    ):
-        yield db
+    path, memory = settings.data_dir / folder.DATABASE_FILE, settings.store.memory_limit_mb
+    with folder.owning(settings.data_dir), closing(EmbeddedEngine(path, memory)) as engine:
+        yield Database(engine)
 
 
 def backup_turn(settings: Settings) -> AbstractContextManager[None]:
     return folder.backup_turn(settings.data_dir)
+
+
+def restore(settings: Settings, source: Path, replace: bool, now: datetime) -> Restored:
+    from monitor.store.engines import backup
+
+    return backup.restore(settings.data_dir, settings.store.memory_limit_mb, source, replace, now)

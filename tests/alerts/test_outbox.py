@@ -114,7 +114,7 @@ def test_a_full_disk_repeats_a_message_once_and_not_every_second(with_slack, sla
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert titles(slack) == ["first"]
-    with_slack.db.tend()
+    with_slack.db.upkeep()
     deliver(with_slack, after(minutes=6))
     assert titles(slack) == ["first", "first"]
     assert backlog(with_slack.db)[0].waiting == 0

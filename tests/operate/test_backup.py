@@ -8,7 +8,8 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.demo.story import Story
-from monitor.workspace import DATABASE_FILE, open_workspace
+from monitor.store.engines.folder import DATABASE_FILE
+from monitor.workspace import open_workspace
 from tests.support.commands import RAGMON
 from tests.support.daemon import eventually
 from tests.support.workspace import record, write_records

@@ -6,8 +6,8 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.operate.check import run_checks
+from monitor.store.engines.folder import DATABASE_FILE
 from monitor.web.server import listen
-from monitor.workspace import DATABASE_FILE
 from tests.support.prometheus import free_port
 from tests.support.workspace import record, write_records
 

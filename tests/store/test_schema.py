@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from monitor.store import migrate
-from monitor.workspace import DATABASE_FILE
+from monitor.store.engines.folder import DATABASE_FILE
 
 
 def with_next_version(tmp_path, script):
@@ -63,9 +63,12 @@ def test_a_swallowed_error_cannot_pass_for_a_commit(ws):
 
 
 def test_a_long_query_puts_off_a_checkpoint_without_stopping_writes(ws):
+    log = ws.settings.data_dir / f"{DATABASE_FILE}.wal"
     with ws.db.session() as reader:
         reader.execute("BEGIN; SELECT count(*) FROM rollup_mark").fetchall()
         ws.db.execute("UPDATE rollup_mark SET through_seq = 5")
-        assert not ws.db.compact(merges=1)
+        ws.db.upkeep(after_deleting=True)
+        assert log.stat().st_size
         ws.db.execute("UPDATE rollup_mark SET through_seq = 6")
-    assert ws.db.compact(merges=1)
+    ws.db.upkeep(after_deleting=True)
+    assert not log.exists()

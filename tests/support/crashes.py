@@ -16,7 +16,8 @@ from monitor.alerts.message import Message
 from monitor.alerts.transitions import announce
 from monitor.config.settings import Settings
 from monitor.store import migrate
-from monitor.workspace import DATABASE_FILE, open_workspace
+from monitor.store.engines.folder import DATABASE_FILE
+from monitor.workspace import open_workspace
 from tests.support.commands import RAGMON
 from tests.support.daemon import Daemon, environment, eventually
 from tests.support.kills import tally

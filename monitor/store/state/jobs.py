@@ -16,11 +16,14 @@ class JobRun:
 
 
 def record(db: Database, run: JobRun) -> None:
-    db.execute(
-        "INSERT OR REPLACE INTO job_runs VALUES ($job, $last_attempt, $last_success, $error)",
-        vars(run),
-    )
+    sql = "INSERT OR REPLACE INTO job_runs VALUES ($job, $last_attempt, $last_success, $error)"
+    with db.transaction():
+        db.execute(sql, vars(run))
+        db.invalidate("job runs")
 
 
 def last_runs(db: Database) -> dict[str, JobRun]:
-    return {row["job"]: JobRun(**row) for row in db.rows("FROM job_runs ORDER BY job")}
+    return db.cached(
+        "job runs",
+        lambda: {row["job"]: JobRun(**row) for row in db.rows("FROM job_runs ORDER BY job")},
+    )

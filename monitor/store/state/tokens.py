@@ -1,10 +1,8 @@
 """Access tokens. Only their hashes are stored."""
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from weakref import WeakKeyDictionary
 
 from monitor.errors import InputError
 from monitor.store.database import Database
@@ -18,18 +16,14 @@ class Token:
     revoked_at: datetime | None = None
 
 
-# One process owns a store, so every change passes through this module and the copy stays true.
-_active: WeakKeyDictionary[Database, dict[str, Token]] = WeakKeyDictionary()
-_changing = threading.RLock()
-
-
 def active(db: Database) -> Mapping[str, Token]:
-    """By the hash of the secret. Only the first call reads the database."""
-    if db not in _active:
-        with _changing:
-            rows = db.rows("FROM tokens WHERE revoked_at IS NULL")
-            _active[db] = {row.pop("secret_hash"): Token(**row) for row in rows}
-    return _active[db]
+    """By the hash of the secret. Cached, since every posted record is checked against it."""
+
+    def read() -> dict[str, Token]:
+        rows = db.rows("FROM tokens WHERE revoked_at IS NULL")
+        return {row.pop("secret_hash"): Token(**row) for row in rows}
+
+    return db.cached("tokens", read)
 
 
 def every(db: Database) -> list[Token]:
@@ -39,23 +33,18 @@ def every(db: Database) -> list[Token]:
 
 
 def add(db: Database, secret_hash: str, token: Token) -> None:
-    with _changing:
-        known = active(db)
-        if any(other.name == token.name for other in known.values()):
+    with db.transaction():
+        if db.row("FROM tokens WHERE name = ? AND revoked_at IS NULL", [token.name]):
             raise InputError(
                 f"There is already a token named {token.name!r}. Revoke it, or choose another name."
             )
         db.insert("tokens", [{"secret_hash": secret_hash, **vars(token)}])
-        _active[db] = {**known, secret_hash: token}
+        db.invalidate("tokens")
 
 
 def revoke(db: Database, name: str, now: datetime) -> None:
-    with _changing:
-        known = active(db)
-        kept = {secret_hash: token for secret_hash, token in known.items() if token.name != name}
-        if len(kept) == len(known):
+    sql = "UPDATE tokens SET revoked_at = ? WHERE name = ? AND revoked_at IS NULL"
+    with db.transaction():
+        if not db.value(sql, [now, name]):
             raise InputError("No token in use has that name. `ragmon token list` shows them.")
-        db.execute(
-            "UPDATE tokens SET revoked_at = ? WHERE name = ? AND revoked_at IS NULL", [now, name]
-        )
-        _active[db] = kept
+        db.invalidate("tokens")

@@ -47,13 +47,12 @@ def _append_requests(db: Database, requests: pa.Table) -> list[int]:
     resent = find_resent(db, requests)
     fresh = requests.filter(~resent) if resent.any() else requests
     if len(fresh):
-        rolled_through, last = db.memo.get("progress") or rollups.progress(db)
+        # Saves each post two queries.
+        rolled_through, last = progress = db.cached("progress", lambda: [*rollups.progress(db)])
         numbered = fresh.append_column("seq", pa.array(np.arange(len(fresh)) + last + 1))
         db.insert("request_log", numbered.drop_columns(["position", "timed"]))
-        last += len(fresh)
-        if last - rolled_through >= rollups.LONGEST_TAIL:
+        progress[1] += len(fresh)
+        if last + len(fresh) - rolled_through >= rollups.LONGEST_TAIL:
             rollups.roll_up(db)
-            rolled_through = last
-        db.memo["progress"] = rolled_through, last
     positions: list[int] = requests["position"].to_numpy()[resent].tolist()
     return positions

@@ -90,6 +90,7 @@ def roll_up(db: Database) -> None:
             {"mark": mark, "last": last},
         )
         db.execute("UPDATE rollup_mark SET through_seq = ?", [last])
+        db.invalidate("progress")
 
 
 def pipelines(db: Database) -> list[PipelineTraffic]:

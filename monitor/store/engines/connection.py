@@ -1,0 +1,62 @@
+"""Opens the DuckDB file, shut off from other files and from the network."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import duckdb
+
+from monitor.errors import StoreUnavailable
+from monitor.store import BATCH_ROWS
+from monitor.store.migrate import migrate, refuse_newer
+from monitor.store.traffic.text_lookup import define_text_lookup
+
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "checkpoint_threshold": "48MiB",
+    # Merging row groups during a bulk load would write everything twice. Upkeep merges them.
+    "max_vacuum_tasks": 0,
+}
+
+
+def staging_folder(database: Path) -> Path:
+    """The one folder where SQL may read and write files, for backups."""
+    return database.parent / "staging"
+
+
+def attach_statement(path: Path, name: str) -> str:
+    """Opens or creates a file in the store's own format.
+
+    Row groups are a quarter of DuckDB's default. A checkpoint rewrites the last while writers wait,
+    and only a batch of at least that size is written once, rather than to the log as well.
+    """
+    options = f"ROW_GROUP_SIZE {BATCH_ROWS}, STORAGE_VERSION 'v2.0.0'"
+    return f"ATTACH {_quoted(path)} AS {name} ({options})"
+
+
+def open_file(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
+    """Opens or creates the file, and brings its schema up to date."""
+    limits = {"memory_limit": f"{memory_limit_mb}MiB", "temp_directory": f"{path}.tmp"}
+    with ExitStack() as on_failure:
+        connection = on_failure.enter_context(duckdb.connect(config=_CONFIG | limits))
+        try:
+            if path.exists():
+                # Read-only first: even opening and closing for writing may change the file.
+                connection.execute(f"ATTACH {_quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
+                refuse_newer(connection, path)
+                connection.execute("USE memory; DETACH ragmon")
+            connection.execute(f"{attach_statement(path, 'ragmon')}; USE ragmon")
+            connection.execute("SET GLOBAL TimeZone = 'UTC'")
+            connection.execute("SET allowed_directories = ?", [[str(staging_folder(path))]])
+            connection.execute("SET enable_external_access = false")
+            migrate(connection)
+        except (duckdb.OperationalError, duckdb.FatalException) as error:
+            raise StoreUnavailable(f"Cannot open {path}: {str(error).splitlines()[0]}") from error
+        define_text_lookup(connection)
+        on_failure.pop_all()
+    return connection
+
+
+def _quoted(path: Path) -> str:
+    return str(duckdb.ConstantExpression(str(path)))
