@@ -5,8 +5,8 @@ python -m benchmarks.answer_alerts
 
 import numpy as np
 
-from monitor.config.review import ReviewSettings
 from monitor.judge.verdicts import AnswerReferee
+from monitor.quality.verdict import Rule
 from monitor.weeks import Week
 
 TEAMS = 500
@@ -40,9 +40,9 @@ def week_of_scores(random: np.random.Generator, means: dict[str, float]) -> dict
 
 def drops(random: np.random.Generator, weeks: list[dict[str, float]]) -> list[set[str]]:
     """The metrics that are called a drop in each week."""
-    referee = AnswerReferee(ReviewSettings())
+    referee = AnswerReferee()
     verdicts = [
-        referee.judge("series", FIRST_WEEK.shift(number), week_of_scores(random, means))
+        referee.judge("series", FIRST_WEEK.shift(number), week_of_scores(random, means), Rule())
         for number, means in enumerate(weeks)
     ]
     return [{metric for metric, own in week.items() if own.verdict == "drop"} for week in verdicts]

@@ -1,7 +1,7 @@
 """Runs operations wherever the store is open: in the daemon if there is one, else right here.
 
-Calls reach the daemon pickled, over a socket in the data folder that only its owner can open. The
-caller's settings go along, so that a command gives the same result either way.
+Calls reach the daemon pickled, over a socket in the data folder that only its owner can open. A
+command keeps its own settings, but for the shared ones, so it gives the same result either way.
 """
 
 import logging
@@ -15,12 +15,14 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from monitor.config.settings import Settings
+from monitor.config.shared import shared_values
 from monitor.errors import InputError, RagmonError, StoreInUse, StoreUnavailable
 from monitor.workspace import Workspace, open_workspace
 
@@ -37,24 +39,32 @@ _PATIENCE_SECONDS = 600
 class Session:
     """Holds the store, or a line to the daemon that does, until it is closed."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._held = ExitStack()
-        self._target = reach(settings, self._held)
+    def __init__(
+        self, own: Settings, tell: Callable[[str], object] = log.warning, *, record: bool = True
+    ) -> None:
+        """Without `record`, the shared settings in `own` are only tried, and change nothing."""
+        with ExitStack() as held:
+            self._target = reach(own, held)
+            self.with_daemon = not isinstance(self._target, Workspace)
+            if isinstance(self._target, Workspace):
+                from monitor import shared_settings
+
+                given = shared_values(own, given_only=True) if record else {}
+                notes = shared_settings.record(self._target, given, datetime.now(UTC))
+                self.settings = shared_settings.without_daemon(self._target)
+                self._target = replace(self._target, settings=self.settings)
+            else:
+                self.settings, notes = _ask(self._target, own)
+            self._held = held.pop_all()
+        for note in notes:
+            tell(note)
 
     def call(
         self, operation: Callable[Concatenate[Workspace, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         if isinstance(self._target, Workspace):
             return operation(self._target, *args, **kwargs)
-        try:
-            _send(self._target, (self._settings, operation, args, kwargs))
-            outcome = _receive(self._target)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            raise StoreUnavailable("The daemon stopped. Run the command again.") from None
-        if isinstance(outcome, Exception):
-            raise outcome
-        result: R = outcome[0]
+        result: R = _ask(self._target, (operation, args, kwargs))[0]
         return result
 
     def close(self) -> None:
@@ -85,14 +95,18 @@ def daemon_is_running(settings: Settings) -> bool:
 @contextmanager
 def serving_operations(ws: Workspace) -> Iterator[None]:
     """Answers other processes' calls. On exit, those under way are finished first."""
+    from monitor.shared_settings import beside_daemon
+
     lines: set[socket.socket] = set()
 
     def converse(line: socket.socket, *_: object) -> Any:
         lines.add(line)
         try:
             _send(line, version("ragmon"))
+            settings, notes = beside_daemon(ws.settings, _receive(line))
+            _send(line, (settings, notes))
             while True:
-                _send(line, _perform(ws, *_receive(line)))
+                _send(line, _perform(replace(ws, settings=settings), *_receive(line)))
         except (OSError, EOFError, pickle.UnpicklingError):
             pass  # The caller has gone.
         finally:
@@ -118,12 +132,10 @@ def serving_operations(ws: Workspace) -> Iterator[None]:
 
 
 def _perform(
-    ws: Workspace, settings: Settings, operation: Callable[..., Any], args: Any, kwargs: Any
+    ws: Workspace, operation: Callable[..., Any], args: Any, kwargs: Any
 ) -> tuple[Any] | Exception:
-    # Links must lead to where this daemon listens, whatever the caller's settings say.
-    effective = settings.model_copy(update={"http": ws.settings.http})
     try:
-        return (operation(replace(ws, settings=effective), *args, **kwargs),)
+        return (operation(ws, *args, **kwargs),)
     except RagmonError as error:
         return error
     except Exception:
@@ -161,6 +173,17 @@ def _address(path: Path) -> Iterator[str]:
         link = Path(short, "data")
         link.symlink_to(path.parent)
         yield str(link / path.name)
+
+
+def _ask(line: socket.socket, message: object) -> Any:
+    try:
+        _send(line, message)
+        answer = _receive(line)
+    except (OSError, EOFError, pickle.UnpicklingError):
+        raise StoreUnavailable("The daemon stopped. Run the command again.") from None
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
 
 
 def _send(line: socket.socket, message: object) -> None:

@@ -6,10 +6,12 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
+from monitor import shared_settings
 from monitor.config.settings import Settings
+from monitor.config.shared import shared_values
 from monitor.control import reach, serving_operations
 from monitor.errors import InputError
 from monitor.exporter.collectors import all_collectors
@@ -51,6 +53,10 @@ def running(settings: Settings) -> Iterator[tuple[Workspace, Scheduler]]:
         listener = parts.enter_context(listen(settings.http))
         http = settings.http.model_copy(update={"port": listener.getsockname()[1]})
         ws = Workspace(settings.model_copy(update={"http": http}), opened.db)
+        level = logging.WARNING if shared_settings.changes(ws) else logging.INFO
+        # All of them, so that a line taken out of the daemon's file means the default again.
+        for note in shared_settings.record(ws, shared_values(ws.settings), datetime.now(UTC)):
+            log.log(level, "%s", note)
 
         parts.enter_context(serving_operations(ws))
         jobs = all_jobs(ws.settings)

@@ -28,7 +28,11 @@ def deliver(ws: Workspace, now: datetime) -> None:
         return
     channels, began = configured(ws.settings), time.monotonic()
     with ws.db.lease("alerts"):
-        _queue_new_events(ws, {channel.name for channel in channels}, now)
+        outbox.set_channels(ws.db, {channel.name for channel in channels}, now - _STILL_NEWS)
+        for event in map(Event.from_row, outbox.take_unlogged(ws.db)):
+            is_alarm = event.kind == "firing" and event.severity == "alert"
+            text = " | ".join([event.headline, *event.message.lines])
+            log.log(logging.WARNING if is_alarm else logging.INFO, "%s", text)
         for channel in channels:
             _send_due(ws, channel, now, began)
 
@@ -49,18 +53,6 @@ def send_test(channel: Channel, now: datetime) -> None:
     message = Message("Test alert from ragmon", ["Nothing is wrong."], [("Open ragmon", "/")])
     for kind in ("firing", "resolved"):
         channel.send(Event("test", None, "notice", now, message, 0, kind, now), now)
-
-
-def _queue_new_events(ws: Workspace, channels: set[str], now: datetime) -> None:
-    """Done here and not where an alert is raised, as a command may lack the daemon's secrets."""
-    events = [Event.from_row(row) for row in outbox.unqueued(ws.db)]
-    if not events and channels == outbox.channels(ws.db):
-        return
-    for event in events:
-        is_alarm = event.kind == "firing" and event.severity == "alert"
-        text = " | ".join([event.headline, *event.message.lines])
-        log.log(logging.WARNING if is_alarm else logging.INFO, "%s", text)
-    outbox.queue(ws.db, [event.id for event in events], channels, news_since=now - _STILL_NEWS)
 
 
 def _send_due(ws: Workspace, channel: Channel, now: datetime, began: float) -> None:

@@ -1,7 +1,6 @@
 """`ragmon baseline`."""
 
 import getpass
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,10 +10,10 @@ from monitor.cli.common import (
     PipelineOption,
     local_clock,
     now,
+    open_session,
     print_json,
     print_table,
     say,
-    settings,
 )
 from monitor.errors import InputError
 from monitor.weeks import Week
@@ -29,11 +28,10 @@ app = typer.Typer(no_args_is_help=True, help="The reference for weekly recall.")
 @app.command()
 def show(pipeline: PipelineOption = None, as_json: JsonOption = False) -> None:
     """Show the baseline and target, and who changed them."""
-    from monitor.control import Session
     from monitor.pipelines import choose_pipeline
     from monitor.review.history import history_of
 
-    with closing(Session(settings())) as session:
+    with open_session() as session:
         name = session.call(choose_pipeline, pipeline)
         _show(name, session.call(history_of, name), as_json)
 
@@ -67,7 +65,6 @@ def set_(
     as_json: JsonOption = False,
 ) -> None:
     """Move the baseline, or set a target beside it. Earlier weeks keep their verdicts."""
-    from monitor.control import Session
     from monitor.pipelines import choose_pipeline
     from monitor.review.baseline import Author, check_recall, set_baseline, set_target
 
@@ -76,7 +73,7 @@ def set_(
     value = recall if value is None else value
     check_recall(target or None, "target")
     weeks, author = list(map(Week.parse, week or [])), Author(by or own_name(), reason)
-    with closing(Session(settings())) as session:
+    with open_session() as session:
         name = session.call(choose_pipeline, pipeline)
         if target is None or value is not None or weeks or relearn:
             start = Week.parse(from_week) if from_week else None

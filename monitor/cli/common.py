@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
     from monitor.config.settings import Settings
+    from monitor.control import Session
     from monitor.workspace import Workspace
 
 P = ParamSpec("P")
@@ -32,27 +33,45 @@ PipelineOption = Annotated[
 
 
 @dataclasses.dataclass
-class GlobalOptions:
+class Invocation:
     config: Path | None = None
     data_dir: Path | None = None
+    in_force: "Settings | None" = None
+    told: set[str] = dataclasses.field(default_factory=set)
 
 
-global_options = GlobalOptions()
+global_options = Invocation()
+
+
+def begin(config: Path | None, data_dir: Path | None) -> None:
+    vars(global_options).update(vars(Invocation(config, data_dir)))
 
 
 def settings() -> "Settings":
+    """The command's own. `Session.settings` has the shared ones that are in force."""
     from monitor.config.loading import load_settings
 
     return load_settings(global_options.config, global_options.data_dir)
 
 
+def open_session(*, record: bool = True) -> "closing[Session]":
+    from monitor.control import Session
+
+    def tell(note: str) -> None:
+        if note not in global_options.told:
+            global_options.told.add(note)
+            warn(note)
+
+    session = Session(settings(), tell, record=record)
+    global_options.in_force = session.settings
+    return closing(session)
+
+
 def call(
     operation: Callable[Concatenate["Workspace", P], R], *args: P.args, **kwargs: P.kwargs
 ) -> R:
-    """Runs one operation. For several, a `Session` opens the store only once."""
-    from monitor.control import Session
-
-    with closing(Session(settings())) as session:
+    """Runs one operation. For several, `open_session` opens the store only once."""
+    with open_session() as session:
         return session.call(operation, *args, **kwargs)
 
 
@@ -61,8 +80,8 @@ def now() -> datetime:
 
 
 def local_clock() -> Callable[[datetime | None], str | None]:
-    """Shows times in the configured zone."""
-    zone = settings().schedule.timezone
+    """Shows times in the store's zone, once a session has been opened."""
+    zone = (global_options.in_force or settings()).schedule.timezone
     return lambda at: moment(at, zone) if at else None
 
 
@@ -71,13 +90,6 @@ def read_bytes(path: Path) -> bytes:
         return sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def write_bytes(path: Path, data: bytes) -> None:
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def say(text: str = "") -> None:

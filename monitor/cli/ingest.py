@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +12,7 @@ import typer
 from monitor.cli.common import (
     JsonOption,
     now,
+    open_session,
     plain,
     print_json,
     print_table,
@@ -47,27 +48,30 @@ def ingest(
     as_json: JsonOption = False,
 ) -> None:
     """Load log files. Loading a file twice stores nothing new."""
-    from monitor.control import Session
     from monitor.ingest.files import STANDARD_INPUT
     from monitor.ingest.loading import Loaded, load, store_batch
     from monitor.ingest.parsing import RecordParser
     from monitor.ingest.preview import preview
-    from monitor.ingest.privacy_guard import require_rules
+    from monitor.shared_settings import for_storing
+    from monitor.store.opening import store_exists
 
     for path in files:
         if path != STANDARD_INPUT and not path.exists():
             raise InputError(f"There is no file {path}.")
-    in_force = settings()
     if dry_run:
+        if store_exists(in_force := settings()):
+            with open_session(record=False) as session:
+                in_force = session.settings
         with _reading(files, in_force) as blocks:
             seen = preview(blocks, RecordParser(in_force), now())
         _show_preview(seen, as_json)
         return
     loaded = Loaded()
     try:
-        with closing(Session(in_force)) as session, _reading(files, in_force) as blocks:
-            session.call(require_rules)
-            load(blocks, RecordParser(in_force), lambda b: session.call(store_batch, b), loaded)
+        with open_session() as session:
+            in_force = session.call(for_storing)
+            with _reading(files, in_force) as blocks:
+                load(blocks, RecordParser(in_force), lambda b: session.call(store_batch, b), loaded)
     except RagmonError:
         if loaded.counts.stored:
             warn(f"Stored {loaded.counts.stored:,} records, which a second run will not repeat.")
@@ -78,12 +82,9 @@ def ingest(
 @rejects.command("replay")
 def replay_rejects(as_json: JsonOption = False) -> None:
     """Read rejected records again, after a change to the mapping. Those that fail again stay."""
-    from monitor.control import Session
-    from monitor.ingest.privacy_guard import require_rules
     from monitor.ingest.replay import replay, replay_step
 
-    with closing(Session(settings())) as session:
-        session.call(require_rules)
+    with open_session() as session:
         loaded = replay(lambda after: session.call(replay_step, after, now()))
     _show_loaded(loaded, as_json)
 

@@ -1,4 +1,4 @@
-"""`ragmon check`, `status`, `backup`, `restore` and `prune`."""
+"""`ragmon check`, `status`, `settings`, `backup`, `restore` and `prune`."""
 
 import shutil
 import sys
@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import JsonOption, call, now, print_json, say, settings, warn
+from monitor.cli.common import (
+    JsonOption,
+    call,
+    local_clock,
+    now,
+    open_session,
+    print_json,
+    print_table,
+    say,
+    settings,
+    warn,
+)
 from monitor.errors import InputError
 
 app = typer.Typer()
@@ -39,14 +50,36 @@ def check(
 def status(as_json: JsonOption = False) -> None:
     """Show whether ragmon is working, and how each pipeline is doing."""
     from monitor.cli.status_view import say_status, status_json
-    from monitor.operate.status import current_status
+    from monitor.operate.status import Status, read_status
+    from monitor.store.opening import store_exists
 
     own = settings()
-    found = current_status(own, now())
+    advice = "Start `ragmon run`, or check --data-dir."
+    found = Status([f"Nothing is stored in {own.data_dir}. {advice}"])
+    if store_exists(own):
+        with open_session() as session:
+            own, found = session.settings, session.call(read_status, session.with_daemon, now())
     if as_json:
         print_json(status_json(found, own))
     else:
         say_status(found, own, now())
+
+
+@app.command("settings")
+def show_settings(
+    history: Annotated[bool, typer.Option("--history", help="Show every change.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the shared settings that the store follows, and since when."""
+    from monitor.shared_settings import changes, in_force, shown
+
+    found = call(changes) if history else list(call(in_force).values())
+    if as_json:
+        print_json(found)
+        return
+    when = local_clock()
+    rows = [(one.name, shown(one.value), when(one.since) or "the default") for one in found]
+    print_table(["Setting", "Value", "Since"], rows)
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """`ragmon sample`, `review`, `docs` and `report`."""
 
 import shlex
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,14 +13,14 @@ from monitor.cli.common import (
     PipelineOption,
     call,
     now,
+    open_session,
     print_json,
     read_bytes,
     say,
-    settings,
     warn,
-    write_bytes,
 )
 from monitor.errors import InputError
+from monitor.files import write_file
 from monitor.weeks import Week
 
 if TYPE_CHECKING:
@@ -49,12 +48,11 @@ def sample(
     as_json: JsonOption = False,
 ) -> None:
     """Draw a week's review queue. A second call changes nothing."""
-    from monitor.control import Session
     from monitor.pipelines import choose_pipeline
     from monitor.review.sampling import draw_sample, last_week, newest_week
 
     asked = _parse(week)
-    with closing(Session(settings())) as session:
+    with open_session() as session:
         last = session.call(last_week, now())
         name = session.call(choose_pipeline, pipeline)
         drawn = session.call(draw_sample, name, asked or last, now())
@@ -94,20 +92,19 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a week's queue as a sheet to fill in."""
-    from monitor.control import Session
     from monitor.review.export import export_queue
     from monitor.review.queues import choose_queue
 
     form = _FORMS.get(output.suffix.lower() if output else ".xlsx")
     if form is None:
         raise InputError(f"{output} must end in .xlsx, .csv or .jsonl.")
-    with closing(Session(settings())) as session:
+    with open_session() as session:
         name, chosen = session.call(choose_queue, pipeline, _parse(week), now())
         sheet = session.call(export_queue, name, chosen, form, remaining=remaining)
     path = output or Path(sheet.name)
     if output is None and path.exists():
         raise InputError(f"{path} is there already and may have marks in it. Name a file with -o.")
-    write_bytes(path, sheet.data)
+    write_file(path, sheet.data)
     if sheet.without_text:
         warn(
             f"{sheet.without_text} passages have no text. Log retrieved_texts, load them with "
@@ -177,12 +174,11 @@ def import_docs(
     as_json: JsonOption = False,
 ) -> None:
     """Load passage texts by id, for logs that do not carry them."""
-    from monitor.control import Session
     from monitor.pipelines import pipeline_names
     from monitor.review.documents import import_documents
 
     data = read_bytes(file)
-    with closing(Session(settings())) as session:
+    with open_session() as session:
         loaded = session.call(
             import_documents, data, file.name, now(), pipeline=pipeline, replace=replace
         )
@@ -209,17 +205,16 @@ def report(
 ) -> None:
     """Show a week's recall, its verdict, and where retrieval failed."""
     from monitor.cli.report_view import report_json, say_report
-    from monitor.control import Session
     from monitor.review.queues import choose_queue
     from monitor.review.report import weekly_report
 
-    with closing(Session(settings())) as session:
+    with open_session() as session:
         name, chosen = session.call(choose_queue, pipeline, _parse(week), now())
         found = session.call(weekly_report, name, chosen)
         if html:
             from monitor.web.pages.report_file import report_html
 
-            write_bytes(html, session.call(report_html, name, chosen).encode())
+            write_file(html, session.call(report_html, name, chosen).encode())
             warn(f"Saved {html}.")
     if as_json:
         print_json(report_json(found))

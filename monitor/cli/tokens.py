@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import JsonOption, call, now, print_json, print_table, say, settings, warn
+from monitor.cli.common import (
+    JsonOption,
+    call,
+    now,
+    open_session,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
 from monitor.web.access.roles import Role
 
 app = typer.Typer()
@@ -27,7 +36,8 @@ def create(
     """Make a token. Prints the token for a sender, or a sign-in link for a person, once."""
     from monitor.web.access.tokens import create_token
 
-    made = call(create_token, name, role, now())
+    with open_session() as session:
+        made = session.call(create_token, name, role, now())
     if as_json:
         print_json(made)
         return
@@ -37,7 +47,7 @@ def create(
     else:
         warn("Send it with each request, in the header 'Authorization: Bearer TOKEN'.")
     warn("It is stored only as a hash, so it cannot be shown again.")
-    http = settings().http
+    http = session.settings.http
     if made.link and http.tokens_required and not http.public_url:
         warn("Set http.public_url if people reach the daemon at another address than this link's.")
 

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from monitor.config.cron import Cron
 from monitor.config.section import AbsolutePath, Section
+from monitor.quality.verdict import Rule
 
 
 class ReviewSettings(Section):
@@ -28,6 +29,10 @@ class ReviewSettings(Section):
     """A link to a passage for reviewers, such as `https://wiki.example.com/chunks/{doc_id}`."""
     export_dir: AbsolutePath | None = None
     """Where the weekly job writes its workbooks. By default, `exports` in the data folder."""
+
+    @property
+    def verdict_rule(self) -> Rule:
+        return Rule(self.drop_threshold, self.baseline_weeks, self.rule == "evidence")
 
     @field_validator("passage_url")
     @classmethod

@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
-from xxhash import xxh32_hexdigest
 
+from monitor.config.field_paths import dropped_paths, mapped_paths
 from monitor.config.settings import Settings
 from monitor.ingest.json_object import as_object
-from monitor.ingest.mapping import DISPLACED, mapped_paths
+from monitor.ingest.mapping import DISPLACED
 from monitor.ingest.paths import FieldPath
 from monitor.ingest.redaction import names_a_phone, redactor
 from monitor.records import LogRecord
@@ -29,25 +29,14 @@ class Privacy:
         self._redact = redactor(privacy.redact, privacy.patterns)
         # The same passages, keys and tags come back in request after request.
         self._redact_short = lru_cache(4096)(self._redact)
-        # A field is dropped under the record's name for it and under the log's.
-        dropped = set(privacy.drop)
-        for field, paths in mapped.items():
-            if {field, field.partition(".")[0], *paths} & set(privacy.drop):
-                dropped |= {field, *paths}
-        dropped -= {"retrieved_doc_ids"}
+        dropped = dropped_paths(settings)
         self._drops_query = "query" in dropped
         self._dropped = [
-            FieldPath.parse(prefix + path) for path in sorted(dropped) for prefix in ("", DISPLACED)
+            FieldPath.parse(prefix + path) for path in dropped for prefix in ("", DISPLACED)
         ]
         exact = {path for field in _EXACT for path in mapped.get(field, ())} | _EXACT
         self._exact_in_logs = {re.sub(r"\[.*?\]", "", path) for path in exact}
-        self.rules = {
-            *(f"redact {kind}" for kind in privacy.redact),
-            # A pattern may spell out the very secret that it hides.
-            *(f"pattern #{xxh32_hexdigest(pattern.encode())}" for pattern in privacy.patterns),
-            *(f"drop {path}" for path in dropped),
-        }
-        self.is_on = bool(self.rules)
+        self.is_on = self._redacts or bool(dropped)
 
     def clean(self, record: dict[str, Any]) -> None:
         """For a record, or a part of one, whose fields have the record's own names."""

@@ -10,6 +10,7 @@ from monitor.ingest.json_object import as_object
 from monitor.ingest.loading import Loaded
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
+from monitor.shared_settings import for_storing
 from monitor.store.traffic import rejects
 from monitor.store.traffic.append import Counts, append
 from monitor.workspace import Workspace
@@ -35,6 +36,7 @@ def replay(take_step: Callable[[UUID], Step | None]) -> Loaded:
 
 def replay_step(ws: Workspace, after: UUID, now: datetime) -> Step | None:
     """Bounded, so that live ingest is not held up. None when no rejects are left."""
+    parser = RecordParser(for_storing(ws))
     rows = rejects.replayable(ws.db, after)
     if not rows:
         return None
@@ -50,7 +52,7 @@ def replay_step(ws: Workspace, after: UUID, now: datetime) -> Step | None:
             n: row["reason"] for n, row in enumerate(rows) if as_object(row["payload"]) is None
         },
     )
-    batch = build_batch(payloads, RecordParser(ws.settings), now)
+    batch = build_batch(payloads, parser, now)
     failed = batch.rejects.select(["position", "origin", "reason"]).to_pylist()
     reasons = {rows[reject["position"]]["id"]: reject["reason"] for reject in failed}
     with ws.db.transaction():

@@ -1,13 +1,10 @@
 """Where each pipeline stands under the configured judge. Alerts and metrics both follow it."""
 
-import threading
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from monitor.judge.series import series_of
 from monitor.judge.verdicts import MetricVerdict
 from monitor.judge.weekly import AnswerHistory, WeeklyAnswers
-from monitor.store.database import Database
 from monitor.store.state import answer_grades
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -22,20 +19,16 @@ class Standing:
     """The newest for each metric. Many weeks have no unanswerable question."""
 
 
-_known: WeakKeyDictionary[Database, dict[str, tuple[object, Standing | None]]] = WeakKeyDictionary()
-# After a start the alerts and the exporter both want every history, and one reading will do.
-_reading = threading.Lock()
-
-
 def standings(ws: Workspace) -> dict[str, Standing]:
     """A pipeline's history is read again only when it has changed."""
     if not ws.settings.judge.enabled:
         return {}
-    known = _known.setdefault(ws.db, {})
+    known: dict[str, tuple[object, Standing | None]] = ws.db.cached("standings", dict)
     found = {}
     for pipeline, fingerprint in answer_grades.fingerprints(ws.db).items():
         stamp = fingerprint, ws.settings.judge, ws.settings.review
-        with _reading:
+        # After a start the alerts and the exporter both want it, and one reading will do.
+        with ws.db.lease("standings"):
             if pipeline not in known or known[pipeline][0] != stamp:
                 known[pipeline] = stamp, _standing(ws, pipeline)
         if standing := known[pipeline][1]:

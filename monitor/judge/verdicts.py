@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from monitor.config.review import ReviewSettings
 from monitor.quality.grades import LOWER_IS_BETTER
 from monitor.quality.tally import Recalls
 from monitor.quality.verdict import Referee, Rule, Verdict
@@ -28,17 +27,18 @@ class MetricVerdict:
 class AnswerReferee:
     """Learns a baseline for each metric of each series, and never holds one to another's."""
 
-    def __init__(self, settings: ReviewSettings) -> None:
-        # Whatever review.rule says: four metrics on a bare threshold would alert most weeks.
-        rule = Rule(settings.drop_threshold, settings.baseline_weeks, extra_evidence=EXTRA_EVIDENCE)
-        self._referees: dict[tuple[str, str], Referee] = defaultdict(lambda: Referee(rule))
+    def __init__(self) -> None:
+        self._referees: dict[tuple[str, str], Referee] = defaultdict(lambda: Referee(Rule()))
 
     def judge(
-        self, series: str, week: Week, values: Mapping[str, Sequence[float]]
+        self, series: str, week: Week, values: Mapping[str, Sequence[float]], rule: Rule
     ) -> dict[str, MetricVerdict]:
+        # Whatever review.rule says: four metrics on a bare threshold would alert most weeks.
+        rule = replace(rule, needs_evidence=True, extra_evidence=EXTRA_EVIDENCE)
         verdicts = {}
         for metric in (metric for metric in WATCHED if metric in values):
             referee = self._referees[series, metric]
+            referee.rule = rule
             sums = Recalls.of([_upright(metric, value) for value in values[metric]])
             judgement = referee.judge(week, sums)
             referee.record(week, sums, judgement.verdict)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from monitor.judge.agreement import Audit
 from monitor.judge.audit import audit_against_reviewers
@@ -14,6 +14,7 @@ from monitor.judge.verdicts import AnswerReferee, MetricVerdict
 from monitor.pipelines import choose_pipeline
 from monitor.quality.grades import Answer, Series
 from monitor.quality.labels import settle
+from monitor.shared_settings import of_weeks
 from monitor.store.state import answer_grades, review_labels, review_queue
 from monitor.store.state.answer_grades import StoredGrade
 from monitor.store.state.review_queue import SAMPLE
@@ -52,10 +53,12 @@ class AnswerHistory:
         self._ws = ws
         self._pipeline = pipeline
         self._stored = grades_by_week(ws, answer_grades.stored_grades(ws.db, pipeline))
+        self._settings_of = partial(of_weeks(ws, "answers", pipeline), pipeline)
         self.weeks = self._judge() if self._stored else []
 
     def answers(self, week: GradedWeek) -> WeeklyAnswers:
-        summary = summarise(self._ws.settings.judge, week.series, week.graded, waiting=week.waiting)
+        settings = self._settings_of(week.week).judge
+        summary = summarise(settings, week.series, week.graded, waiting=week.waiting)
         if not summary.enough_scored:
             summary = replace(summary, metrics={})
         return WeeklyAnswers(week.week, summary, week.waiting, week.verdicts, self.audit(week))
@@ -74,15 +77,17 @@ class AnswerHistory:
         ws, pipeline = self._ws, self._pipeline
         counts = answer_grades.answer_counts(ws.db, pipeline, SAMPLE)
         unanswerable = self._unanswerable()
-        referee = AnswerReferee(ws.settings.review)
+        referee = AnswerReferee()
         weeks = []
         for week, stored in sorted(self._stored.items()):
             graded = [_graded(each, unanswerable) for each in stored if each.batch == SAMPLE]
             own = GradedWeek(week, stored[0].series, graded, counts[week] - len(graded), {})
             # Alerts rest on real verdicts alone: a judge that fails must not look like a drop.
             scored = [(answer, grade) for answer, grade in graded if grade.outcome != "failed"]
-            if enough_of(ws.settings.judge, len(scored), counts[week]):
-                own.verdicts.update(referee.judge(own.name, week, metric_values(scored)))
+            settings = self._settings_of(week)
+            if enough_of(settings.judge, len(scored), counts[week]):
+                rule = settings.review.verdict_rule
+                own.verdicts.update(referee.judge(own.name, week, metric_values(scored), rule))
             weeks.append(own)
         return weeks
 

@@ -143,13 +143,17 @@ def _stored(settings: Settings, now: datetime) -> list[Check]:
     try:
         if not store_exists(settings):
             return [Check("store", "ok", "will be created at the first start"), *_access(settings)]
-        with closing(Session(settings)) as session:
-            return session.call(check_store, now)
+        notes: list[str] = []
+        with closing(Session(settings, notes.append, record=False)) as session:
+            # A daemon that is started with these settings will not take its address from the store.
+            served = session.settings if session.with_daemon else settings
+            checks = session.call(check_store, served, now)
+        return checks + [Check("settings", "warning", note) for note in notes]
     except RagmonError as error:
         return [Check("store", "failed", str(error))]
 
 
-def check_store(ws: Workspace, now: datetime) -> list[Check]:
+def check_store(ws: Workspace, served: Settings, now: datetime) -> list[Check]:
     store = Check("store", "ok", f"opens, and takes {readable_size(ws.db.size_bytes())}")
     if ws.db.problem:
         store = Check("store", "failed", f"{ws.db.problem}. Check the disk's space and health.")
@@ -158,7 +162,7 @@ def check_store(ws: Workspace, now: datetime) -> list[Check]:
         Check("scores", "ok", f"{name}{f' ({model})' if model else ''}: {reading.description}")
         for name, (model, reading) in sorted(newest.items())
     ]
-    return [store, *_access(ws.settings, len(tokens.active(ws.db))), *scores]
+    return [store, *_access(served, len(tokens.active(ws.db))), *scores]
 
 
 def _access(settings: Settings, active_tokens: int = 0) -> Iterator[Check]:

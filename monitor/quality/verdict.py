@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal
 
 from monitor.quality.tally import Recalls
@@ -52,6 +53,7 @@ class Referee:
     """Judges weeks one after another, and learns the baseline from the good ones."""
 
     rule: Rule
+    """May be replaced between weeks."""
     fixed: WeeklyBaseline | None = None
     _good: dict[Week, Recalls] = field(default_factory=dict)
     _recent: dict[Week, Recalls] = field(default_factory=dict)
@@ -86,16 +88,13 @@ class Referee:
             if self._dropped:
                 # A fault that has ended is no evidence about later weeks.
                 self._dropped, self._recent = False, {}
-            self._learn(self._doubtful | {week: recalls})
+            self._good |= self._doubtful | {week: recalls}
             self._doubtful = {}
         elif not self._dropped:
-            self._learn(self._doubtful)
+            self._good |= self._doubtful
             self._doubtful = {week: recalls}
         recent = [*self._recent.items(), (week, recalls)]
         self._recent = dict(recent[1 - len(EVIDENCE_FOR_DROP) :])
-
-    def _learn(self, weeks: dict[Week, Recalls]) -> None:
-        self._good = dict([*self._good.items(), *weeks.items()][: self.rule.baseline_weeks])
 
     def _shows_drop(self, earlier: Sequence[Week], recalls: Recalls) -> bool:
         baseline = self._baseline_without(earlier)
@@ -114,7 +113,8 @@ class Referee:
         """Weeks cannot be compared with a baseline that they are part of."""
         if self.fixed:
             return None if set(excluded) & set(self.fixed.weeks) else self.fixed
-        weeks = tuple(week for week in self._good if week not in excluded)
+        first = islice(self._good, self.rule.baseline_weeks)
+        weeks = tuple(week for week in first if week not in excluded)
         if not weeks:
             return None
         pooled = Recalls.pooled(self._good[week] for week in weeks)

@@ -1,18 +1,16 @@
-"""Each sampled week's recall and verdict, worked out afresh from what is stored."""
+"""Each sampled week's recall and verdict, worked out from its labels under its own rules."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
-from zoneinfo import ZoneInfo
 
 from monitor.quality.intervals import Estimate, estimate_sums
 from monitor.quality.tally import Recalls, Tally
 from monitor.quality.verdict import Judgement, Referee, Rule, Verdict, WeeklyBaseline
 from monitor.review import wording
+from monitor.shared_settings import of_weeks
 from monitor.store.state import review_queue, review_state
-from monitor.store.state.review_queue import Batch
 from monitor.store.state.review_state import BaselineChange
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -120,47 +118,49 @@ def history_of(ws: Workspace, pipeline: str) -> History:
 
 def histories(ws: Workspace, pipeline: str | None = None) -> dict[str, History]:
     """For every pipeline that has a sample or a baseline, or for the one named."""
-    settings = ws.settings.review
-    rule = Rule(settings.drop_threshold, settings.baseline_weeks, settings.rule == "evidence")
     stored = review_queue.batches(ws.db, pipeline)
     batches = {name: list(own) for name, own in groupby(stored, lambda batch: batch.pipeline)}
     changes = review_state.baseline_changes(ws.db, pipeline)
-    zone = ws.settings.schedule.timezone
-    return {
-        name: _judge(
-            name, batches.get(name, []), [c for c in changes if c.pipeline == name], rule, zone
-        )
-        for name in sorted({*batches, *(change.pipeline for change in changes)})
-    }
+    settings_of = of_weeks(ws, "recall", pipeline)
+    posted = review_state.verdicts_before_upgrade(ws.db)
+
+    def judge(name: str) -> History:
+        weeks = {week: list(own) for week, own in groupby(batches.get(name, []), lambda b: b.week)}
+        tallies = {week: tuple(batch.tally for batch in own) for week, own in weeks.items()}
+        own_changes = [change for change in changes if change.pipeline == name]
+        moves = [change for change in own_changes if change.kind != "target"]
+        results, referee, in_force = [], Referee(Rule()), None
+        for week, own in tallies.items():
+            move = next(
+                (m for m in reversed(moves) if not m.from_week or m.from_week <= week), None
+            )
+            if move and move is not in_force:
+                referee, in_force = Referee(Rule(), _fixed_baseline(move, tallies)), move
+            settings = settings_of(name, week)
+            referee.rule = settings.review.verdict_rule
+            judgement = _judge(referee, week, own, posted.get((name, week), []))
+            drawn_at = weeks[week][0].drawn_at
+            early = drawn_at < week.end(settings.schedule.timezone)
+            results.append(WeekResult(name, week, own, judgement, drawn_at, early))
+        if moves and moves[-1] is not in_force:
+            referee = Referee(Rule(), _fixed_baseline(moves[-1], tallies))
+        referee.rule = ws.settings.review.verdict_rule
+        return History(results, referee.baseline, own_changes)
+
+    return {name: judge(name) for name in sorted({*batches, *(c.pipeline for c in changes)})}
 
 
 def _judge(
-    pipeline: str,
-    batches: Sequence[Batch],
-    changes: list[BaselineChange],
-    rule: Rule,
-    zone: ZoneInfo,
-) -> History:
-    weeks = {week: list(own) for week, own in groupby(batches, lambda batch: batch.week)}
-    tallies = {week: tuple(batch.tally for batch in own) for week, own in weeks.items()}
-    moves = [change for change in changes if change.kind != "target"]
-    results, referee, in_force = [], Referee(rule), None
-    for week, own in tallies.items():
-        move = next((m for m in reversed(moves) if not m.from_week or m.from_week <= week), None)
-        if move and move is not in_force:
-            referee, in_force = Referee(rule, _fixed_baseline(move, tallies)), move
-        recalls = _recalls(own)
-        if recalls.count:
-            judgement = referee.judge(week, recalls)
-            referee.record(week, recalls, judgement.verdict)
-        else:
-            judgement = Judgement("incomplete" if own[0].shortfall else "no_data", referee.baseline)
-        drawn_at = weeks[week][0].drawn_at
-        early = drawn_at < week.end(zone)
-        results.append(WeekResult(pipeline, week, own, judgement, drawn_at, early))
-    if moves and moves[-1] is not in_force:
-        referee = Referee(rule, _fixed_baseline(moves[-1], tallies))
-    return History(results, referee.baseline, changes)
+    referee: Referee, week: Week, batches: tuple[Tally, ...], posted: list[Verdict]
+) -> Judgement:
+    recalls = _recalls(batches)
+    if not recalls.count:
+        return Judgement("incomplete" if batches[0].shortfall else "no_data", referee.baseline)
+    judgement = referee.judge(week, recalls)
+    if posted and judgement.verdict not in posted:
+        judgement = Judgement(posted[-1], judgement.baseline)
+    referee.record(week, recalls, judgement.verdict)
+    return judgement
 
 
 def _fixed_baseline(

@@ -13,7 +13,6 @@ from monitor.exporter.registry import Exporter
 from monitor.ingest.group_commit import GroupCommit
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.posted import Post, Receipt, store_posts
-from monitor.ingest.privacy_guard import remember_rules
 from monitor.web.api.bodies import BodyBudget
 from monitor.workspace import Workspace
 
@@ -32,7 +31,6 @@ class Services:
 
 @contextmanager
 def open_services(ws: Workspace, exporter: Exporter) -> Iterator[Services]:
-    remember_rules(ws)
     with (
         GroupCommit("logs", partial(store_posts, ws, RecordParser(ws.settings))) as logs,
         GroupCommit("traces", partial(_store_exports, ws)) as traces,

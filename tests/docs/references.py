@@ -35,8 +35,8 @@ None is needed to start. Settings come from the TOML file that `--config` names,
 `RAGMON_<SECTION>__<KEY>` overrides one: `RAGMON_HTTP__PORT=9000`. In a variable, write a list or a
 table as JSON. [`config/starter.toml`](../config/starter.toml) is a short example.
 
-Give commands the same settings as the daemon: each runs under its own, even when the daemon does
-the work.
+Those that decide shared results are [recorded in the store](operations.md#shared-settings), and
+commands follow them without being given the file.
 """
 METRICS = f"""# Metrics
 

@@ -146,24 +146,3 @@ def test_nothing_private_reaches_the_data_folder(start_daemon, data_dir, ragmon,
     assert b"from [email],\n[phone]\t[card] [redacted]" in on_disk
     for secret in SECRETS + (["10.9.8.7", "a dropped passage"] if drop else []):
         assert secret not in everywhere.replace("\0", "")
-
-
-def test_a_load_without_the_daemons_rules_is_refused_until_the_daemon_drops_them(
-    start_daemon, load, select, ragmon
-):
-    logs = encoded(record(query="from a@b.example", answer="private"))
-    daemon = start_daemon(privacy__redact="email", privacy__drop="answer")
-    refused = load(logs)
-    assert refused.status == 2
-    assert "drop answer, redact email" in refused.err
-    daemon.stop()
-    assert "lacks: drop answer." in load(logs, config="privacy.redact = 'email'").err
-    assert ragmon("rejects", "replay").status == 2
-    assert select("query") == []
-
-    stricter = "[privacy]\nredact = ['email', 'card']\ndrop = 'answer'"
-    assert load(logs, config=stricter).json["stored"] == 1
-    assert select("query, answer") == [("from [email]", None)]
-
-    assert "now off: drop answer, redact email" in start_daemon().log
-    assert load(logs).status == 0

@@ -1,11 +1,14 @@
 """A real store on disk, and ways to fill it."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
+from monitor import shared_settings
 from monitor.config.settings import Settings
+from monitor.config.shared import shared_values
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
@@ -28,6 +31,13 @@ def ws(tmp_path):
 def configured(ws, **sections):
     """The same store under other settings, such as `review={"sample_size": 5}`."""
     return Workspace(Settings(data_dir=ws.settings.data_dir, **sections), ws.db)
+
+
+def changed(ws, **sections):
+    """As `configured`, and with the change recorded, as a command records it."""
+    ws = configured(ws, **sections)
+    shared_settings.record(ws, shared_values(ws.settings, given_only=True), datetime.now(UTC))
+    return replace(ws, settings=shared_settings.without_daemon(ws))
 
 
 def record(**fields):

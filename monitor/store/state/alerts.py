@@ -31,6 +31,9 @@ def add_event(db: Database, alert: Row, kind: str, at: datetime, escalated: bool
     event_id = db.value("SELECT coalesce(max(id), 0) + 1 FROM alert_events")
     event = {"id": event_id, "kind": kind, "happened_at": at, "escalated": escalated}
     db.insert("alert_events", [alert | event])
+    db.execute(
+        "INSERT INTO outbox (channel, event_id) SELECT name, ? FROM alert_channels", [event_id]
+    )
 
 
 def was_announced(db: Database, key: str) -> bool:

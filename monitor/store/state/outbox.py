@@ -32,34 +32,36 @@ class Backlog:
     last_error: str | None
 
 
-def unqueued(db: Database) -> list[Row]:
-    return db.rows(f"SELECT {EVENT_COLUMNS} FROM alert_events WHERE NOT queued ORDER BY id")
+def take_unlogged(db: Database) -> list[Row]:
+    """The events that no daemon has seen, oldest first."""
+    rows = db.rows(f"SELECT {EVENT_COLUMNS} FROM alert_events WHERE NOT logged ORDER BY id")
+    if rows:
+        db.execute(
+            "UPDATE alert_events SET logged = true WHERE id <= ? AND NOT logged", [rows[-1]["id"]]
+        )
+    return rows
 
 
-def channels(db: Database) -> set[str]:
-    return set(db.column("SELECT name FROM alert_channels"))
-
-
-def queue(db: Database, event_ids: list[int], current: set[str], news_since: datetime) -> None:
-    """Give the events to the current channels. A new one keeps only what is since `news_since`."""
+def set_channels(db: Database, current: set[str], news_since: datetime) -> None:
+    """Records the names that events are queued for. A new channel gets those that no daemon has
+    seen and those left from when it was last in use, if they are since `news_since`."""
+    before = set(db.column("SELECT name FROM alert_channels"))
+    if current == before:
+        return
     with db.transaction():
-        for channel in current:
+        for channel in current - before:
             db.execute(
-                "INSERT INTO outbox (channel, event_id) SELECT ?, unnest(?::BIGINT[])",
-                [channel, event_ids],
+                """INSERT INTO outbox (channel, event_id) SELECT $1, id FROM alert_events
+                   WHERE NOT logged EXCEPT SELECT channel, event_id FROM outbox""",
+                [channel],
             )
-        for channel in current - channels(db):
             db.execute(
                 """DELETE FROM outbox WHERE channel = ?
                    AND event_id IN (SELECT id FROM alert_events WHERE happened_at < ?)""",
                 [channel, news_since],
             )
-        db.execute(
-            "UPDATE alert_events SET queued = true WHERE list_contains(?::BIGINT[], id)",
-            [event_ids],
-        )
         db.execute("DELETE FROM alert_channels")
-        db.execute("INSERT INTO alert_channels SELECT unnest(?::VARCHAR[])", [sorted(current)])
+        db.insert("alert_channels", [{"name": name} for name in current])
 
 
 def waiting(db: Database, channel: str) -> list[Delivery]:
@@ -101,13 +103,7 @@ def backlog(db: Database) -> list[Backlog]:
         """SELECT name AS channel, count(id) AS waiting, min(happened_at) AS oldest,
                   arg_max(last_error, failed_at) AS last_error
            FROM alert_channels
-           LEFT JOIN (
-               SELECT channel, id, happened_at, last_error, failed_at
-               FROM outbox JOIN alert_events ON id = event_id
-               UNION ALL BY NAME
-               SELECT name AS channel, id, happened_at
-               FROM alert_channels, alert_events WHERE NOT queued
-           ) ON channel = name
+           LEFT JOIN (FROM outbox JOIN alert_events ON id = event_id) ON channel = name
            GROUP BY name ORDER BY name"""
     )
     return [Backlog(**row) for row in rows]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from monitor.quality.verdict import Verdict
 from monitor.store.database import Database
 from monitor.weeks import Week
 
@@ -28,6 +29,12 @@ def add_baseline_change(db: Database, change: BaselineChange) -> None:
             "from_week": change.from_week and change.from_week.monday,
         }
         db.insert("review_baselines", [vars(change) | stored])
+        if change.kind != "target":
+            db.execute(
+                "DELETE FROM verdicts_before_upgrade"
+                " WHERE pipeline = $1 AND ($2 IS NULL OR week >= $2)",
+                [change.pipeline, stored["from_week"]],
+            )
 
 
 def baseline_changes(db: Database, pipeline: str | None = None) -> list[BaselineChange]:
@@ -62,6 +69,12 @@ def note_posted(db: Database, pipeline: str, week: Week, outcome: str) -> bool:
             return False
         db.execute("INSERT INTO review_posts VALUES (?, ?, ?)", key)
     return True
+
+
+def verdicts_before_upgrade(db: Database) -> dict[tuple[str, Week], list[Verdict]]:
+    """What 0.1.0 posted, under rules that it did not record, while the labels are as they were."""
+    rows = db.rows("FROM verdicts_before_upgrade NATURAL JOIN review_totals")
+    return {(row["pipeline"], Week(row["week"])): row["verdicts"] for row in rows}
 
 
 def posted_after(db: Database, pipeline: str, week: Week) -> bool:
