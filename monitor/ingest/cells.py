@@ -7,37 +7,26 @@ which setting settles it, and a replay reads it.
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
-from functools import partial
+from datetime import date, datetime
+from functools import lru_cache, partial
 from typing import Any
 
-from monitor.config.ingest import MappingSettings
-from monitor.tabular.lists import NOTHING, bracketed, split_passages, structure
+from dateutil import parser
 
-# These could be an id or a name, as `na` is for North America, but never a number.
-_NO_NUMBER = {"na", "-", "none"}
-_PLAIN_NUMBER = re.compile(r"-?\d++\.?\d*+")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
+from monitor.config.ingest import MappingSettings
+from monitor.tabular.lists import list_items, split_passages, structure, unless_null
+from monitor.tabular.numbers import read_number
+
 _YEAR_LAST = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
-_DAYS = (
-    "%Y/%m/%d",
-    "%Y-%m-%d",
-    "%d.%m.%Y",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%b %d %Y",
-    "%d %B %Y",
-    "%B %d %Y",
-)
-_DAY_AND_CLOCK = re.compile(r"(.{6,20}?)(?:[ T]+(\d{1,2})(:\d\d[\d:.,]*) ?([AP]M)? ?(\S*))?")
+_DOTTED_DAY = re.compile(r"\d\d?\.(0?\d|1[0-2])\.\d{4}")
+_YEAR_FIRST = re.compile(r"\d{4}[/.-]\d\d?[/.-]\d\d?")
+_DAY_AND_CLOCK = re.compile(r"(.{6,30}?)(?:[ T]+(\d{1,2})(:\d\d[\d:.,]*) ?([AP]M)? ?(\S*))?")
 
 
 def readers(mapping: MappingSettings) -> dict[str, Callable[[str], Any]]:
     """For each field of the record, how to read it from text."""
-    number = partial(_number, mark=mapping.decimal_mark)
+    number = partial(read_number, mark=mapping.decimal_mark)
     return {
         "request_id": _identifier,
         "timestamp": partial(_time, form=mapping.timestamp_format),
@@ -71,9 +60,9 @@ def advice(field: str, value: Any) -> str:
             )
         if not isinstance(item, str):
             continue
-        if field == "timestamp" and (date := _YEAR_LAST.match(item.strip())):
+        if field == "timestamp" and (day := _YEAR_LAST.match(item.strip())):
             return (
-                f"the order of day and month in {date[0]} is not known. "
+                f"the order of day and month in {day[0]} is not known. "
                 'Set mapping.timestamp_format, such as "%d/%m/%Y %H:%M:%S"'
             )
         if field.endswith(("_ms", "_scores")) and re.search(r"\d,\d", item):
@@ -82,7 +71,7 @@ def advice(field: str, value: Any) -> str:
 
 
 def _word(text: str) -> str | None:
-    return None if text.strip() in NOTHING else text.strip()
+    return unless_null(text.strip())
 
 
 def _identifier(text: str) -> Any:
@@ -91,9 +80,7 @@ def _identifier(text: str) -> Any:
 
 
 def _ids(text: str) -> list[Any]:
-    items = bracketed(text, _identifier)
-    if items is None:
-        items = [_identifier(item) for item in _separated(text)]
+    items = list_items(text, _identifier)
     return [] if items in ([None], ["none"]) else items
 
 
@@ -103,7 +90,7 @@ def _scores(text: str, mark: str | None) -> Any:
         return found
     inner = text.strip().strip("[]{}()")
     if re.search(r"[;|\n]", inner):
-        items = _separated(inner)
+        items = list_items(inner)
     elif "." in inner or mark == ".":
         items = re.split(r"\s*,\s*|\s+", inner.strip())
     elif mark == "," or re.search(r",\s|\d\s+-?\d", inner):
@@ -112,35 +99,8 @@ def _scores(text: str, mark: str | None) -> Any:
         return text
     else:
         items = [inner]
-    scores = [_number(item, mark) for item in items]
+    scores = [read_number(item, mark) for item in items]
     return None if scores in ([], [None]) else scores
-
-
-def _separated(text: str) -> list[str]:
-    separator = next((mark for mark in "\n;|" if mark in text.strip()), ",")
-    items = [item.strip() for item in text.strip().removesuffix(separator).split(separator)]
-    return [] if items == [""] else items
-
-
-def _number(text: str, mark: str | None) -> Any:
-    if mark != "," and _PLAIN_NUMBER.fullmatch(text):
-        return float(text)
-    word = _word(text)
-    if word is None or word.lower() in _NO_NUMBER:
-        return None
-    word = re.sub(r"(?<=\d)[ '\u00a0\u202f](?=\d{3})", "", word).replace("\N{MINUS SIGN}", "-")
-    if _GROUPED_BY_POINTS.fullmatch(word) and (mark == "," or "," in word):
-        word = word.replace(".", "").replace(",", ".")
-    elif _GROUPED.fullmatch(word) and (mark != "," or "." in word):
-        if mark is None and "." not in word and word.count(",") == 1:
-            return text
-        word = word.replace(",", "")
-    elif _DECIMAL_COMMA.fullmatch(word):
-        word = word.replace(",", ".")
-    try:
-        return float(word)
-    except ValueError:
-        return text
 
 
 def _time(text: str, form: str | None) -> Any:
@@ -157,11 +117,23 @@ def _time(text: str, form: str | None) -> Any:
         return word
     day, hour, rest, half, zone = parts.groups("")
     hours = int(hour or 0) % 12 + 12 * (half == "PM") if half else int(hour or 0)
-    for day_form in _DAYS:
-        with suppress(ValueError):
-            date = datetime.strptime(day, day_form).date()  # noqa: DTZ007
-            return f"{date}T{hours:02}{rest or ':00'}{zone}"
-    return word
+    return f"{_day(day)}T{hours:02}{rest or ':00'}{zone}" if _day(day) else word
+
+
+@lru_cache(maxsize=1024)
+def _day(text: str) -> date | None:
+    """None wherever dateutil would guess the order of the parts, the century or a missing part."""
+    dotted = bool(_DOTTED_DAY.fullmatch(text))
+    digits = sorted(map(len, re.findall(r"\d+", text)))
+    if not (dotted or _YEAR_FIRST.fullmatch(text) or digits in ([1, 4], [2, 4])):
+        return None
+    with suppress(ValueError, OverflowError):
+        early, late = (
+            parser.parse(text, default=default, dayfirst=dotted, ignoretz=True).date()
+            for default in (datetime.min, datetime.max)  # noqa: DTZ901
+        )
+        return early if early == late else None
+    return None
 
 
 def _tags(text: str) -> Any:
@@ -171,7 +143,7 @@ def _tags(text: str) -> Any:
     found = structure(text)
     if not isinstance(found, str):
         return found
-    pairs = [item.partition("=") for item in _separated(text)]
+    pairs = [str(item).partition("=") for item in list_items(text)]
     if not all(sign for _, sign, _ in pairs):
         return text
     return {name.strip(): value.strip() for name, _, value in pairs}

@@ -1,7 +1,6 @@
 """One record of a user's file or a retriever's reply, read by any of the names people give it."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -9,11 +8,8 @@ from typing import Any
 from monitor.errors import InputError
 from monitor.tabular.lists import split_list, structure
 from monitor.tabular.marks import read_mark
+from monitor.tabular.numbers import read_number
 from monitor.tabular.rows import cell_text, column_name
-
-# 1,234 is left out: it could be either.
-_DECIMAL_COMMA = re.compile(r"-?0,\d+|-?\d+,(\d{1,2}|\d{4,})")
-
 
 Names = tuple[str, ...]
 
@@ -93,10 +89,10 @@ def as_number(value: object, what: str) -> float:
 
 def as_score(value: object, what: str = "score") -> float | None:
     """None for a value that is absent or not finite."""
-    if value is None or value == "":
+    if isinstance(value, str):
+        value = read_number(value)
+    if value is None:
         return None
-    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value.strip()):
-        value = value.replace(",", ".")
     try:
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):

@@ -19,16 +19,31 @@ NOTHING = {"", "None", "null", "NULL", "nan", "NaN", "NaT", "<NA>", "N/A", "n/a"
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ITEM = re.compile(rf"{_QUOTED}|[^\s,;'\"][^,;\n]*", re.DOTALL)
 _NUMPY_SCALAR = re.compile(rf"({_QUOTED})|\bnp\.\w{{1,12}}\(({_QUOTED}|[^()]{{1,40}})\)", re.DOTALL)
+# Titles such as `[EN] Guide; FAQ [old]` only look like a list in brackets.
+_CLOSED_EARLY = re.compile(r""".[^'"\[({]*[\])}].""", re.DOTALL)
+# A line break after a separator only wraps the list.
+_WRAPPED = re.compile(r"(?<=[;|,])[ \r]*+\n")
 _LIST_OF_TEXTS = re.compile(r"""\s*\[\s*(['"\]]|None|null|np\.)""")
 
 
+def list_items(text: str, bare: Callable[[str], Any] = str, marks: str = "\n\r;|,") -> list[Any]:
+    """A list in brackets, or split at the first of `marks` that the cell holds.
+
+    So items may hold the later marks: `Smith, J.pdf; b.pdf` is two. `bare` reads unquoted items.
+    """
+    items = _bracketed(text, bare)
+    if items is not None:
+        return items
+    text = text.strip()
+    if "\n" in text:
+        text = _WRAPPED.sub("", text)
+    mark = next((mark for mark in marks if mark in text), ",")
+    return [bare(item.strip()) for item in text.removesuffix(mark).split(mark)] if text else []
+
+
 def split_list(text: str) -> list[str]:
-    """The ids in a cell: in brackets, or between commas, semicolons, line breaks or else bars."""
-    items = bracketed(text) if text.startswith(("[", "{", "('", '("')) else None
-    if items is None:
-        items = re.split(r"[,;\r\n]", text)
-        if len(items) == 1:
-            items = text.split("|")
+    """The ids that a person listed. They are asked for commas, so ids may hold a bar."""
+    items = list_items(text, marks="\n\r;,|")
     return [word for item in items if (word := cell_text(item).strip())]
 
 
@@ -54,16 +69,19 @@ def _literal(text: str) -> Any:
 
 def split_passages(text: str) -> list[Any] | None:
     """Prose holds every separator, so a cell that is not a list is one passage."""
-    items = bracketed(text, _unless_null) if _LIST_OF_TEXTS.match(text) else None
+    items = _bracketed(text, unless_null) if _LIST_OF_TEXTS.match(text) else None
     return items if items is not None else [text] if text.strip() else None
 
 
-def bracketed(text: str, bare: Callable[[str], Any] = str) -> list[Any] | None:
-    """A list as JSON, Python, numpy or PostgreSQL writes it. `bare` reads an unquoted item."""
+def _bracketed(text: str, bare: Callable[[str], Any]) -> list[Any] | None:
+    """A list as JSON, Python, numpy or PostgreSQL writes it."""
     found, stripped = structure(text), text.strip()
     if isinstance(found, list):
         return found
-    if stripped[:1] + stripped[-1:] not in ("[]", "{}", "()"):
+    ends = stripped[:1] + stripped[-1:]
+    if ends not in ("[]", "{}", "()") or (ends == "()" and "," not in stripped):
+        return None
+    if _CLOSED_EARLY.match(stripped):
         return None
     items = _ITEM.findall(stripped[1:-1])
     if len(items) == 1 and re.fullmatch(r"[\d\s-]+", items[0]):
@@ -80,5 +98,5 @@ def _unquoted(item: str, bare: Callable[[str], Any]) -> Any:
     return item[1:-1]
 
 
-def _unless_null(word: str) -> str | None:
+def unless_null(word: str) -> str | None:
     return None if word in NOTHING else word
