@@ -1,15 +1,14 @@
 """What the outbox needs of a channel, and the ways in which a delivery fails."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import datetime, timedelta
 from typing import Protocol
 
 from monitor.alerts.events import Event
 from monitor.errors import RagmonError
 
 TIMEOUT_SECONDS = 10
-_LONGEST_RETRY_AFTER = timedelta(hours=1)
+_LONGEST_RETRY_SECONDS = 3600
 # These find fault with one message. Any other status would meet the next message too.
 _REFUSALS = {400, 413, 422}
 
@@ -40,17 +39,11 @@ def failure(reason: str, status: int, headers: Mapping[str, str]) -> DeliveryFai
     """The error for an HTTP reply that is not a success."""
     if status in _REFUSALS:
         return MessageRefused(reason)
-    asked = {name.lower(): value for name, value in headers.items()}.get("retry-after", "")
-    return DeliveryFailed(reason, _retry_after(asked))
+    from httpx import Headers
+    from httpx_retries import Retry
 
-
-def _retry_after(header: str) -> timedelta:
-    """Retry-After is a number of seconds or a date."""
     try:
-        if header.isdigit():
-            wait = timedelta(seconds=int(header))
-        else:
-            wait = parsedate_to_datetime(header) - datetime.now(UTC)
-    except (ValueError, TypeError, OverflowError):
-        return timedelta(0)
-    return min(wait, _LONGEST_RETRY_AFTER)
+        seconds = Retry().parse_retry_after(Headers(headers).get("Retry-After", ""))
+    except (ValueError, OverflowError):
+        seconds = 0
+    return DeliveryFailed(reason, timedelta(seconds=min(seconds, _LONGEST_RETRY_SECONDS)))

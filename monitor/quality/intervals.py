@@ -5,17 +5,13 @@ asks what the mean could be had one more, worst possible, value been seen. For v
 0 or 1 that is the Clopper-Pearson interval; for graded values it narrows with their spread.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 TAIL = 0.025
-# With both of its shapes above this, a beta's quantile is approximated to within 0.00002.
-_NEARLY_NORMAL = 500
 
 
 @dataclass(frozen=True)
@@ -68,10 +64,6 @@ def _quantile_of_mean(count: int, total: float, squares: float, level: float) ->
     if variance <= 1e-18:
         return mean
     weight = mean * (1 - mean) / variance - 1
-    if min(mean, 1 - mean) * weight > _NEARLY_NORMAL:
-        # Cornish and Fisher's expansion, which spares a large evaluation the import of SciPy.
-        z, spread = NormalDist().inv_cdf(level), math.sqrt(variance)
-        return mean + spread * z + (1 - 2 * mean) / (weight + 2) * (z * z - 1) / 3
     from scipy.special import betaincinv
 
     return float(betaincinv(mean * weight, (1 - mean) * weight, level))

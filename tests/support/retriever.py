@@ -17,6 +17,7 @@ class RetrieverServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/search"
         self.answer = lambda body: []
         self.seen = []
+        self.retry_after = "0"
 
     def handle_error(self, request, client_address):
         """A client that timed out has hung up."""
@@ -36,7 +37,7 @@ class _Handler(BaseHTTPRequestHandler):
         data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(data)))
-        self.send_header("Retry-After", "0")
+        self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
         self.wfile.write(data)
 

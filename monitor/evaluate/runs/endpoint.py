@@ -1,7 +1,6 @@
 """A retriever behind HTTP."""
 
 import json
-import time
 from collections.abc import Iterable, Mapping
 from string import Template
 from urllib.parse import quote
@@ -9,10 +8,6 @@ from urllib.parse import quote
 from monitor.errors import InputError, RagmonError
 
 MAX_REPLY_BYTES = 32 * 2**20
-# A passing overload would otherwise count as a miss, and fail a gate.
-RETRY_STATUSES = (429, 502, 503, 504)
-RETRY_WAITS = (0.5, 2.0)
-LONGEST_RETRY_WAIT = 10
 
 
 class Endpoint:
@@ -49,6 +44,7 @@ class Endpoint:
 
     def __call__(self, question: str, k: int, tenant: str | None, timeout: float | None) -> object:
         import httpx
+        from httpx_retries import Retry
 
         values = {"query": question, "k": k, "tenant": tenant}
         given = {name: value for name, value in values.items() if value is not None}
@@ -57,7 +53,9 @@ class Endpoint:
         )
         method = "GET" if "query" in self._url.get_identifiers() else "POST"
         body = given if self._body is None else _filled(self._body, values)
-        waits = list(RETRY_WAITS)
+        # A passing overload would otherwise count as a miss, and fail a gate. The library's own
+        # transport is not used, as httpx would then ignore the proxy settings.
+        retry = Retry(total=2, backoff_factor=0.4, backoff_jitter=0, max_backoff_wait=10)
         try:
             while True:
                 with httpx.stream(
@@ -70,10 +68,10 @@ class Endpoint:
                 ) as response:
                     if response.is_success:
                         return _parse(response.iter_bytes())
-                if response.status_code not in RETRY_STATUSES or not waits:
+                if retry.is_exhausted() or not retry.is_retryable_status_code(response.status_code):
                     raise RagmonError(f"the endpoint answered HTTP {response.status_code}")
-                wait, asked = waits.pop(0), response.headers.get("Retry-After", "")
-                time.sleep(min(int(asked), LONGEST_RETRY_WAIT) if asked.isdecimal() else wait)
+                retry = retry.increment()
+                retry.sleep(response)
         except httpx.HTTPError as error:
             raise RagmonError(f"the endpoint cannot be reached ({type(error).__name__})") from None
 
