@@ -8,7 +8,7 @@ from kafka import TopicPartition
 from monitor.alerts.events import history
 from monitor.exporter.kafka import COLLECTOR
 from monitor.exporter.registry import render
-from monitor.ingest.kafka.batches import MAX_BATCH_BYTES
+from monitor.ingest.kafka.compression import MAX_BATCH_BYTES
 from monitor.store.state.kafka import positions
 from tests.support.daemon import eventually
 from tests.support.workspace import encoded, record

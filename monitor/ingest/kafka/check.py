@@ -13,14 +13,14 @@ def check(settings: Settings) -> str:
     kafka = settings.kafka
     try:
         with open_client(KafkaAdminClient, kafka) as admin:
-            layout = topics.describe(admin, kafka.topics)
-            if layout.problems:
-                raise KafkaUnavailable(". ".join(layout.problems))
-            first, end = topics.first_offsets(admin, layout), topics.end_offsets(admin, layout)
+            topology = topics.describe(admin, kafka.topics)
+            if topology.problems:
+                raise KafkaUnavailable(". ".join(topology.problems))
+            first, end = topics.first_offsets(admin, topology), topics.end_offsets(admin, topology)
     except KafkaError as error:
         raise KafkaUnavailable(explain(error, kafka)) from None
     summaries = []
     for topic in kafka.topics:
-        sizes = [end[p] - first[p] for p in layout.readable if p.topic == topic]
+        sizes = [end[p] - first[p] for p in topology.readable if p.topic == topic]
         summaries.append(f"{topic} (partitions: {len(sizes)}, records: about {sum(sizes):,})")
     return "found " + " and ".join(summaries)

@@ -6,12 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka.errors import AuthorizationError, CorruptRecordError, KafkaError
-from kafka.net.compat import KafkaNetClient
-from kafka.net.selector import NetworkSelector
 
 from monitor.config.kafka import KafkaSettings
 from monitor.errors import InputError, RagmonError
-from monitor.ingest.kafka.connections import Connections
+from monitor.ingest.kafka.internals import Connections
 
 _TIMEOUT_MS = 10_000
 
@@ -24,20 +22,17 @@ class KafkaUnavailable(RagmonError):
 def open_client(client_type: Any, settings: KafkaSettings, **options: Any) -> Iterator[Any]:
     """A connected KafkaConsumer or KafkaAdminClient."""
     options |= _connection_options(settings)
-    # The network layer is built here because a client whose constructor fails never closes it.
-    selector = NetworkSelector(**options)
-    connections = Connections(selector, **options)
-    network = KafkaNetClient(selector, connections)
+    connections = Connections(**options)
     try:
         try:
-            client = client_type(kafka_client=lambda **_: network, **options)
+            client = client_type(kafka_client=lambda **_: connections.network, **options)
         except KafkaError as error:
             cause = next(iter(connections.failures.values()), error)
             raise KafkaUnavailable(explain(cause, settings)) from None
         with client:
             yield client
     finally:
-        network.close()
+        connections.network.close()
 
 
 def explain(error: BaseException, settings: KafkaSettings) -> str:

@@ -1,4 +1,4 @@
-"""Read the topics for as long as their layout stays the same."""
+"""Read the topics for as long as their topology stays the same."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
 from monitor.ingest.kafka import resume, topics
-from monitor.ingest.kafka.batches import guard_batches
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, Fetched, fetch
 from monitor.ingest.kafka.group import GroupOffsets
+from monitor.ingest.kafka.internals import guard_batches, seek
 from monitor.ingest.kafka.parse import Write, parse
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.parsing import RecordParser
@@ -60,7 +60,7 @@ class Reader:
         self._group, self._writer = group, writer
         self._skipped = guard_batches(consumer)
         self._writing: Future[None] | None = None
-        self._layout = topics.describe(admin, ws.settings.kafka.topics)
+        self._topology = topics.describe(admin, ws.settings.kafka.topics)
         self._parser = RecordParser(ws.settings)
         self._stored: dict[TopicPartition, Position] = {}
         self._stored_through: datetime | None = None
@@ -76,7 +76,7 @@ class Reader:
                 fetched = fetch(self._consumer)
                 survey_due = time.monotonic() >= next_survey
                 # Asked after the fetch: records count only if the topic is still the same one.
-                if (fetched or self._skipped or survey_due) and self._layout_changed():
+                if (fetched or self._skipped or survey_due) and self._topology_changed():
                     break
                 if fetched or self._skipped:
                     self._write_behind(fetched)
@@ -92,29 +92,27 @@ class Reader:
         self._group.publish_last(self._stored.values())
 
     def _seek(self) -> bool:
-        first = topics.first_offsets(self._admin, self._layout)
-        end = topics.end_offsets(self._admin, self._layout)
-        if self._layout_changed():
+        first = topics.first_offsets(self._admin, self._topology)
+        end = topics.end_offsets(self._admin, self._topology)
+        if self._topology_changed():
             return False
         held = [(self._position(partition, first[partition]), end[partition]) for partition in end]
         self._consumer.assign(list(end))
         for start in resume.resume(self._ws, held, datetime.now(UTC)):
             partition = TopicPartition(start.topic, start.partition)
             self._stored[partition] = start
-            # The public seek() takes no leader epoch.
-            offset = OffsetAndMetadata(start.next_offset, "", start.leader_epoch)
-            self._consumer._subscription.seek(partition, offset)
+            seek(self._consumer, partition, start.next_offset, start.leader_epoch)
         return True
 
-    def _layout_changed(self) -> bool:
-        return topics.describe(self._admin, self._ws.settings.kafka.topics) != self._layout
+    def _topology_changed(self) -> bool:
+        return topics.describe(self._admin, self._ws.settings.kafka.topics) != self._topology
 
     def _position(self, partition: TopicPartition, offset: int, epoch: int = -1) -> Position:
-        topic_id = self._layout.topic_ids[partition.topic]
+        topic_id = self._topology.topic_ids[partition.topic]
         return Position(partition.topic, partition.partition, topic_id, offset, epoch)
 
     def _write_behind(self, fetched: Fetched) -> None:
-        writes = parse(self._ws, self._parser, fetched, self._layout.topic_ids)
+        writes = parse(self._ws, self._parser, fetched, self._topology.topic_ids)
         moved = {
             p: self._position(p, records[-1].offset + 1, records[-1].leader_epoch)
             for p, records in fetched.items()
@@ -148,7 +146,7 @@ class Reader:
             self._writing.result()
 
     def _survey(self) -> KafkaStatus:
-        asked_at, end = datetime.now(UTC), topics.end_offsets(self._admin, self._layout)
+        asked_at, end = datetime.now(UTC), topics.end_offsets(self._admin, self._topology)
         self._finish_writing()
         # Markers and aborted records move the consumer on without giving it anything to store.
         passed = {
@@ -160,13 +158,13 @@ class Reader:
         if passed:
             self._write(passed, [])
         self._group.publish(self._stored.values())
-        lag = dict.fromkeys(self._layout.whole_topics, 0)
+        lag = dict.fromkeys(self._topology.whole_topics, 0)
         for partition, stored in self._stored.items():
             if partition.topic in lag:
                 lag[partition.topic] += max(0, end[partition] - stored.next_offset)
-        if self._layout.whole_topics == set(self._layout.topic_ids):
+        if self._topology.whole_topics == set(self._topology.topic_ids):
             self._track_progress(asked_at, end)
-        return KafkaStatus(". ".join(self._layout.problems) or None, lag, self._stored_through)
+        return KafkaStatus(". ".join(self._topology.problems) or None, lag, self._stored_through)
 
     def _track_progress(self, asked_at: datetime, end: dict[TopicPartition, int]) -> None:
         """Lag is never 0 under steady traffic, so progress is measured against an earlier end."""
@@ -179,9 +177,9 @@ class Reader:
     def _rewind(self, divergent: dict[TopicPartition, Any]) -> None:
         """A new leader lacks records that were read, and gives their offsets to other records."""
         self._finish_writing()
-        if self._layout_changed():
+        if self._topology_changed():
             return
-        now, first = datetime.now(UTC), topics.first_offsets(self._admin, self._layout)
+        now, first = datetime.now(UTC), topics.first_offsets(self._admin, self._topology)
         starts, gaps = [], []
         for partition, fork in divergent.items():
             expected = self._stored[partition].next_offset

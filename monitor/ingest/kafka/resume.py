@@ -8,7 +8,7 @@ from datetime import datetime
 
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import announce
-from monitor.ingest.kafka.batches import MAX_BATCH_BYTES
+from monitor.ingest.kafka.compression import MAX_BATCH_BYTES
 from monitor.limits import MIB
 from monitor.store.state import kafka
 from monitor.store.state.kafka import Gap, Position

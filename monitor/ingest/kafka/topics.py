@@ -11,7 +11,7 @@ NO_LEADER = -1
 
 
 @dataclass(frozen=True)
-class Layout:
+class Topology:
     """When any of this changes, reading starts over from the stored positions."""
 
     # An id is None on brokers older than Kafka 2.8.
@@ -23,7 +23,7 @@ class Layout:
     problems: tuple[str, ...]
 
 
-def describe(admin: Any, topics: list[str]) -> Layout:
+def describe(admin: Any, topics: list[str]) -> Topology:
     topic_ids, readable, whole, problems = {}, set(), set(), []
     for topic in sorted(admin.describe_topics(topics), key=lambda topic: topic["name"]):
         name, error = topic["name"], for_code(topic["error_code"])
@@ -39,18 +39,18 @@ def describe(admin: Any, topics: list[str]) -> Layout:
             problems.append(f"Kafka has no leader for partitions {offline} of {name}")
         else:
             whole.add(name)
-    return Layout(topic_ids, frozenset(readable), frozenset(whole), tuple(problems))
+    return Topology(topic_ids, frozenset(readable), frozenset(whole), tuple(problems))
 
 
-def first_offsets(admin: Any, layout: Layout) -> dict[TopicPartition, int]:
-    return _offsets(admin, layout, OffsetSpec.EARLIEST)
+def first_offsets(admin: Any, topology: Topology) -> dict[TopicPartition, int]:
+    return _offsets(admin, topology, OffsetSpec.EARLIEST)
 
 
-def end_offsets(admin: Any, layout: Layout) -> dict[TopicPartition, int]:
+def end_offsets(admin: Any, topology: Topology) -> dict[TopicPartition, int]:
     """Where the committed records end. Unlike a poll, this fails when a broker is down."""
-    return _offsets(admin, layout, OffsetSpec.LATEST)
+    return _offsets(admin, topology, OffsetSpec.LATEST)
 
 
-def _offsets(admin: Any, layout: Layout, spec: int) -> dict[TopicPartition, int]:
-    found = admin.list_partition_offsets(dict.fromkeys(layout.readable, spec), "read_committed")
+def _offsets(admin: Any, topology: Topology, spec: int) -> dict[TopicPartition, int]:
+    found = admin.list_partition_offsets(dict.fromkeys(topology.readable, spec), "read_committed")
     return {partition: answer.offset for partition, answer in found.items()}
