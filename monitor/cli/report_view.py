@@ -1,20 +1,19 @@
 """The weekly report for a terminal, and as JSON."""
 
-from collections.abc import Sequence
-from textwrap import fill
+from collections.abc import Iterator, Sequence
 
-from monitor.cli.common import print_table, say
 from monitor.judge.wording import weekly_lines
 from monitor.quality.diagnosis import STAGES
-from monitor.quality.intervals import Estimate
+from monitor.quality.intervals import in_words, with_interval
 from monitor.review.history import WeekResult
 from monitor.review.report import FeedbackBand, Report
 from monitor.review.settled import RECALL, K
-from monitor.review.wording import describe_baseline
+from monitor.review.wording import describe_baseline, metric_notes
+from monitor.sections import Section, show
+from monitor.text import shorten
 
 _RECENT_WEEKS = 8
 _LISTED = 10
-_WIDTH = 100
 
 
 def result_json(result: WeekResult) -> dict[str, object]:
@@ -41,120 +40,119 @@ def report_json(report: Report) -> dict[str, object]:
 
 
 def say_result(result: WeekResult) -> None:
-    say(f"{result.pipeline}, {result.week}: {result.verdict}")
-    if result.recall:
-        say(f"{RECALL} {_with_interval(result.recall)}, from {result.recall.count} requests")
-    say(fill(result.explanation, _WIDTH))
+    show([_verdict(result)])
 
 
 def say_report(report: Report) -> None:
+    sections = [
+        _verdict(report.result),
+        _review(report),
+        _metrics(report),
+        *_reranker(report),
+        Section(
+            "Segments",
+            headers=["By", "Value", "Requests", RECALL],
+            rows=[
+                [s.dimension, s.value, str(s.recall.count), with_interval(s.recall)]
+                for s in report.segments
+            ],
+        ),
+        Section("Answers", weekly_lines(report.answers) if report.answers else []),
+        *_failures(report),
+        Section(
+            "Gaps in the corpus: questions that no document answers",
+            headers=["Request", "Question", "Notes"],
+            rows=[[g.request_id, shorten(g.query, 60), shorten(g.notes, 60)] for g in report.gaps],
+        ),
+        Section(
+            "Thumbs-down by top score, over all of the week's requests",
+            headers=["Top score", "Rated", "Thumbs-down"],
+            rows=[
+                [_scores(b), f"{b.rated:,}", with_interval(b.thumbs_down)] for b in report.feedback
+            ],
+        ),
+        _recent_weeks(report.history[-_RECENT_WEEKS:] if len(report.history) > 1 else []),
+    ]
+    show([section for section in sections if section.rows or section.lines])
+
+
+def _verdict(result: WeekResult) -> Section:
+    lines = [result.explanation]
+    if recall := result.recall:
+        lines.insert(0, f"{RECALL} {in_words(recall, 3)}, from {recall.count} requests")
+    return Section(f"{result.pipeline}, {result.week}: {result.verdict}", lines)
+
+
+def _review(report: Report) -> Section:
     result = report.result
-    say_result(result)
-    say()
-    say(
+    lines = [
         f"Requests   {report.requests:,} in the week, {result.sampled} sampled, "
         f"{result.reviewed} reviewed, {result.unanswerable} unanswerable"
-    )
-    if result.baseline:
-        say(f"Baseline   {result.baseline.value:.3f} ({describe_baseline(result.baseline)})")
+    ]
+    if baseline := result.baseline:
+        lines.append(f"Baseline   {baseline.value:.3f} ({describe_baseline(baseline)})")
     if report.target:
         met = result.recall and (", met" if result.recall.value >= report.target else ", not met")
-        say(f"Target     {report.target:g}{met or ''}")
-    _say_reviewers(report)
-    _say_metrics(report)
-    _section(
-        "Segments",
-        ["By", "Value", "Requests", f"{RECALL} (95% interval)"],
-        [[s.dimension, s.value, s.recall.count, _with_interval(s.recall)] for s in report.segments],
-    )
-    if report.answers:
-        say("\nAnswers")
-        for line in weekly_lines(report.answers):
-            say(fill(line, _WIDTH))
-    _say_failures(report)
-    _section(
-        "Thumbs-down by top score, over all of the week's requests",
-        ["Top score", "Rated", "Thumbs-down (95% interval)"],
-        [[_scores(b), f"{b.rated:,}", _with_interval(b.thumbs_down)] for b in report.feedback],
-    )
-    if len(report.history) > 1:
-        _section(
-            "Recent weeks",
-            ["Week", "Reviewed", f"{RECALL} (95% interval)", "Baseline", "Verdict"],
-            [
-                [r.week, r.reviewed, _with_interval(r.recall), _baseline(r), r.verdict]
-                for r in report.history[-_RECENT_WEEKS:]
-            ],
-        )
-
-
-def _say_reviewers(report: Report) -> None:
+        lines.append(f"Target     {report.target:g}{met or ''}")
     if report.reviewers:
-        say("Reviewers  " + ", ".join(f"{name} ({n})" for name, n in report.reviewers.items()))
+        lines.append("Reviewers  " + ", ".join(f"{r} ({n})" for r, n in report.reviewers.items()))
     if agreed := report.agreement:
         kappa = "" if agreed.kappa is None else f", kappa {agreed.kappa:.2f}"
-        say(
+        lines.append(
             f"Agreement  {agreed.share:.0%} of passages{kappa}; "
             f"they differ on {agreed.conflicts} of {agreed.requests} shared requests"
         )
+    return Section("The review", lines)
 
 
-def _say_metrics(report: Report) -> None:
-    _section(
-        "The final list",
-        ["Metric", "Value (95% interval)"],
-        [[metric, _with_interval(estimate)] for metric, estimate in report.metrics.items()],
-    )
+def _metrics(report: Report) -> Section:
+    rows = [[metric, with_interval(estimate)] for metric, estimate in report.metrics.items()]
+    lines = ["Brackets hold 95% intervals.", *metric_notes(report.metrics)] if rows else []
+    return Section("The final list", lines, ["Metric", "Value"], rows)
+
+
+def _reranker(report: Report) -> Iterator[Section]:
     if reranker := report.reranker:
-        _section(
+        pairs = [(name, before, reranker.after[name]) for name, before in reranker.before.items()]
+        yield Section(
             f"The reranker raised {RECALL} for {reranker.helped} of {reranker.requests} requests "
             f"and lowered it for {reranker.hurt}",
-            ["Metric", "Before", "After", "Change"],
-            [
-                [
-                    metric,
-                    _with_interval(before),
-                    _with_interval(reranker.after[metric]),
-                    f"{reranker.after[metric].value - before.value:+.3f}",
-                ]
-                for metric, before in reranker.before.items()
+            headers=["Metric", "Before", "After", "Change"],
+            rows=[
+                [name, with_interval(old), with_interval(new), f"{new.value - old.value:+.3f}"]
+                for name, old, new in pairs
             ],
         )
 
 
-def _say_failures(report: Report) -> None:
+def _failures(report: Report) -> Iterator[Section]:
     for stage in STAGES.values():
-        failures = [failure for failure in report.failures if failure.stage == stage.title]
-        _section(
-            fill(f"{stage.title}: {len(failures)} failing. {stage.inspect}", _WIDTH),
-            ["Request", "Question", "Recall", "Missed"],
+        rows = [
             [
-                [
-                    f.request_id,
-                    _short(f.query),
-                    _figure(f.recall),
-                    _short(", ".join(f.missed_doc_ids)),
-                ]
-                for f in failures[:_LISTED]
-            ],
-        )
-        if len(failures) > _LISTED:
-            say(f"and {len(failures) - _LISTED} more, which --json and --html list.")
-    _section(
-        "Gaps in the corpus: questions that no document answers",
-        ["Request", "Question", "Notes"],
-        [[gap.request_id, _short(gap.query), _short(gap.notes)] for gap in report.gaps],
-    )
+                f.request_id,
+                shorten(f.query, 60),
+                _figure(f.recall),
+                shorten(", ".join(f.missed_doc_ids), 60),
+            ]
+            for f in report.failures
+            if f.stage == stage.title
+        ]
+        more = [f"and {len(rows) - _LISTED} more, which --json and --html list."]
+        if rows:
+            yield Section(
+                f"{stage.title}: {len(rows)} failing. {stage.inspect}",
+                more if len(rows) > _LISTED else [],
+                ["Request", "Question", "Recall", "Missed"],
+                rows[:_LISTED],
+            )
 
 
-def _section(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    if rows:
-        say(f"\n{title}")
-        print_table(headers, rows)
-
-
-def _with_interval(estimate: Estimate | None) -> str:
-    return f"{estimate.value:.3f} ({estimate.low:.2f} to {estimate.high:.2f})" if estimate else ""
+def _recent_weeks(weeks: Sequence[WeekResult]) -> Section:
+    rows = [
+        [str(r.week), str(r.reviewed), with_interval(r.recall), _baseline(r), r.verdict]
+        for r in weeks
+    ]
+    return Section("Recent weeks", (), ["Week", "Reviewed", RECALL, "Baseline", "Verdict"], rows)
 
 
 def _figure(value: float | None) -> str:
@@ -167,8 +165,3 @@ def _baseline(result: WeekResult) -> str:
 
 def _scores(band: FeedbackBand) -> str:
     return "none" if band.low_score is None else f"{band.low_score:g} to {band.high_score:g}"
-
-
-def _short(text: str, width: int = 60) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= width else line[: width - 3] + "..."

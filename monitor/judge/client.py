@@ -9,8 +9,8 @@ from monitor.config.judge import JudgeSettings
 from monitor.judge.budget import Budget, BudgetSpent, Usage
 from monitor.judge.cache import Cache, content_key
 from monitor.judge.endpoint import (
+    ChatApi,
     Completion,
-    Endpoint,
     Misconfigured,
     NoVerdict,
     TimedOut,
@@ -38,7 +38,7 @@ class Client:
         self.budget = Budget(settings, spent_before)
         self.stopped: str | None = None
         """Why no more calls are made. The cache still answers."""
-        self._endpoint = Endpoint(settings)
+        self._endpoint = ChatApi(settings)
         self._cache = cache
         self._outages = 0
         self._locks: dict[str, threading.Lock] = {}

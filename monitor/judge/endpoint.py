@@ -93,7 +93,7 @@ class _Dialect:
             self.takes_schema = False
 
 
-class Endpoint:
+class ChatApi:
     """Safe to share between threads. The client retries, and waits as long as a 429 asks."""
 
     def __init__(self, settings: JudgeSettings) -> None:

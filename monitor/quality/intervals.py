@@ -31,9 +31,9 @@ def with_interval(estimate: Estimate | None) -> str:
     return f"{estimate.value:.3f} ({interval(estimate, joint='-')})" if estimate else "none"
 
 
-def in_words(estimate: Estimate) -> str:
+def in_words(estimate: Estimate, places: int = 2) -> str:
     """For a sentence."""
-    return f"{estimate.value:z.2f} (95% interval {interval(estimate)})"
+    return f"{estimate.value:z.{places}f} (95% interval {interval(estimate)})"
 
 
 def estimate_mean(values: Sequence[float] | NDArray[np.floating]) -> Estimate | None:

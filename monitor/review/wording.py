@@ -1,7 +1,7 @@
 """A week's verdict in plain sentences, the same in the terminal, on the pages and in alerts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from monitor.quality.tally import LEAST_REVIEWED, Tally
 from monitor.quality.verdict import Baseline, Judgement
@@ -57,6 +57,11 @@ def describe_baseline(baseline: Baseline) -> str:
     weeks = str(first) if first == last else f"{len(baseline.weeks)} weeks, {first} to {last}"
     how = {"learning": "being learned", "learned": "learned", "set": "set"}
     return f"{how[baseline.source]} from {baseline.labels} labels in {weeks}"
+
+
+def metric_notes(metrics: Collection[str]) -> list[str]:
+    note = "{} counts any passage of the right source document as found."
+    return [note.format(name) for name in metrics if name.startswith("document_")]
 
 
 def _relative(change: float | None) -> str:

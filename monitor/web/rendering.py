@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
 from monitor.quality.intervals import interval
+from monitor.review.wording import metric_notes
 from monitor.text import duration
 from monitor.weeks import Week
 
@@ -89,6 +90,7 @@ _templates.globals.update(
 _templates.filters.update(
     {shown.__name__: shown for shown in (figure, number, percent, counted, duration, week_days)},
     interval=interval,
+    metric_notes=metric_notes,
     when=_when,
 )
 
