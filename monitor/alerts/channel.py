@@ -39,11 +39,11 @@ def failure(reason: str, status: int, headers: Mapping[str, str]) -> DeliveryFai
     """The error for an HTTP reply that is not a success."""
     if status in _REFUSALS:
         return MessageRefused(reason)
-    from httpx import Headers
     from httpx_retries import Retry
 
+    asked = {name.lower(): value for name, value in headers.items()}.get("retry-after", "")
     try:
-        seconds = Retry().parse_retry_after(Headers(headers).get("Retry-After", ""))
+        seconds = Retry().parse_retry_after(asked)
     except (ValueError, OverflowError):
         seconds = 0
     return DeliveryFailed(reason, timedelta(seconds=min(seconds, _LONGEST_RETRY_SECONDS)))

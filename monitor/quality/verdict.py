@@ -37,9 +37,6 @@ class WeeklyBaseline:
     source: Literal["learning", "learned", "set"]
 
 
-Baseline = WeeklyBaseline
-
-
 @dataclass(frozen=True)
 class Judgement:
     verdict: Verdict

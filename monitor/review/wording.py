@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 
 from monitor.quality.tally import LEAST_REVIEWED, Tally
-from monitor.quality.verdict import Baseline, Judgement
+from monitor.quality.verdict import Judgement, WeeklyBaseline
 
 DRAWN_EARLY = "The sample was drawn before the week was over, and covers only requests until then."
 
@@ -49,7 +49,7 @@ def explain_shortfall(tally: Tally) -> str:
     return f"{progress}. A verdict needs at least {math.ceil(LEAST_REVIEWED * tally.sampled)}."
 
 
-def describe_baseline(baseline: Baseline) -> str:
+def describe_baseline(baseline: WeeklyBaseline) -> str:
     """Where it comes from, to follow its value."""
     if not baseline.weeks:
         return "set by hand"

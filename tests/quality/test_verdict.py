@@ -9,14 +9,14 @@ from benchmarks.verdict import missed_targets, simulate
 from monitor.quality.labels import Label, agreement, settle
 from monitor.quality.sampling import spread_sample
 from monitor.quality.tally import Recalls, Tally
-from monitor.quality.verdict import Baseline, Referee, Rule
+from monitor.quality.verdict import Referee, Rule, WeeklyBaseline
 from monitor.weeks import Week
 
 FIRST = Week.parse("2026-W01")
 
 
 def judge(hits, labels=50, baseline=None, rule=None):
-    referee = Referee(rule or Rule(), baseline and Baseline(baseline, 0, (), "set"))
+    referee = Referee(rule or Rule(), baseline and WeeklyBaseline(baseline, 0, (), "set"))
     verdicts = []
     for n, count in enumerate(hits):
         recalls = Recalls(labels, count, count)
