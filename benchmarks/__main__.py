@@ -18,6 +18,7 @@ RUNS = [
     "crashes",
     "eval_speed",
     "eval_known_answers",
+    "rechunking",
     "drift",
     "drift_speed",
     "verdict",

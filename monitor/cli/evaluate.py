@@ -110,7 +110,7 @@ def eval_command(
     # Arrow's own allocator reserves memory for later, which adds a fifth to one short run.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from monitor.evaluate import Gate, evaluate, read_golden
-    from monitor.evaluate.scoring.scorer import DEFAULT_KS
+    from monitor.evaluate.api import DEFAULT_KS
     from monitor.quality.grades import ANSWER_METRICS
     from monitor.quality.metric_names import DEFAULT_MAX_DROP
 
@@ -148,7 +148,7 @@ def eval_command(
             timeout=timeout or None,
             progress=progress,
         )
-    if result.run.has_answers and not no_judge:
+    if result.run.answers and not no_judge:
         from monitor.evaluate.scoring.answers import with_grades
 
         with _progress("Grading") as progress:
@@ -170,16 +170,16 @@ def _write(
     junit: Path | None,
     as_json: bool,
 ) -> None:
-    from monitor.evaluate.formats.files import write_file
     from monitor.evaluate.output.as_json import to_json
     from monitor.evaluate.output.summary import summarise
+    from monitor.files import write_file
 
     outputs: list[tuple[Path, bytes]] = []
     if save or as_json:
         data = to_json(result, outcome)
         outputs += [(path, data) for path in (save, Path("-") if as_json else None) if path]
     if markdown:
-        from monitor.evaluate.output.as_text import to_markdown
+        from monitor.sections import to_markdown
 
         outputs.append((markdown, to_markdown(summarise(result, outcome)).encode()))
     if junit:
@@ -189,7 +189,7 @@ def _write(
     if any(path == Path("-") for path, _ in outputs):
         _warn_of_problems(result, outcome)
     else:
-        from monitor.evaluate.output.as_text import show
+        from monitor.sections import show
 
         show(summarise(result, outcome))
     for path, data in outputs:

@@ -56,10 +56,12 @@ def export(
     from monitor.evaluate import read_golden
     from monitor.evaluate.golden.merging import merge
     from monitor.pipelines import choose_pipeline
-    from monitor.replay.reviewed import reviewed_cases
+    from monitor.replay.reviewed import reviewed_cases, with_stored_texts
 
     existing = _cases_in(output)
-    other = merge(existing, read_golden(merge_from) if merge_from else [], prefer_incoming=False)
+    others = list(read_golden(merge_from)) if merge_from else []
+    known, others = (call(with_stored_texts, cases) for cases in (existing, others))
+    other = merge(known, others, prefer_incoming=False)
     reviewed = call(reviewed_cases, call(choose_pipeline, pipeline))
     merged = merge(other.cases, reviewed.cases, prefer_reviews)
     if not merged.cases:
@@ -74,7 +76,8 @@ def export(
         )
     if reviewed.unusable:
         warn(f"Left out, as misses whose right passage nobody named: {reviewed.unusable:,}.")
-    added, updated = other.added + merged.added, other.updated + merged.updated
+    added = other.added + merged.added
+    updated = sum(old != new for old, new in zip(existing, merged.cases, strict=False))
     if as_json:
         counts = {"cases": len(merged.cases), "added": added, "updated": updated}
         print_json(counts | {"left_out": reviewed.unusable, "conflicts": conflicts})
@@ -94,7 +97,7 @@ def draw(
     from monitor.evaluate.golden.merging import merge
     from monitor.pipelines import choose_pipeline
     from monitor.quality.questions import question_key
-    from monitor.replay.curation import draw_questions
+    from monitor.replay.drawing import draw_questions
 
     existing = _cases_in(output)
     known = {question_key(case.question) for case in existing}
@@ -126,17 +129,23 @@ def check(
     from monitor.evaluate import read_golden
     from monitor.evaluate.runs.corpus import read_passages
     from monitor.pipelines import choose_pipeline
-    from monitor.replay.curation import stale_in_corpus, stale_in_store
+    from monitor.replay.staleness import Stale, stale_in_corpus, stale_in_store
 
     cases = list(read_golden(file))
     if passages:
-        texts = {doc: passage.text for doc, passage in read_passages(passages).items()}
-        stale = stale_in_corpus(cases, texts)
+        found: list[Stale] | None = stale_in_corpus(cases, read_passages(passages).values())
     else:
-        stale = call(stale_in_store, call(choose_pipeline, pipeline), cases, now())
-    unhashed = sum(bool(case.relevant) and not case.passage_hashes for case in cases)
+        found = call(stale_in_store, call(choose_pipeline, pipeline), cases, now())
+    stale = found or []
+    unhashed = sum(
+        bool(case.relevant) and not (case.passage_hashes or case.relevant_texts) for case in cases
+    )
+    if found is None:
+        warn("Nothing is stored to look for their passages in. Give --passages to do that.")
     if as_json:
         print_json({"cases": len(cases), "without_fingerprints": unhashed, "flagged": stale})
+    elif found is None:
+        say(f"{file} has {len(cases):,} cases, labelled by their texts.")
     else:
         if stale:
             rows = [(one.case_id, one.doc_id, _PROBLEMS[one.problem]) for one in stale]
@@ -145,7 +154,7 @@ def check(
         if len(stale) > _MOST_ROWS:
             say("--json lists them all.")
         if unhashed:
-            say(f"Without passage_hashes, so a changed text would not show: {unhashed:,}.")
+            say(f"Without texts or passage_hashes, so a changed text would not show: {unhashed:,}.")
     raise typer.Exit(int(any(one.problem != "not_retrieved" for one in stale)))
 
 
@@ -158,8 +167,8 @@ def replay_command(
     as_json: JsonOption = False,
 ) -> None:
     """Replay the golden set against golden.endpoint now. Exits 1 on a regression."""
-    from monitor.evaluate.output.as_text import show
     from monitor.replay.golden_replay import replay
+    from monitor.sections import show
 
     replayed = call(replay, pipeline, now(), accept=accept)
     if as_json:
@@ -217,7 +226,7 @@ def _cases_in(output: Path) -> list["Case"]:
 
 
 def _write(output: Path, cases: list["Case"]) -> None:
-    from monitor.evaluate.formats.files import write_file
     from monitor.evaluate.golden.writing import golden_bytes
+    from monitor.files import write_file
 
     write_file(output, golden_bytes(cases, output))

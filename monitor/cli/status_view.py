@@ -5,9 +5,8 @@ from datetime import datetime, timedelta
 from monitor.cli.common import print_table, say
 from monitor.config.settings import Settings
 from monitor.operate.check import Check
-from monitor.operate.files import readable_size
 from monitor.operate.status import PipelineStatus, Status
-from monitor.text import duration, moment
+from monitor.text import duration, moment, readable_size
 
 _PIPELINES_SHOWN, _ALERTS_SHOWN = 6, 3
 
@@ -78,6 +77,12 @@ def _say_pipelines(pipelines: list[PipelineStatus], now: datetime) -> None:
     print_table(["Pipeline", "Requests", "Latest", "Recall@5", "Incidents", "To review"], rows)
     if len(pipelines) > _PIPELINES_SHOWN:
         say(f"and {len(pipelines) - _PIPELINES_SHOWN} more, which --json lists.")
+    say()
+    for one in pipelines[:_PIPELINES_SHOWN]:
+        seen = one.visibility
+        say(f"{one.name}: {seen.sentence}")
+        for spot in seen.cannot_see:
+            say(f"  {spot.title}. {spot.detail}")
     say()
 
 

@@ -5,13 +5,13 @@ def test_retrieval():
     Gate(floors={"recall@5": 0.85}, baseline="baseline.json").require(result)
 """
 
-from monitor.evaluate.gate.checks import Gate, Outcome
+from monitor.evaluate.api import Gate, Result, evaluate
+from monitor.evaluate.gate.checks import Outcome
 from monitor.evaluate.golden.cases import Case, GoldenSet
 from monitor.evaluate.golden.reading import read_golden
 from monitor.evaluate.runs.endpoint import Endpoint
-from monitor.evaluate.runs.retrieval import Passage, Retrieval
-from monitor.evaluate.scoring.result import Result
-from monitor.evaluate.scoring.scorer import evaluate
+from monitor.evaluate.runs.replies import Retrieval
+from monitor.passages.passage import Passage
 
 __all__ = [
     "Case",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from monitor.judge.audit import is_audited
 from monitor.judge.weekly import grades_by_week
-from monitor.quality.chunks import prefix_owner
+from monitor.passages.chunks import prefix_owner
 from monitor.quality.diagnosis import STAGES, Diagnosis, Facts, diagnose
 from monitor.store.state import answer_grades, review_queue
 from monitor.store.state.review_queue import SampledRequest

@@ -26,7 +26,9 @@ from monitor.operate.schedule import all_jobs
 from monitor.pipelines import readings
 from monitor.store.opening import readable_by_others, store_exists
 from monitor.store.state import tokens
+from monitor.store.traffic import browsing
 from monitor.text import readable_size
+from monitor.visibility import visibilities
 from monitor.workspace import Workspace
 
 LOW_DISK_BYTES = 1024 * MIB
@@ -162,7 +164,15 @@ def check_store(ws: Workspace, served: Settings, now: datetime) -> list[Check]:
         Check("scores", "ok", f"{name}{f' ({model})' if model else ''}: {reading.description}")
         for name, (model, reading) in sorted(newest.items())
     ]
-    return [store, *_access(served, len(tokens.active(ws.db))), *scores]
+    return [store, *_access(served, len(tokens.active(ws.db))), *scores, *_seen(ws, now)]
+
+
+def _seen(ws: Workspace, now: datetime) -> Iterator[Check]:
+    for name, seen in visibilities(ws, browsing.activity(ws.db, now), now).items():
+        yield Check("visibility", "warning" if seen.blind else "ok", f"{name}: {seen.sentence}")
+        for spot in seen.cannot_see:
+            detail = f"{name}: {spot.title}. {spot.detail}"
+            yield Check("visibility", "warning" if spot.serious else "off", detail)
 
 
 def _access(settings: Settings, active_tokens: int = 0) -> Iterator[Check]:

@@ -1,5 +1,6 @@
 """Every job that the daemon runs."""
 
+from monitor import visibility
 from monitor.alerts import jobs as alerts
 from monitor.config.settings import Settings
 from monitor.drift import jobs as drift
@@ -12,7 +13,7 @@ from monitor.scheduling import Job
 
 
 def all_jobs(settings: Settings) -> list[Job]:
-    features = (ingest, review, drift, replay, judge, alerts, operate)
+    features = (ingest, visibility, review, drift, replay, judge, alerts, operate)
     return [
         *(job for feature in features for job in feature.jobs(settings)),
         Job("store", lambda ws, now: ws.db.upkeep(), every_seconds=2),

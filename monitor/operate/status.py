@@ -14,13 +14,15 @@ from monitor.drift.operations import list_incidents
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.kafka.status import status as kafka_status
 from monitor.operate.check import LOW_DISK_BYTES
-from monitor.operate.files import holds_store, readable_size
 from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
 from monitor.review.history import History, histories
 from monitor.review.queues import queues_in
+from monitor.store.opening import store_exists
 from monitor.store.state import jobs, outbox
 from monitor.store.traffic import browsing, rejects
+from monitor.text import readable_size
+from monitor.visibility import Visibility, visibilities
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -40,6 +42,7 @@ class PipelineStatus:
     """The newest one that has a recall."""
     recall: float | None
     verdict: Verdict | None
+    visibility: Visibility
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Status:
 
 
 def current_status(settings: Settings, now: datetime) -> Status:
-    if not holds_store(settings.data_dir):
+    if not store_exists(settings):
         where = settings.data_dir
         return Status([f"Nothing is stored in {where}. Start `ragmon run`, or check --data-dir."])
     running = daemon_is_running(settings)
@@ -130,7 +133,9 @@ def _delivery_problems(channels: list[outbox.Backlog], now: datetime) -> Iterato
 def _pipelines(ws: Workspace, now: datetime) -> Iterator[PipelineStatus]:
     reviews = histories(ws)
     incidents = Counter(incident.pipeline for incident in list_incidents(ws, open_only=True))
-    for traffic in browsing.activity(ws.db, now):
+    activity = browsing.activity(ws.db, now)
+    seen = visibilities(ws, activity, now)
+    for traffic in activity:
         history = reviews.get(traffic.name) or History([], None, [])
         latest = history.latest
         yield PipelineStatus(
@@ -142,9 +147,10 @@ def _pipelines(ws: Workspace, now: datetime) -> Iterator[PipelineStatus]:
             latest.week if latest else None,
             latest.recall.value if latest and latest.recall else None,
             latest.verdict if latest else None,
+            seen[traffic.name],
         )
 
 
 def _urgency(pipeline: PipelineStatus) -> tuple[bool, int]:
     troubled = pipeline.open_incidents or pipeline.verdict in ("drop", "possible_drop")
-    return not troubled, -pipeline.requests
+    return not (troubled or pipeline.visibility.blind), -pipeline.requests

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -51,6 +52,16 @@ def distinct_ids(ids: Sequence[str | None], hashes: Sequence[int | None]) -> lis
     ]
 
 
+def with_hashes(ids: Sequence[Any], texts: Sequence[str | None] | None) -> list[Any]:
+    """For a reranker's list. Only the retriever's shows which of its ids are shared."""
+    return [
+        derived_id(hash_text(text), None if doc is None else str(doc))
+        if text and hash_in(str(doc)) is None
+        else doc
+        for doc, text in zip_longest(ids, texts or ())
+    ]
+
+
 def named_as_retrieved(doc_id: str, retrieved: Collection[Any]) -> str:
-    """A reranked passage, given with its hash, under the id that it has among the retrieved."""
+    """One of `with_hashes`, under the id that it has among the retrieved."""
     return doc_id if doc_id in retrieved else logged_id(doc_id)

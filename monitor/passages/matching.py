@@ -1,11 +1,13 @@
 """Whether two passages are the same one, and where a labelled passage stands in a result list."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from monitor.passages import texts
-from monitor.passages.ids import hash_in, hash_text, logged_id
+from monitor.passages.ids import FROM_TEXT, hash_in, hash_text, logged_id
 from monitor.passages.passage import Passage
 
 How = Literal["id", "text", "overlap"]
@@ -61,8 +63,9 @@ def first_match(label: Passage, results: Ranked) -> Match | None:
 
 def is_in_doubt(label: Passage, results: Ranked) -> bool:
     """For a label without a match: whether one of these results could still be its passage."""
+    has_only_text = label.id.startswith(FROM_TEXT) and hash_in(label.id) is not None
     return any(
-        not (result.id or result.text)
+        (hash_of(result) is None and (has_only_text or not result.id))
         # A hash cannot tell a light edit from another text.
         or (result.id == label.id and not (label.text and result.text))
         for _, result in results
@@ -82,6 +85,15 @@ def final_list(retrieved: Sequence[Passage], reranked: Sequence[str | None] | No
         for rank, doc in enumerate(reranked, 1)
         for passage in (named[doc].values() if doc in named else [Passage(doc or "")])
     ]
+
+
+def slots(final: Ranked, relevant: Collection[str]) -> list[str]:
+    """One id for each rank. Where that could be any of several passages, a relevant one's."""
+    ids: list[str] = []
+    for _, slot in groupby(final, itemgetter(0)):
+        docs = [passage.id for _, passage in slot]
+        ids.append(next((doc for doc in docs if doc in relevant and doc not in ids), docs[0]))
+    return ids
 
 
 def hash_of(passage: Passage) -> int | None:

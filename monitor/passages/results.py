@@ -64,11 +64,7 @@ def named_by_text(results: Results, hashes: Sequence[int | None]) -> Results:
 
 
 def read_result(item: Any) -> Passage:
-    """From an id, an (id, score) pair, a mapping, or an object such as LangChain's Document."""
-    if isinstance(item, list | tuple) and len(item) == 2:
-        passage = read_result(item[0])
-        passage.score = as_score(item[1])
-        return passage
+    """From an id, a mapping, or an object such as LangChain's Document."""
     if item is None or isinstance(item, str | Real | UUID):
         return Passage(as_text(item))
     if not isinstance(item, Mapping):

@@ -4,6 +4,7 @@ Lengths are in bytes of UTF-8, which roughly weighs a Chinese character as three
 """
 
 import re
+from functools import lru_cache
 from os.path import commonprefix
 from unicodedata import normalize
 
@@ -13,8 +14,10 @@ TELLING_LENGTH = 40
 _LEAST_LENGTH = 10
 # The share of a short text that is still a part of it.
 _LEAST_PART = 1 / 4
-# Of the shorter text. Neighbouring chunks of one index usually overlap by a quarter at most.
-_LEAST_EDGE = 1 / 3
+# How much of either text a shared end must be. Neighbouring chunks of one index usually share a
+# quarter at most. Lower shares flatter recall in benchmarks/rechunking.py, and higher ones fail
+# harmless changes.
+_EDGE_OF_OLD, _EDGE_OF_NEW = 1 / 3, 2 / 5
 _NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 _NOT_WORD = re.compile(r"\W+")
 
@@ -37,7 +40,7 @@ def is_near_copy(one: bytes, other: bytes) -> bool:
     if min(len(one), len(other)) < 0.8 * max(len(one), len(other)):
         return False
     shared, _, longer = _shared_shingles(one, other)
-    return shared >= 0.8 * longer
+    return bool(one) and shared >= 0.8 * longer
 
 
 def holds(whole: bytes, part: bytes) -> bool:
@@ -78,17 +81,19 @@ def _overlaps(old: bytes, new: bytes) -> bool:
         return True
     if holds(old, new):
         return len(new) >= min(TELLING_LENGTH, _LEAST_PART * len(old))
-    shorter = min(len(old), len(new))
-    least = max(int(_LEAST_EDGE * shorter), min(TELLING_LENGTH, shorter // 2), _LEAST_LENGTH)
-    return runs_into(old, new, least) or runs_into(new, old, least)
+    least = max(int(min(_EDGE_OF_OLD * len(old), _EDGE_OF_NEW * len(new))), 2 * _LEAST_LENGTH)
+    start_alike = old[:least] == new[:least]
+    return not start_alike and (runs_into(old, new, least) or runs_into(new, old, least))
 
 
 def _shared_shingles(one: bytes, other: bytes) -> tuple[int, int, int]:
     """How many the two share, and how many the one with fewer and the one with more have."""
     # One changed word would spoil most of a short text's long shingles.
     width = 4 if max(len(one), len(other)) < 3 * TELLING_LENGTH else 8
-    ours, theirs = (
-        {text[start : start + width] for start in range(max(len(text) - width, 0) + 1)}
-        for text in (one, other)
-    )
+    ours, theirs = _shingles(one, width), _shingles(other, width)
     return len(ours & theirs), min(len(ours), len(theirs)), max(len(ours), len(theirs))
+
+
+@lru_cache(16)
+def _shingles(text: bytes, width: int) -> set[bytes]:
+    return {text[start : start + width] for start in range(max(len(text) - width, 0) + 1)}

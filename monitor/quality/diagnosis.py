@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
-from monitor.quality import chunks
+from monitor.passages import chunks, texts
 from monitor.quality.grades import Grade
 
 TOP = 5
@@ -86,7 +85,8 @@ class Diagnosis:
         return STAGES[self.stage].inspect
 
 
-@dataclass(frozen=True, kw_only=True)
+# Not frozen, and with nothing lazy: a large run has one for each failing case.
+@dataclass(slots=True, kw_only=True)
 class Facts:
     """What is known about one case. Each optional fact makes the diagnosis sharper."""
 
@@ -100,26 +100,22 @@ class Facts:
     """Passages that belong to another tenant."""
     reference: str | None = None
     grade: Grade | None = None
+    missed: list[str] = field(init=False)
+    found_any: bool = field(init=False)
 
-    @cached_property
-    def top(self) -> list[str]:
-        return [doc for doc in (self.reranked or self.retrieved)[:TOP] if doc]
-
-    @cached_property
-    def missed(self) -> list[str]:
-        return sorted(set(self.relevant or ()) - set(self.top))
-
-    @cached_property
-    def strays(self) -> list[str]:
-        return [doc for doc in self.top if doc not in (self.relevant or ())]
+    def __post_init__(self) -> None:
+        relevant = set(self.relevant or ())
+        self.missed = sorted(relevant.difference((self.reranked or self.retrieved)[:TOP]))
+        self.found_any = len(self.missed) < len(relevant)
 
     @property
-    def found_any(self) -> bool:
-        return len(self.strays) < len(self.top)
+    def strays(self) -> list[str]:
+        """The top results that are not relevant."""
+        top = (self.reranked or self.retrieved)[:TOP]
+        return [doc for doc in top if doc and doc not in (self.relevant or ())]
 
-    @cached_property
-    def words(self) -> dict[str, list[str]]:
-        return {doc: chunks.words_of(self.texts.get(doc)) for doc in (*self.missed, *self.strays)}
+    def letters(self, doc: str) -> bytes:
+        return texts.letters(self.texts.get(doc, ""))
 
 
 def diagnose(facts: Facts) -> Diagnosis | None:
@@ -137,29 +133,9 @@ def diagnose(facts: Facts) -> Diagnosis | None:
     return _wrong_source(facts) or _lost(facts) or _neighbour(facts) or _never_retrieved(facts)
 
 
-def past_the_top(doc: str, rank: int) -> Diagnosis:
-    return Diagnosis("lost_in_ranking", f"{doc} is at rank {rank}, past the top {TOP}.")
-
-
-def numbered_neighbour(strays: Sequence[str], missed: Sequence[str]) -> Diagnosis | None:
-    for doc in missed:
-        if stray := chunks.first_neighbour(doc, strays):
-            return _in_place_of(stray, doc)
-    return None
-
-
-def absent(doc: str | None, results: int) -> Diagnosis:
-    """`doc` is None where nobody named the right passage."""
-    if not results:
-        detail = "The retriever found nothing."
-    elif doc is None:
-        detail = "No result is relevant, and nobody named the right passage."
-    else:
-        detail = f"{doc} is not among the results."
-    return Diagnosis("never_retrieved", detail)
-
-
 def _wrong_source(facts: Facts) -> Diagnosis | None:
+    if not (facts.foreign or facts.texts or facts.grade):
+        return None
     if foreign := [doc for doc in facts.strays if doc in facts.foreign]:
         return Diagnosis("wrong_source", f"{foreign[0]} belongs to another tenant.")
     elsewhere = [
@@ -169,17 +145,17 @@ def _wrong_source(facts: Facts) -> Diagnosis | None:
     ]
     for stray in elsewhere:
         for doc in facts.missed:
-            if chunks.nearly_the_same(facts.words[stray], facts.words[doc]):
+            if texts.is_near_copy(facts.letters(stray), facts.letters(doc)):
                 return Diagnosis("wrong_source", f"{stray} is nearly the same text as {doc}.")
     # Where the right passage or its document was in reach, the answer may have come from there.
     if facts.found_any or elsewhere != facts.strays or _lost(facts):
         return None
     if facts.grade and facts.grade.agreement == "agrees" and facts.grade.faithful:
         return Diagnosis("wrong_source", "The answer is right, but rests on other passages.")
-    reference = chunks.words_of(facts.reference)
+    reference = texts.letters(facts.reference or "")
     for stray in elsewhere:
         # A word or two, such as "yes" or a year, turns up anywhere.
-        if len(reference) > 2 and chunks.holds(facts.words[stray], reference):
+        if texts.holds(facts.letters(stray), reference):
             return Diagnosis("wrong_source", f"{stray} holds the reference answer.")
     return None
 
@@ -187,32 +163,37 @@ def _wrong_source(facts: Facts) -> Diagnosis | None:
 def _lost(facts: Facts) -> Diagnosis | None:
     reranked = facts.reranked or ()
     for doc in facts.missed:
+        if doc not in facts.retrieved and doc not in reranked:
+            continue
         before, after = _rank(doc, facts.retrieved), _rank(doc, reranked)
         if before and reranked:
             fate = f"put it at {after}" if after else "dropped it"
             detail = f"{doc} was retrieved at rank {before}, and the reranker {fate}."
             return Diagnosis("lost_in_ranking", detail)
-        if rank := before or after:
-            return past_the_top(doc, rank)
+        return Diagnosis(
+            "lost_in_ranking", f"{doc} is at rank {before or after}, past the top {TOP}."
+        )
     return None
 
 
 def _neighbour(facts: Facts) -> Diagnosis | None:
-    overlapping = (
-        _in_place_of(stray, doc)
-        for doc in facts.missed
-        for stray in facts.strays
-        if _overlap(facts, stray, doc)
-    )
-    return numbered_neighbour(facts.strays, facts.missed) or next(overlapping, None)
-
-
-def _in_place_of(stray: str, doc: str) -> Diagnosis:
-    return Diagnosis("neighbouring_chunk", f"{stray} was retrieved in place of {doc}.")
+    for doc in facts.missed:
+        stray = None if doc.isalnum() else chunks.first_neighbour(doc, facts.strays)
+        if facts.texts and not stray:
+            stray = next((one for one in facts.strays if _overlap(facts, one, doc)), None)
+        if stray:
+            return Diagnosis("neighbouring_chunk", f"{stray} was retrieved in place of {doc}.")
+    return None
 
 
 def _never_retrieved(facts: Facts) -> Diagnosis:
-    return absent(next(iter(facts.missed), None), len(facts.reranked or facts.retrieved))
+    if not (facts.reranked or facts.retrieved):
+        detail = "The retriever found nothing."
+    elif not facts.missed:
+        detail = "No result is relevant, and nobody named the right passage."
+    else:
+        detail = f"{facts.missed[0]} is not among the results."
+    return Diagnosis("never_retrieved", detail)
 
 
 def _generation(facts: Facts) -> Diagnosis | None:
@@ -239,8 +220,9 @@ def _same_document(facts: Facts, one: str, other: str) -> bool:
 
 
 def _overlap(facts: Facts, one: str, other: str) -> bool:
-    pair = facts.words[one], facts.words[other]
-    return chunks.overlap_at_edge(*pair) and not chunks.nearly_the_same(*pair)
+    ours, theirs = facts.letters(one), facts.letters(other)
+    at_edge = texts.runs_into(ours, theirs) or texts.runs_into(theirs, ours)
+    return at_edge and not texts.is_near_copy(ours, theirs)
 
 
 def _rank(doc: str, docs: Sequence[str | None]) -> int | None:

@@ -43,10 +43,12 @@ class Rankings:
         positive = grades > 0
         query, grades = _queries(label_counts)[positive], grades[positive]
         self._found = _Slots(query, label_ranks[positive], grades)
+        self._distinct = _one_a_slot(self._found)
+        query, grades = self._distinct.query, self._distinct.grade
         best_first = np.lexsort((-grades, query))
         ideal_ranks = ranks_within(np.bincount(query, minlength=self._count))
         self._ideal = _Slots(query, ideal_ranks.astype(np.float64), grades[best_first])
-        self.relevant_counts: Floats = self._hits(self._ideal, np.inf)
+        self.relevant_counts: Floats = self._hits(self._found, np.inf)
         self.answerable: Mask = self.relevant_counts > 0
 
     def values(self, metric: str) -> Floats:
@@ -59,9 +61,9 @@ class Rankings:
             if name == "recall":
                 values = self._hits(self._found, k) / self.relevant_counts
             elif name == "precision":
-                values = self._hits(self._found, k) / k
+                values = self._hits(self._distinct, k) / k
             elif name == "ndcg":
-                values = self._gain(self._found, k) / self._gain(self._ideal, k)
+                values = self._gain(self._distinct, k) / self._gain(self._ideal, k)
             else:
                 first = self.first_relevant_rank()
                 within = np.isfinite(first) & (first <= k)
@@ -88,6 +90,17 @@ class Rankings:
 
     def _sum(self, slots: _Slots, weights: Floats | Mask) -> Floats:
         return np.bincount(slots.query, weights, minlength=self._count).astype(np.float64)
+
+
+def _one_a_slot(slots: _Slots) -> _Slots:
+    """A chunk that holds several labelled passages is still one result, with their best grade."""
+    found = np.flatnonzero(slots.rank < np.inf)
+    keys = slots.query[found] * (slots.rank[found].max(initial=0) + 1) + slots.rank[found]
+    if len(np.unique(keys)) == len(keys):
+        return slots
+    order = np.lexsort((-slots.grade[found], keys))
+    repeats = found[order][1:][np.diff(keys[order]) == 0]
+    return _Slots(*(np.delete(column, repeats) for column in vars(slots).values()))
 
 
 def rank_lists(

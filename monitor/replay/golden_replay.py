@@ -1,7 +1,5 @@
 """Replays a golden set against the live retriever, and alerts on a regression."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,29 +10,28 @@ from monitor.alerts.transitions import fire, resolve
 from monitor.config.replay import ReplaySettings
 from monitor.config.settings import Settings
 from monitor.errors import InputError, StoreUnavailable
+from monitor.evaluate.api import Gate, Result, evaluate
 from monitor.evaluate.gate.baseline import parse_baseline
-from monitor.evaluate.gate.checks import Gate, Outcome
+from monitor.evaluate.gate.checks import Outcome
 from monitor.evaluate.gate.comparison import shared_cases
 from monitor.evaluate.golden.cases import Case, GoldenSet
 from monitor.evaluate.golden.reading import read_golden
 from monitor.evaluate.output.as_json import figures, to_json
-from monitor.evaluate.output.summary import Section, describe_misses, summarise, with_interval
+from monitor.evaluate.output.summary import describe_misses, summarise
 from monitor.evaluate.runs.endpoint import Endpoint
 from monitor.evaluate.runs.live import Progress
 from monitor.evaluate.scoring.answers import with_grades
-from monitor.evaluate.scoring.result import Result
-from monitor.evaluate.scoring.scorer import evaluate
 from monitor.judge.backlog import CACHE_FOLDER
 from monitor.pipelines import choose_pipeline
+from monitor.quality.intervals import with_interval
 from monitor.replay.reviewed import reviewed_cases
+from monitor.sections import Section
 from monitor.store.state import replays
 from monitor.workspace import Workspace
 
 # Without this, a first replay during an outage would pass, and become the baseline.
 MOST_ERRORS = 0.05
 _OWN_ERRORS = ("the endpoint", "no reply within")
-
-_turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def replayed_pipelines(ws: Workspace) -> dict[str, ReplaySettings]:
 def replay(ws: Workspace, pipeline: str | None, now: datetime, *, accept: bool = False) -> Replayed:
     """With `accept`, the result becomes the baseline however it compares with the last one."""
     pipeline, settings = _chosen(ws, pipeline)
-    with _turns[pipeline]:
+    with ws.db.lease(f"replay {pipeline}"):
         golden = _golden_set(ws, pipeline, settings)
         progress = partial(_give_up_if_stopping, ws)
         judge = ws.settings.judge.model_copy(

@@ -1,26 +1,24 @@
-"""Scores production requests that repeat a labelled question, and reports when answers are lost."""
+"""Follows the repeats of labelled questions, and reports when their answers are lost."""
 
 import hashlib
-import threading
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from monitor.drift import reported
 from monitor.drift.model import Evidence, Example
 from monitor.pipelines import pipeline_names
-from monitor.quality.ranking import rank_lists
 from monitor.replay.losses import Loss, Sightings
+from monitor.replay.repeats import Question, score_repeats
 from monitor.replay.reviewed import reviewed_cases
 from monitor.store.state import known_answers as store
 from monitor.store.state.known_answers import KnownAnswers
 from monitor.store.state.review_labels import labels_version
-from monitor.store.traffic.batch import INSTANT
+from monitor.store.traffic.cursor import complete_through
 from monitor.workspace import Workspace
 
 SIGNAL = "known_answers"
@@ -30,19 +28,10 @@ HISTORY = timedelta(days=7)
 FIGURE_WINDOW = timedelta(hours=24)
 HOUR_MS = 3_600_000
 
-_one_at_a_time = threading.Lock()
-
-
-class _Question(BaseModel):
-    text: str
-    tenant: str
-    relevant: list[str]
-    since: datetime
-
 
 class _Watch(BaseModel):
     labels_version: int = -1
-    questions: dict[str, _Question] = {}
+    questions: dict[str, Question] = {}
     """By a key that changes with the labels, so that a corrected label starts afresh."""
     lost: dict[str, float] = {}
     """While an incident is open: the recall that each lost question had before."""
@@ -53,8 +42,8 @@ class _Watch(BaseModel):
 
 def watch_known_answers(ws: Workspace) -> None:
     """Does only what is new: requests that have arrived, and questions that have been labelled."""
-    with _one_at_a_time:
-        version, newest = labels_version(ws.db), store.newest_seq(ws.db)
+    with ws.db.lease("known answers"):
+        version, newest = labels_version(ws.db), complete_through(ws.db, datetime.now(UTC))
         for pipeline in pipeline_names(ws):
             _catch_up(ws, pipeline, version, newest)
 
@@ -66,6 +55,7 @@ def known_answer_figures(ws: Workspace, now: datetime) -> list[KnownAnswers]:
 
 def _catch_up(ws: Workspace, pipeline: str, version: int, newest: int) -> None:
     through, saved = store.load_watch(ws.db, pipeline) or (0, "{}")
+    newest = max(newest, through)
     watch = _Watch.model_validate_json(saved)
     before = watch.questions
     if watch.labels_version != version:
@@ -75,7 +65,7 @@ def _catch_up(ws: Workspace, pipeline: str, version: int, newest: int) -> None:
     kept = {key: question for key, question in watch.questions.items() if key in before}
     added = {key: question for key, question in watch.questions.items() if key not in before}
     scans = [(kept, through), (added, 0)]
-    found = [_score(ws, pipeline, some, after, newest) for some, after in scans if some]
+    found = [score_repeats(ws.db, pipeline, some, after, newest) for some, after in scans if some]
     found = [scored for scored in found if len(scored)]
     with ws.db.transaction():
         if dropped := list(before.keys() - kept.keys()):
@@ -90,34 +80,22 @@ def _catch_up(ws: Workspace, pipeline: str, version: int, newest: int) -> None:
         store.save_watch(ws.db, pipeline, newest, watch.model_dump_json())
 
 
-def _labelled_questions(ws: Workspace, pipeline: str) -> dict[str, _Question]:
+def _labelled_questions(ws: Workspace, pipeline: str) -> dict[str, Question]:
     reviewed = reviewed_cases(ws, pipeline)
     questions = {}
     for case in [case for case in reviewed.cases if case.relevant][-MOST_QUESTIONS:]:
         relevant = sorted(case.relevant)
         key = hashlib.blake2b(repr((case.id, relevant)).encode(), digest_size=8).hexdigest()
-        since = reviewed.first_asked[case.id] - HISTORY
-        questions[key] = _Question(
-            text=case.question, tenant=case.tenant or "", relevant=relevant, since=since
+        questions[key] = Question(
+            text=case.question,
+            tenant=case.tenant or "",
+            relevant=relevant,
+            since=min(reviewed.asked[case.id]) - HISTORY,
+            text_hashes={one.id: one.text_hash for one in case.passages if one.text_hash},
+            sources=dict(case.relevant_sources),
+            labelled_as_of=reviewed.asked[case.id][-1],
         )
     return questions
-
-
-def _score(
-    ws: Workspace, pipeline: str, questions: dict[str, _Question], after: int, through: int
-) -> pa.Table:
-    wanted = pa.Table.from_pylist(
-        [{"key": key, **vars(question)} for key, question in questions.items()],
-        pa.schema(
-            {"key": pa.string(), "text": pa.string(), "tenant": pa.string(), "since": INSTANT}
-        ),
-    )
-    repeats = store.repeats(ws.db, pipeline, wanted, after, through)
-    recalls = [np.empty(0)]
-    for batch in repeats.to_batches(20_000):
-        relevant = [questions[key].relevant for key in batch["question"].to_pylist()]
-        recalls.append(rank_lists(batch["top"].to_pylist(), relevant).values("recall@5"))
-    return repeats.drop_columns("top").append_column("recall", pa.array(np.concatenate(recalls)))
 
 
 def _follow_users(ws: Workspace, pipeline: str, watch: _Watch) -> None:
@@ -157,7 +135,7 @@ def _judge(ws: Workspace, pipeline: str, watch: _Watch, from_ms: int) -> None:
             reported.begin(ws, pipeline, SIGNAL, evidence, began_at=began, detected_at=detected)
 
 
-def _evidence(ws: Workspace, loss: Loss, lost: Sequence[_Question], seqs: list[int]) -> Evidence:
+def _evidence(ws: Workspace, loss: Loss, lost: Sequence[Question], seqs: list[int]) -> Evidence:
     passages = Counter(sorted(doc for question in lost for doc in question.relevant))
     examples = store.request_ids(ws.db, sorted(seqs)[-5:])
     return Evidence(
@@ -167,7 +145,7 @@ def _evidence(ws: Workspace, loss: Loss, lost: Sequence[_Question], seqs: list[i
             "passage that reviewers marked relevant from the top 5. Recall@5 on repeated "
             f"questions fell from {loss.recall_before:.2f} to {loss.recall_after:.2f}."
         ),
-        inspect="Check that these passages are still in the index, under the same ids.",
+        inspect="Check that these passages are still in the index.",
         measure="recall@5 on known answers",
         usual=loss.recall_before,
         observed=loss.recall_after,

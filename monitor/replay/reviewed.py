@@ -1,11 +1,14 @@
 """Turns reviewed requests into the cases of a golden set."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from monitor.evaluate.golden.cases import Case, case_id
+from monitor.passages.matching import first_match, hash_of
 from monitor.passages.results import TENANT
-from monitor.store.state.reviewed import Reviewed, reviewed_requests
+from monitor.store.state.reviewed import labelled_passages, reviewed_requests
+from monitor.store.traffic.passages import texts_by_hash
 from monitor.workspace import Workspace
 
 
@@ -13,27 +16,28 @@ from monitor.workspace import Workspace
 class ReviewedCases:
     cases: list[Case]
     """One for each question and tenant, the most recently reviewed last."""
-    first_asked: dict[str, datetime]
+    asked: dict[str, list[datetime]]
+    """When each case's reviewed requests were made."""
     unusable: int
     """Questions that missed, where nobody named the passage that they should have found."""
 
 
 def reviewed_cases(ws: Workspace, pipeline: str) -> ReviewedCases:
     cases: dict[str, Case] = {}
-    first_asked: dict[str, datetime] = {}
-    for review in reviewed_requests(ws.db, pipeline):
-        case = _case(review)
-        first_asked.setdefault(case.id, review.request.timestamp)
-        if (earlier := cases.pop(case.id, None)) and not case.should_abstain:
-            # The later review decides about the passages that it saw.
-            unseen = earlier.relevant.keys() - set(review.request.shown_doc_ids)
-            relevant = dict.fromkeys(sorted(unseen | review.relevant), 1.0)
-            hashes = {**earlier.passage_hashes, **case.passage_hashes}
-            kept = {doc: hashes[doc] for doc in relevant if doc in hashes}
-            case = replace(case, relevant=relevant, passage_hashes=kept)
-        cases[case.id] = case
+    asked: dict[str, list[datetime]] = {}
+    reviews = reviewed_requests(ws.db, pipeline)
+    for review, seen in zip(reviews, labelled_passages(ws.db, reviews), strict=True):
+        case = logged_case(review.request.query, review.request.tags)
+        asked.setdefault(case.id, []).append(review.request.timestamp)
+        earlier = cases.pop(case.id, case).passages
+        # The later review decides about the passages that it saw, under whatever ids.
+        unseen = [one for one in earlier if not first_match(one, list(enumerate(seen.values())))]
+        relevant = [*unseen, *(seen[doc] for doc in review.relevant)]
+        labels = [] if review.unanswerable else sorted(relevant, key=lambda passage: passage.id)
+        case = replace(case, should_abstain=review.unanswerable)
+        cases[case.id] = case.with_passages((passage, 1.0) for passage in labels)
     usable = [case for case in cases.values() if case.relevant or case.should_abstain]
-    return ReviewedCases(usable, first_asked, len(cases) - len(usable))
+    return ReviewedCases(usable, asked, len(cases) - len(usable))
 
 
 def logged_case(query: str, logged_tags: dict[str, str] | None) -> Case:
@@ -45,17 +49,14 @@ def logged_case(query: str, logged_tags: dict[str, str] | None) -> Case:
     return Case(case_id(query, tenant), query.strip(), tags=tags)
 
 
-def fingerprint(text_hash: int) -> str:
-    # The prefix keeps a spreadsheet from reading it as a number.
-    return f"xxh3:{text_hash:016x}"
-
-
-def _case(review: Reviewed) -> Case:
-    relevant = [] if review.unanswerable else sorted(review.relevant)
-    hashes = review.text_hashes
-    return replace(
-        logged_case(review.request.query, review.request.tags),
-        relevant=dict.fromkeys(relevant, 1.0),
-        should_abstain=review.unanswerable,
-        passage_hashes={doc: fingerprint(hashes[doc]) for doc in relevant if doc in hashes},
-    )
+def with_stored_texts(ws: Workspace, cases: Sequence[Case]) -> list[Case]:
+    """Gives labels that have only a hash the text that it was made from."""
+    labels = [case.passages for case in cases]
+    textless = [one for own in labels for one in own if not one.text]
+    texts = texts_by_hash(ws.db, map(hash_of, textless))
+    for passage in textless:
+        passage.text = texts.get(hash_of(passage) or 0)
+    return [
+        case.with_passages(zip(own, case.relevant.values(), strict=True))
+        for case, own in zip(cases, labels, strict=True)
+    ]

@@ -161,7 +161,7 @@ def test_the_same_question_is_matched_by_tenant(file):
         ([{"id": 1, "doc_ids": ["a"]}, {"id": 1, "doc_ids": ["b"]}], "item 2: .* two different"),
         ([{"id": 1, "found": ["a"]}], "no list of results among the fields id, found"),
         ([{"doc_ids": ["a"]}], "neither a query_id nor a query"),
-        ([{"id": 1, "results": [{"text": "words"}]}], "a result has no id"),
+        ([{"id": 1, "results": [{"score": 0.5}]}], "neither an id nor a text"),
     ],
 )
 def test_an_unusable_run_is_refused_with_its_cause(file, content, message):

@@ -1,32 +1,17 @@
-"""The ways that keep a large run quick give what the plain ones give."""
+"""Runs with many queries."""
 
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from monitor.errors import InputError
 from monitor.evaluate import Case, evaluate
 from monitor.evaluate.output.as_json import to_json
-from monitor.evaluate.runs.plain_runs import read_plain_run
-
-docs = st.sampled_from([*"abcdef", "g#1", "g#2", "g_chunk_3", "g#9", "gx#2", "doc-1", "doc-2"])
-labels = st.dictionaries(docs, st.sampled_from([0, 1, 2]), max_size=4)
 
 
 def write_lines(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
-
-
-@given(st.lists(st.tuples(labels, st.lists(docs, max_size=9)), min_size=1), st.sampled_from([0, 2]))
-def test_diagnosing_all_cases_at_once_equals_diagnosing_each(queries, min_grade):
-    golden = [Case(str(n), "?", relevant) for n, (relevant, _) in enumerate(queries)]
-    run = {str(n): results for n, (_, results) in enumerate(queries)}
-    result = evaluate(golden, run, min_grade=min_grade)
-    one_by_one = {n: result.case(n).diagnosis for n in range(len(queries))}
-    assert result.diagnoses == {n: found for n, found in one_by_one.items() if found}
 
 
 def test_every_failing_case_of_a_large_trec_run_has_its_stage(tmp_path, ragmon):
@@ -55,31 +40,30 @@ FIRST |= {"error": None, "latency_ms": 12}
 
 
 @pytest.mark.parametrize(
-    ("second", "is_plain"),
+    ("second", "mrr"),
     [
-        ({}, True),
-        ({"doc_ids": [], "scores": []}, True),
-        ({"scores": [None, 0.1]}, True),
-        ({"query_id": "other"}, True),
-        ({"doc_ids": [" 9", "5"]}, False),
-        ({"doc_ids": ["-1", "9"]}, False),
-        ({"doc_ids": [None, 9.0]}, False),
-        ({"scores": [0.4]}, False),
-        ({"error": "timed out"}, False),
-        ({"reranked_doc_ids": ["9"]}, False),
+        ({}, 0.5),
+        ({"doc_ids": [], "scores": []}, 0),
+        ({"scores": [None, 0.1]}, 0.5),
+        ({"query_id": "other"}, 0.5),
+        ({"doc_ids": [" 9", "5"]}, 1),
+        ({"doc_ids": ["-1", "9"]}, 1),
+        ({"doc_ids": [None, 9.0]}, 0.5),
+        ({"scores": [0.4]}, 0.5),
+        ({"error": "timed out"}, 0),
+        ({"reranked_doc_ids": ["9"]}, 1),
     ],
 )
-def test_a_run_read_into_columns_equals_one_read_by_record(tmp_path, second, is_plain):
+def test_a_record_unlike_the_others_is_read_in_lines_and_in_a_list(tmp_path, second, mrr):
     records = [
         FIRST,
         FIRST | {"query_id": "2", "query": "Second?", "doc_ids": ["5", "9"]} | second,
         FIRST | {"query_id": "3", "query": "Third?", "scores": [0.4, 0.1]},
     ]
-    lines = write_lines(tmp_path / "run.jsonl", records)
+    lines = evaluate(GOLDEN, write_lines(tmp_path / "run.jsonl", records))
     (tmp_path / "run.json").write_text(json.dumps(records))
-    assert (read_plain_run(lines.read_bytes()) is not None) == is_plain
-    by_record = json.loads(to_json(evaluate(GOLDEN, tmp_path / "run.json")))
-    assert json.loads(to_json(evaluate(GOLDEN, lines))) == by_record
+    assert to_json(lines) == to_json(evaluate(GOLDEN, tmp_path / "run.json"))
+    assert lines.values("mrr")[:2].tolist() == [0.5, mrr]
 
 
 def test_a_query_with_two_different_lists_is_refused(tmp_path):

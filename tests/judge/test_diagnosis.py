@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.quality.chunks import first_neighbour
+from monitor.passages.chunks import first_neighbour
 from monitor.quality.diagnosis import STAGES, Facts, diagnose
 from monitor.quality.grades import Claim, Grade
 

@@ -58,7 +58,7 @@ def test_pipelines_that_use_the_same_ids_keep_their_own_texts(ws):
     def shown(pipeline):
         found = passages.search(ws.db, "annual", pipeline)
         assert found == list(passages.current(ws.db, ["0"], pipeline).values())
-        assert passages.count(ws.db, pipeline) == 1
+        assert passages.every(ws.db, pipeline) == found
         return found[0].text, found[0].title
 
     assert shown("hr") == ("Annual leave", None)

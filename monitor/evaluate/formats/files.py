@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import shutil
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
@@ -29,23 +28,6 @@ def read_file(path: Path) -> bytes:
     if too_large or len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB.")
     return data
-
-
-def write_file(path: Path, data: bytes) -> None:
-    """Replaces a file in one step, so that a full disk cannot leave half a baseline."""
-    try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.partial")
-        partial.write_bytes(data)
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def ascii_start(data: bytes) -> str:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from monitor.errors import InputError
-from monitor.evaluate.formats.id_lists import IdLists
+from monitor.evaluate.formats.passage_lists import PassageLists
 from monitor.quality.ranking import Floats, Ints
 from monitor.tabular.reader import decode
 
@@ -33,7 +33,7 @@ QRELS = Layout(re.compile(_START + r"[ \t]*(?:[\r\n]|$)"), 3, "query 0 passage g
 RUN = Layout(re.compile(_START + r"[ \t]+" + _NUMBER), 4, "query Q0 passage rank score name")
 
 
-def read_qrels(data: bytes, name: str) -> tuple[list[str], IdLists]:
+def read_qrels(data: bytes, name: str) -> tuple[list[str], PassageLists]:
     """The query ids, and the grades of each."""
     ids, query, docs, grades = _read(data, name, QRELS)
     codes = docs.dictionary_encode().indices.to_numpy()
@@ -43,17 +43,17 @@ def read_qrels(data: bytes, name: str) -> tuple[list[str], IdLists]:
             f"{name} gives passage {docs[place].as_py()!r} two different grades "
             f"for query {ids[query[place]]!r}."
         )
-    return ids, IdLists(np.bincount(query[first]), docs.take(first), grades[first])
+    return ids, PassageLists(np.bincount(query[first]), docs.take(first), grades[first])
 
 
-def read_run(data: bytes, name: str) -> tuple[list[str], IdLists]:
+def read_run(data: bytes, name: str) -> tuple[list[str], PassageLists]:
     """The query ids, and the results of each in trec_eval's order."""
     ids, query, docs, scores = _read(data, name, RUN)
     rises = (query[1:] == query[:-1]) & (scores[1:] > scores[:-1])
     if rises.any() or np.any(query[1:] < query[:-1]):
         order = np.lexsort((-scores, query))
         query, docs, scores = query[order], docs.take(order), scores[order]
-    return ids, IdLists(np.bincount(query), _break_ties(query, docs, scores), scores)
+    return ids, PassageLists(np.bincount(query), _break_ties(query, docs, scores), scores)
 
 
 def _break_ties(query: Ints, docs: pa.Array, scores: Floats) -> pa.Array:

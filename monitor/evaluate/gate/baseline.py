@@ -1,17 +1,16 @@
 """A saved result, read back to compare against."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from monitor.errors import InputError, describe_invalid
 from monitor.evaluate.golden.cases import Case
-from monitor.evaluate.output.as_json import FORMAT
 from monitor.quality.questions import question_key
-from monitor.quality.ranking import Rankings
 from monitor.tabular.reader import decode
+
+FORMAT = 1
 
 
 class SavedCase(BaseModel):
@@ -23,6 +22,7 @@ class SavedCase(BaseModel):
     relevant: dict[str, float]
     ranks: dict[str, Annotated[int, Field(ge=1, le=10**9)] | None]
     metrics: dict[str, float | None]
+    set_aside: list[str] = []
     error: str | None = None
 
     def is_same_as(self, case: Case) -> bool:
@@ -39,15 +39,15 @@ class SavedAnswers(BaseModel):
     series: str
 
 
-class Baseline(BaseModel):
+class SavedResult(BaseModel):
     format: int
     answers: SavedAnswers | None = None
     cases: list[SavedCase]
 
 
-def parse_baseline(data: bytes, name: str) -> Baseline:
+def parse_baseline(data: bytes, name: str) -> SavedResult:
     try:
-        baseline = Baseline.model_validate_json(decode(data, name))
+        baseline = SavedResult.model_validate_json(decode(data, name))
     except ValidationError as error:
         raise InputError(
             f"{name} is not a result of `ragmon eval --save` or `--json` "
@@ -56,17 +56,6 @@ def parse_baseline(data: bytes, name: str) -> Baseline:
     if baseline.format > FORMAT:
         raise InputError(f"{name} was saved by a newer ragmon. Upgrade, or save it again.")
     return baseline
-
-
-def saved_rankings(cases: Sequence[SavedCase], min_grade: float) -> Rankings:
-    """Rebuilt from the saved ranks, so that a baseline serves any metric at any k."""
-    ranks = [case.ranks.get(doc) or np.inf for case in cases for doc in case.relevant]
-    return Rankings(
-        np.array([len(case.relevant) for case in cases], np.int64),
-        np.array([grade for case in cases for grade in case.relevant.values()], np.float64),
-        np.array(ranks, np.float64),
-        min_grade,
-    )
 
 
 def _gaining(grades: Mapping[str, float]) -> dict[str, float]:

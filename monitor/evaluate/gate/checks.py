@@ -8,13 +8,16 @@ from pathlib import Path
 
 from monitor.errors import InputError
 from monitor.evaluate.formats.files import read_file
-from monitor.evaluate.gate.baseline import Baseline, parse_baseline
+from monitor.evaluate.gate.baseline import SavedResult, parse_baseline
 from monitor.evaluate.gate.comparison import ROUNDING, Change, Comparison, compare, shared_cases
 from monitor.evaluate.golden.cases import GoldenSet
-from monitor.evaluate.scoring.result import HEADLINE, Result
+from monitor.evaluate.scoring.result import HEADLINE, Evaluation
 from monitor.evaluate.scoring.segments import estimate_known
 from monitor.quality.grades import ANSWER_METRICS, HIGHER_IS_BETTER
 from monitor.quality.metric_names import DEFAULT_MAX_DROP, checked_limits
+
+# Of the relevant labels. Past it, the rest could hide a fall as large as a gate is there to stop.
+MOST_SET_ASIDE = 0.1
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,12 @@ class Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gate:
+class Limits:
     """Floors, ceilings, and how far recall@5 may fall from a baseline, relative to it."""
 
     floors: Mapping[str, float] = field(default_factory=dict)
     ceilings: Mapping[str, float] = field(default_factory=dict)
-    baseline: str | PathLike[str] | Baseline | None = None
+    baseline: str | PathLike[str] | SavedResult | None = None
     max_drop: float = DEFAULT_MAX_DROP
     allow_different_golden: bool = False
     ignore_baseline_answers: bool = False
@@ -62,8 +65,8 @@ class Gate:
             raise InputError("The allowed drop is a share under 1: write 3% or 0.03.")
 
     @cached_property
-    def saved(self) -> Baseline | None:
-        if self.baseline is None or isinstance(self.baseline, Baseline):
+    def saved(self) -> SavedResult | None:
+        if self.baseline is None or isinstance(self.baseline, SavedResult):
             return self.baseline
         saved = parse_baseline(read_file(Path(self.baseline)), str(self.baseline))
         errors = [case.error for case in saved.cases if case.relevant]
@@ -79,7 +82,7 @@ class Gate:
         if self.saved:
             shared_cases(golden, self.saved, self.allow_different_golden)
 
-    def check(self, result: Result) -> Outcome:
+    def check(self, result: Evaluation) -> Outcome:
         checks = [*self._floors(result), *self._ceilings(result)]
         if result.grading:
             summary = result.grading.summary
@@ -104,26 +107,19 @@ class Gate:
             checks.append(_other_judge(series, saved_series))
         return Outcome(drops + checks, comparison)
 
-    def require(self, result: Result) -> None:
-        """Raises AssertionError with the whole report unless the gate passes. For tests."""
-        __tracebackhide__ = True
-        from monitor.evaluate.output.as_text import to_text
-        from monitor.evaluate.output.summary import summarise
-
-        outcome = self.check(result)
-        if not outcome.passed:
-            raise AssertionError(f"{outcome.failures[0]}\n\n{to_text(summarise(result, outcome))}")
-
-    def _floors(self, result: Result) -> Iterator[Check]:
+    def _floors(self, result: Evaluation) -> Iterator[Check]:
         for metric, floor in self.floors.items():
             yield _limit(metric, _mean(result, metric), floor, is_floor=True)
 
-    def _ceilings(self, result: Result) -> Iterator[Check]:
+    def _ceilings(self, result: Evaluation) -> Iterator[Check]:
         counts: dict[str, float | None] = {"errors": len(result.run.errors), "tenant_leaks": None}
         ceilings = dict(self.ceilings)
         if result.leaks is not None:
             counts["tenant_leaks"] = sum(leak.certain for leak in result.leaks)
             ceilings.setdefault("tenant_leaks", 0)
+        counts["set_aside"] = result.set_aside_count
+        if counts["set_aside"]:
+            ceilings.setdefault("set_aside", int(MOST_SET_ASIDE * result.relevant.sum()))
         for metric, ceiling in ceilings.items():
             value = counts[metric] if metric in counts else _mean(result, metric)
             yield _limit(metric, value, ceiling, is_floor=False)
@@ -153,7 +149,7 @@ def _other_judge(series: str | None, saved_series: str) -> Check:
     return Check("the same judge as the baseline", False, detail)
 
 
-def _mean(result: Result, metric: str) -> float | None:
+def _mean(result: Evaluation, metric: str) -> float | None:
     estimate = estimate_known(result.values(metric))
     return estimate.value if estimate else None
 

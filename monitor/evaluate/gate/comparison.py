@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.errors import InputError
-from monitor.evaluate.gate.baseline import Baseline, SavedCase, saved_rankings
+from monitor.evaluate.gate.baseline import SavedCase, SavedResult
 from monitor.evaluate.golden.cases import GoldenSet
-from monitor.evaluate.scoring.result import Result
+from monitor.evaluate.scoring.result import Evaluation
 from monitor.quality.metric_names import RANKING_METRIC
-from monitor.quality.ranking import Floats
+from monitor.quality.ranking import Floats, Rankings
 
 ROUNDING = 1e-9
 
@@ -59,7 +59,7 @@ class Comparison:
 
 
 def shared_cases(
-    golden: GoldenSet, baseline: Baseline, allow_different: bool
+    golden: GoldenSet, baseline: SavedResult, allow_different: bool
 ) -> tuple[dict[int, SavedCase], str | None]:
     """The baseline's unchanged cases by their position in the golden set, and what differs."""
     saved = {case.id: case for case in baseline.cases}
@@ -83,26 +83,45 @@ def shared_cases(
 
 
 def compare(
-    result: Result, baseline: Baseline, metrics: Iterable[str], allow_different: bool
+    result: Evaluation, baseline: SavedResult, metrics: Iterable[str], allow_different: bool
 ) -> Comparison:
     shared, difference = shared_cases(result.golden, baseline, allow_different)
     places, cases = np.array(list(shared), np.int64), list(shared.values())
-    rankings = saved_rankings(cases, result.min_grade)
+    earlier, rankings = _rankings(result, shared)
     changes = {}
     for metric in metrics:
         if RANKING_METRIC.fullmatch(metric):
-            before = rankings.values(metric)
+            before, after = earlier.values(metric), rankings.values(metric)
         else:
             before = np.array([case.metrics.get(metric) for case in cases], np.float64)
-        if change := _change(before, result.values(metric)[places]):
+            after = result.values(metric)[places]
+        if change := _change(before, after):
             changes[metric] = change
-    before, after = rankings.values("recall@5"), result.values("recall@5")[places]
+    before, after = earlier.values("recall@5"), rankings.values("recall@5")
     fell = np.flatnonzero(after < before - ROUNDING)
     regressions = [
         _regression(result, int(places[n]), cases[n], float(before[n]), float(after[n]))
         for n in fell[np.argsort((after - before)[fell], kind="stable")]
     ]
     return Comparison(len(shared), difference, changes, regressions)
+
+
+def _rankings(result: Evaluation, shared: Mapping[int, SavedCase]) -> tuple[Rankings, Rankings]:
+    """Before and now, over the labels that both runs could place.
+
+    Rebuilt from the saved ranks, so that a baseline serves any metric at any k.
+    """
+    places, cases = np.array(list(shared), np.int64), list(shared.values())
+    labels, placement = result.golden.labels.take(places), result.placement
+    own = np.isin(result.golden.labels.owners, places)
+    saved = list(zip(labels.docs.to_pylist(), map(cases.__getitem__, labels.owners), strict=True))
+    before = np.array([case.ranks.get(doc) or np.inf for doc, case in saved], np.float64)
+    aside = placement.set_aside[own] | np.array([doc in one.set_aside for doc, one in saved], bool)
+    grades = np.where(aside, 0, labels.values)
+    return (
+        Rankings(labels.counts, grades, before, result.min_grade),
+        Rankings(labels.counts, grades, placement.ranks[own], result.min_grade),
+    )
 
 
 def _change(before: Floats, after: Floats) -> Change | None:
@@ -126,7 +145,7 @@ def _paired_test(steps: Floats) -> float:
 
 
 def _regression(
-    result: Result, index: int, saved: SavedCase, before: float, after: float
+    result: Evaluation, index: int, saved: SavedCase, before: float, after: float
 ) -> Regression:
     now = result.case(index)
     missed = [Missed(doc, saved.ranks.get(doc), now.ranks[doc]) for doc in now.missed]

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from monitor.evaluate.golden.cases import Case, case_id
+from monitor.passages.matching import matches, same_passage
+from monitor.passages.passage import Passage
 
 
 @dataclass
 class Merged:
     cases: list[Case]
     added: int = 0
-    updated: int = 0
     conflicts: list[str] = field(default_factory=list)
     """The cases that the two sides label differently."""
 
@@ -32,7 +33,6 @@ def merge(existing: Iterable[Case], incoming: Iterable[Case], prefer_incoming: b
             new = _with_labels_of(old, case)
         else:
             new = old if _disagree(old, case) else _completed(old, case)
-        merged.updated += new != old
         merged.cases[place] = new
     return merged
 
@@ -43,23 +43,33 @@ def identities(case: Case) -> list[str]:
 
 
 def _disagree(old: Case, new: Case) -> bool:
-    rejected = any(old.relevant.get(doc, 1) <= 0 for doc in new.relevant)
+    overruled = [one for one in old.passages if old.relevant[one.id] <= 0]
+    rejected = any(same_passage(label, one) for label in overruled for one in new.passages)
     answered = any(grade > 0 for grade in old.relevant.values())
     return rejected or (answered if new.should_abstain else old.should_abstain)
 
 
 def _completed(old: Case, new: Case) -> Case:
-    added = {doc: grade for doc, grade in new.relevant.items() if doc not in old.relevant}
-    return replace(
-        old,
-        relevant={**old.relevant, **added},
-        should_abstain=old.should_abstain or new.should_abstain,
-        passage_hashes={**new.passage_hashes, **old.passage_hashes},
-    )
+    """A passage that the case has already, under whatever id, only gains what was not known."""
+    labels, incoming = old.passages, list(enumerate(new.passages))
+    known = set()
+    for label in labels:
+        for match in matches(label, incoming):
+            known.add(match.passage.id)
+            if match.how != "overlap" and not label.text:
+                label.text, label.text_hash = match.passage.text, match.passage.text_hash
+            label.source = label.source or match.passage.source
+    # An id that now stands for another text leaves the file's label as it is, for `check` to flag.
+    added = [one for _, one in incoming if one.id not in known and one.id not in old.relevant]
+    grades = {**new.relevant, **old.relevant}
+    merged = old.with_passages((one, grades[one.id]) for one in (*labels, *added))
+    return replace(merged, should_abstain=old.should_abstain or new.should_abstain)
 
 
 def _with_labels_of(old: Case, new: Case) -> Case:
-    relevant = {doc: max(old.relevant.get(doc, 0), grade) for doc, grade in new.relevant.items()}
-    return replace(
-        old, relevant=relevant, should_abstain=new.should_abstain, passage_hashes=new.passage_hashes
-    )
+    def grade(passage: Passage) -> float:
+        earlier = (old.relevant[one.id] for one in old.passages if same_passage(one, passage))
+        return max([new.relevant[passage.id], *earlier])
+
+    merged = old.with_passages((passage, grade(passage)) for passage in new.passages)
+    return replace(merged, should_abstain=new.should_abstain)

@@ -9,33 +9,26 @@ from pathlib import Path
 from monitor.errors import InputError
 from monitor.evaluate.formats import trec
 from monitor.evaluate.formats.files import ascii_start, for_each_record, read_file
-from monitor.evaluate.formats.names import CASE_ID, DOC_ID, QUESTION
+from monitor.evaluate.formats.names import CASE_ID, QUESTION
+from monitor.evaluate.golden import labels
 from monitor.evaluate.golden.cases import Case, GoldenSet, case_id
+from monitor.evaluate.golden.labels import ONE_PASSAGE, RELEVANT, Graded, read_labels
 from monitor.passages.results import TENANT
 from monitor.quality.questions import question_key
-from monitor.tabular.fields import Fields, as_collection, as_flag, as_number, as_text
+from monitor.tabular.fields import Fields, as_collection, as_flag, as_text
 from monitor.tabular.rows import column_name
 
-_ID_LISTS = ("doc_ids", "chunk_ids", "passage_ids", "document_ids", "context_ids", "ids")
-_PASSAGES = (*_ID_LISTS, "docs", "chunks", "passages", "documents", "sources")
-_KINDS = ("relevant", "expected", "gold", "golden", "reference", "ground_truth", "positive")
-RELEVANT = (
-    *(f"{kind}_{passages}" for passages in _PASSAGES for kind in _KINDS),
-    *("relevant", "qrels", "relevance", "labels", "positives", "source_ids", *_ID_LISTS[:-1]),
-)
-ONE_PASSAGE = (*DOC_ID, *(f"{kind}_{doc}" for kind in _KINDS for doc in (*DOC_ID[:3], "id")))
-GRADE = ("grade", "relevance", "score", "rel", "label", "relevant")
-GRADES = ("grades", "relevance_grades", "relevance_scores", "relevance", "grade")
 ANSWER = (
     *("reference_answer", "expected_answer", "gold_answer", "reference", "ground_truth"),
     *("expected_output", "answer"),
 )
 ABSTAIN = ("should_abstain", "unanswerable", "abstain", "is_impossible", "no_answer")
-_NOTES = ("notes", "note", "comment", "comments", "candidate_doc_ids")
+_NOTES = ("notes", "note", "comment", "comments", "candidate_doc_ids", "retrieval_context")
 _NOT_TAGS = ("tags", "metadata", "answerable", "passage_hashes", "text", "passage", "rank")
 KNOWN = dict.fromkeys(
     ("id", "question", "relevant_doc_ids", "reference_answer", "should_abstain", "tags")
-    + (CASE_ID + QUESTION + RELEVANT + ONE_PASSAGE + GRADE + GRADES + ANSWER + ABSTAIN + _NOT_TAGS)
+    + (CASE_ID + QUESTION + RELEVANT + ONE_PASSAGE + ANSWER + ABSTAIN + _NOT_TAGS)
+    + (labels.GRADE + labels.GRADES + labels.TEXTS[:-1] + labels.SOURCES)
 )
 _BEIR_QRELS = ("qrels.tsv", "qrels/test.tsv", "qrels/dev.tsv", "qrels/train.tsv")
 
@@ -61,16 +54,16 @@ def read_golden(path: str | PathLike[str]) -> GoldenSet:
 def parse_cases(data: bytes, name: str) -> list[Case]:
     """Rows about the same case add up, so a file may have a row for each passage."""
     cases: dict[str, Case] = {}
-    grades: dict[str, dict[str, float]] = {}
+    graded: dict[str, dict[str, Graded]] = {}
     columns: set[str] = set()
 
     def add_row(first: Case, case: Case) -> None:
         if case.question and question_key(case.question) != question_key(first.question):
             raise InputError(f"the id {case.id!r} is used for two different questions")
-        if case.id not in grades:
-            grades[case.id] = dict(first.relevant)
-        for doc, grade in case.relevant.items():
-            if grades[case.id].setdefault(doc, grade) != grade:
+        if case.id not in graded:
+            graded[case.id] = _by_id(first)
+        for doc, label in _by_id(case).items():
+            if graded[case.id].setdefault(doc, label)[1] != label[1]:
                 raise InputError(f"passage {doc!r} has two different grades for this question")
         if case.should_abstain:
             cases[case.id] = replace(first, should_abstain=True)
@@ -85,93 +78,49 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
         first = cases.setdefault(case.id, case)
         if first is not case:
             add_row(first, case)
-        known = grades.get(case.id, case.relevant)
-        if cases[case.id].should_abstain and any(grade > 0 for grade in known.values()):
+        if cases[case.id].should_abstain and any(
+            grade > 0 for _, grade in (graded.get(case.id) or _by_id(case)).values()
+        ):
             raise InputError("a case that should abstain cannot have a relevant passage")
 
     for_each_record(data, name, KNOWN, take, under="relevant_doc_ids")
-    if columns and columns.isdisjoint((*RELEVANT, *ONE_PASSAGE, *ABSTAIN)):
+    if columns and columns.isdisjoint((*labels.NAMES, *ABSTAIN)):
         raise InputError(
-            f"{name} does not say which passages are relevant. Call that field relevant_doc_ids. "
-            f"It has: {', '.join(sorted(columns)[:20])}."
+            f"{name} does not say which passages are relevant. Call that field relevant_doc_ids, "
+            f"or relevant_texts. It has: {', '.join(sorted(columns)[:20])}."
         )
-    cases |= {key: replace(cases[key], relevant=known) for key, known in grades.items()}
+    cases |= {key: cases[key].with_passages(known.values()) for key, known in graded.items()}
     return list(cases.values())
+
+
+def _by_id(case: Case) -> dict[str, Graded]:
+    return {passage.id: (passage, case.relevant[passage.id]) for passage in case.passages}
 
 
 def _case(fields: Fields) -> Case:
     question = fields.text(QUESTION)
     if not question and not fields.name(ONE_PASSAGE):
         question = fields.text(("text",))
+    graded = read_labels(fields)
     others = {name: value for name, value in fields.values.items() if name not in KNOWN}
+    if any(passage.text for passage, _ in graded):
+        others.pop(fields.name((*labels.TEXTS, *labels.CONTEXT)) or "", None)
     tags = _tags(fields, others)
     given_id = fields.text(CASE_ID)
     if not given_id and not question:
         raise InputError("the case has neither a question nor an id")
-    hashes = as_collection(fields.values.get("passage_hashes"))
     return Case(
         id=given_id or case_id(question, tags.get("tenant")),
         question=question,
-        relevant=_relevant(fields),
         reference_answer=fields.text(ANSWER) or None,
         should_abstain=_should_abstain(fields),
         tags=tags,
-        passage_hashes=_text_map(hashes) if isinstance(hashes, dict) else {},
         extra={name: value for name, value in others.items() if value and _is_extra(name, value)},
-    )
+    ).with_passages(graded)
 
 
 def _is_extra(name: str, value: object) -> bool:
     return name in _NOTES or isinstance(value, list | dict)
-
-
-def _relevant(fields: Fields) -> dict[str, float]:
-    if isinstance(several := fields.get(ONE_PASSAGE), list):
-        return dict(map(_graded_item, several))
-    if doc := fields.text(ONE_PASSAGE):
-        listed = fields.get(tuple(name for name in fields.among(RELEVANT) if name not in GRADE))
-        if listed is None:
-            return {doc: _grade(fields)}
-    elif fields.name(ONE_PASSAGE) and fields.name(GRADE):
-        return {}
-    items = as_collection(fields.first(RELEVANT))
-    if isinstance(items, dict):
-        return {as_text(doc): _as_grade(grade) for doc, grade in items.items()}
-    pairs = [_graded_item(item) for item in items]
-    if len(pairs) == 1 and pairs[0][0].lower() in ("none", "n/a", "-"):
-        return {}
-    grades = as_collection(fields.get(GRADES))
-    if isinstance(grades, dict):
-        pairs += [(as_text(doc), _as_grade(grade)) for doc, grade in grades.items()]
-    elif grades and grades != items:
-        if len(grades) != len(pairs):
-            raise InputError(f"{len(pairs)} relevant ids have {len(grades)} grades")
-        pairs = [(doc, _as_grade(grade)) for (doc, _), grade in zip(pairs, grades, strict=True)]
-    return {doc: grade for doc, grade in pairs if doc}
-
-
-def _graded_item(item: object) -> tuple[str, float]:
-    if isinstance(item, list) and len(item) == 2:
-        return as_text(item[0]), _as_grade(item[1])
-    if not isinstance(item, dict):
-        return as_text(item), 1.0
-    fields = Fields(item)
-    if not (doc := fields.text((*DOC_ID, "id"))):
-        raise InputError("a relevant passage has no id")
-    return doc, _grade(fields)
-
-
-def _grade(fields: Fields) -> float:
-    name = fields.name(GRADE)
-    if name is None:
-        return 1.0
-    # An empty tick box is a no, where an empty grade is an oversight.
-    return _as_grade(fields.get(GRADE) or 0 if name == "relevant" else fields.get(GRADE))
-
-
-def _as_grade(value: object) -> float:
-    flag = None if value is None or isinstance(value, int | float) else as_flag(value)
-    return as_number(value, "grade") if flag is None else float(flag)
 
 
 def _should_abstain(fields: Fields) -> bool:
@@ -202,10 +151,6 @@ def _tags(fields: Fields, others: Mapping[str, object]) -> dict[str, str]:
         for key, value in given.items()
         if not _is_extra(key, value) and (text := as_text(value))
     }
-
-
-def _text_map(items: Mapping[str, object]) -> dict[str, str]:
-    return {as_text(key): text for key, value in items.items() if (text := as_text(value))}
 
 
 def _beir_qrels(folder: Path) -> Path:

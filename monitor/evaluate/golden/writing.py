@@ -3,13 +3,14 @@
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from monitor.errors import InputError
 from monitor.evaluate.formats.files import LIST_KEYS
 from monitor.evaluate.golden.cases import Case
+from monitor.evaluate.golden.labels import SOURCES, TEXTS
 from monitor.tabular.lists import split_list
 from monitor.tabular.rows import cell_text
 from monitor.tabular.writer import guard, write_csv
@@ -28,7 +29,7 @@ def golden_bytes(cases: Sequence[Case], path: Path) -> bytes:
     if suffix == ".json":
         return json.dumps(_in_place(records, path), ensure_ascii=False, indent=2).encode() + b"\n"
     headers = list(dict.fromkeys([*_ALWAYS, *(name for record in records for name in record)]))
-    rows = [[_cell(record.get(name)) for name in headers] for record in records]
+    rows = [[_cell(name, record.get(name)) for name in headers] for record in records]
     return write_csv(headers, rows) if suffix == ".csv" else _workbook(headers, rows)
 
 
@@ -50,6 +51,8 @@ def _record(case: Case) -> dict[str, object]:
         "should_abstain": case.should_abstain,
         "tags": dict(case.tags),
         **case.extra,
+        "relevant_texts": _beside_ids(case, case.relevant_texts),
+        "relevant_sources": _beside_ids(case, case.relevant_sources),
         "passage_hashes": dict(case.passage_hashes),
     }
     return {
@@ -60,9 +63,13 @@ def _record(case: Case) -> dict[str, object]:
     }
 
 
-def _cell(value: object) -> str:
+def _beside_ids(case: Case, values: Mapping[str, str]) -> list[str | None]:
+    return list(map(values.get, case.relevant)) if values else []
+
+
+def _cell(name: str, value: object) -> str:
     """A list is separated by commas where that reads back the same, and is JSON otherwise."""
-    if isinstance(value, list):
+    if isinstance(value, list) and name not in (*TEXTS, *SOURCES):
         joined = ", ".join(map(cell_text, value))
         # In a CSV, a lone 007 or 7.0 would come back as 7.
         if split_list(joined) == value and not re.search(r"^[0{]|\.0$", joined):

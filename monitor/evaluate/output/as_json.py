@@ -5,22 +5,19 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import cycle, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pydantic_core
 
-from monitor.evaluate.scoring.result import HEADLINE, Result
+from monitor.evaluate.gate.baseline import FORMAT
+from monitor.evaluate.gate.checks import Outcome
+from monitor.evaluate.scoring.result import HEADLINE, Evaluation
 from monitor.quality.intervals import Estimate
 from monitor.quality.ranking import Floats
 
-if TYPE_CHECKING:
-    from monitor.evaluate.gate.checks import Outcome
 
-FORMAT = 1
-
-
-def to_json(result: Result, outcome: "Outcome | None" = None) -> bytes:
+def to_json(result: Evaluation, outcome: Outcome | None = None) -> bytes:
     """With a line for each case, so that a baseline under version control has a readable diff."""
     head = pydantic_core.to_json(figures(result, outcome), indent=2).removesuffix(b"\n}")
     text = io.BytesIO()
@@ -33,13 +30,14 @@ def to_json(result: Result, outcome: "Outcome | None" = None) -> bytes:
     return text.getvalue()
 
 
-def figures(result: Result, outcome: "Outcome | None") -> dict[str, Any]:
+def figures(result: Evaluation, outcome: Outcome | None) -> dict[str, Any]:
     """Everything but the cases."""
     return {
         "format": FORMAT,
         "metrics": {name: one.value if one else None for name, one in result.metrics.items()},
         "intervals": {name: _interval(one) for name, one in result.metrics.items() if one},
         "counts": result.counts,
+        "matches": result.matches,
         "gate": None if outcome is None else _gate(outcome),
         "errors": [{"id": case, "error": error} for case, error in result.errors.items()],
         "patterns": result.patterns,
@@ -56,7 +54,7 @@ def _interval(estimate: Estimate) -> dict[str, float]:
     return {"low": estimate.low, "high": estimate.high, "count": estimate.count}
 
 
-def _gate(outcome: "Outcome") -> dict[str, Any]:
+def _gate(outcome: Outcome) -> dict[str, Any]:
     gate: dict[str, Any] = {"passed": outcome.passed, "checks": outcome.checks}
     if comparison := outcome.comparison:
         changes = comparison.changes.items()
@@ -69,7 +67,7 @@ def _gate(outcome: "Outcome") -> dict[str, Any]:
     return gate
 
 
-def _cases(result: Result) -> Iterator[dict[str, Any]]:
+def _cases(result: Evaluation) -> Iterator[dict[str, Any]]:
     labels = result.golden.labels
     docs = labels.docs.to_pylist()
     grades = zip(docs, labels.values.tolist(), strict=True)
@@ -78,7 +76,7 @@ def _cases(result: Result) -> Iterator[dict[str, Any]]:
     values = np.column_stack([result.values(name) for name in names]).ravel()
     metrics = zip(cycle(names), _listed(values, float))
     tops = result.run.final.first(10).lists() if result.golden.described else iter(())
-    errors, diagnoses = result.run.errors, result.diagnoses
+    errors, diagnoses, aside = result.run.errors, result.diagnoses, result.set_aside
     for index, (case_id, count) in enumerate(
         zip(result.golden.ids, labels.counts.tolist(), strict=True)
     ):
@@ -92,6 +90,8 @@ def _cases(result: Result) -> Iterator[dict[str, Any]]:
             asked = result.golden[index]
             case["question"], case["should_abstain"] = asked.question, asked.should_abstain
             case["retrieved"] = next(tops)
+        if index in aside:
+            case["set_aside"] = aside[index]
         if index in errors:
             case["error"] = errors[index]
         if diagnosis := diagnoses.get(index):

@@ -4,13 +4,14 @@ import re
 from xml.etree import ElementTree
 
 from monitor.evaluate.gate.checks import Check, Outcome
-from monitor.evaluate.output.as_text import to_text
-from monitor.evaluate.output.summary import summarise, with_interval
-from monitor.evaluate.scoring.result import HEADLINE, Result
+from monitor.evaluate.output.summary import summarise
+from monitor.evaluate.scoring.result import HEADLINE, Evaluation
+from monitor.quality.intervals import with_interval
+from monitor.sections import to_text
 from monitor.text import printable
 
 
-def to_junit(result: Result, outcome: Outcome | None) -> bytes:
+def to_junit(result: Evaluation, outcome: Outcome | None) -> bytes:
     """A test for each of the gate's checks. Without a gate, a passing one for each main metric."""
     figures = [Check(name, True, with_interval(result.metrics[name])) for name in HEADLINE]
     checks = figures if outcome is None else outcome.checks

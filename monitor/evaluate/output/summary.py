@@ -2,34 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from monitor.evaluate.scoring.result import AT_EACH_K, Result
+from monitor.evaluate.gate.checks import Outcome
+from monitor.evaluate.gate.comparison import Comparison, Regression
+from monitor.evaluate.scoring.result import AT_EACH_K, Evaluation
 from monitor.quality.diagnosis import STAGES
 from monitor.quality.grades import ANSWER_METRICS
-from monitor.quality.intervals import Estimate
-
-if TYPE_CHECKING:
-    from monitor.evaluate.gate.checks import Outcome
-    from monitor.evaluate.gate.comparison import Comparison, Regression
+from monitor.quality.intervals import with_interval
+from monitor.sections import Section
+from monitor.text import shorten
 
 MOST_ROWS = 10
 MOST_SEGMENTS = 20
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    lines: Sequence[str] = ()
-    headers: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-    """Shown before the lines."""
-
-
-def summarise(result: Result, outcome: "Outcome | None") -> list[Section]:
+def summarise(result: Evaluation, outcome: Outcome | None) -> list[Section]:
     """The gate's verdict comes last, where the end of a log shows it."""
     comparison = None if outcome is None else outcome.comparison
     sections = [
@@ -47,36 +36,37 @@ def summarise(result: Result, outcome: "Outcome | None") -> list[Section]:
     return [section for section in sections if section and (section.lines or section.rows)]
 
 
-def with_interval(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "none"
-    return f"{estimate.value:.3f} ({estimate.low:.2f}-{estimate.high:.2f})"
-
-
-def describe_misses(regression: "Regression") -> str:
+def describe_misses(regression: Regression) -> str:
     return regression.error or ", ".join(
         f"{miss.doc_id} (was {_place(miss.rank_before)}, now {_place(miss.rank)})"
         for miss in regression.missed[:3]
     ) + _more(len(regression.missed), 3, " and {} more")
 
 
-def _metrics(result: Result) -> Section:
+def _metrics(result: Evaluation) -> Section:
     counts = result.counts
+    columns = dict(zip(AT_EACH_K, ("Recall", "Precision", "Hit rate", "nDCG"), strict=True))
+    if result.documents:
+        columns["document_recall"] = "Document recall"
     rows = [
-        [str(k), *(with_interval(result.metrics[f"{name}@{k}"]) for name in AT_EACH_K)]
+        [str(k), *(with_interval(result.metrics[f"{name}@{k}"]) for name in columns)]
         for k in result.ks
     ]
     lines = [f"MRR {with_interval(result.metrics['mrr'])}. Brackets hold 95% intervals."]
+    found = result.matches
+    lines.append(
+        f"Relevant passages found: {found['id']:,} by id, {found['text']:,} by text, "
+        f"{found['overlap']:,} by overlap."
+    )
     if not counts["scored"]:
         rows, lines = [], []
     if counts["no_relevant_passage"]:
         lines.append(f"Left out for having no relevant passage: {counts['no_relevant_passage']:,}.")
     title = f"Retrieval: {counts['scored']:,} of {counts['cases']:,} cases scored"
-    headers = ("k", "Recall", "Precision", "Hit rate", "nDCG")
-    return Section(title, [*lines, *result.notes], headers, rows)
+    return Section(title, [*lines, *result.notes], ("k", *columns.values()), rows)
 
 
-def _answers(result: Result) -> Section | None:
+def _answers(result: Evaluation) -> Section | None:
     if result.grading is None:
         return None
     summary = result.grading.summary
@@ -91,22 +81,24 @@ def _answers(result: Result) -> Section | None:
     return Section(f"Answers, graded by {summary.series}", lines, ("Metric", "Mean", "Cases"), rows)
 
 
-def _stages(result: Result) -> Section:
+def _stages(result: Evaluation) -> Section:
     lines = []
     for key, stage in STAGES.items():
         cases = [index for index, found in result.diagnoses.items() if found.stage == key]
         if cases:
             first = min(cases)
             example = f"Case {result.golden.ids[first]}: {result.diagnoses[first].detail}"
-            lines.append(f"{stage.title}: {len(cases):,}. {stage.inspect} ({_short(example, 200)})")
+            lines.append(
+                f"{stage.title}: {len(cases):,}. {stage.inspect} ({shorten(example, 200)})"
+            )
     return Section("Where the failing cases went wrong", lines)
 
 
-def _segments(result: Result) -> Section:
+def _segments(result: Evaluation) -> Section:
     scored = [segment for segment in result.segments if "recall@5" in segment.metrics]
     rows = [
         [
-            f"{segment.tag}={_short(segment.value, 40)}",
+            f"{segment.tag}={shorten(segment.value, 40)}",
             f"{segment.metrics['recall@5'].count:,}",
             with_interval(segment.metrics["recall@5"]),
             f"{segment.metrics['mrr'].value:.3f}",
@@ -118,7 +110,7 @@ def _segments(result: Result) -> Section:
     return _table("Segments, weakest first", headers, rows, len(rows), MOST_SEGMENTS)
 
 
-def _abstention(result: Result) -> Section | None:
+def _abstention(result: Evaluation) -> Section | None:
     if result.confidence_rule is None:
         return None
     confident = np.flatnonzero(result.values("false_confidence") == 1).tolist()
@@ -135,7 +127,7 @@ def _abstention(result: Result) -> Section | None:
     return Section(f"Cases that should abstain: {result.counts['should_abstain']:,}", lines)
 
 
-def _leaks(result: Result) -> Section | None:
+def _leaks(result: Evaluation) -> Section | None:
     if result.leaks is None:
         return None
     title = "Passages from another tenant"
@@ -149,7 +141,7 @@ def _leaks(result: Result) -> Section | None:
     return _table(f"{title}: {len(result.leaks):,}", headers, rows, len(result.leaks))
 
 
-def _errors(result: Result) -> Section:
+def _errors(result: Evaluation) -> Section:
     errors = result.errors
     causes = Counter(errors.values())
     rows = [
@@ -160,7 +152,7 @@ def _errors(result: Result) -> Section:
     return _table(title, ("Cause", "Queries", "Cases"), rows, len(causes))
 
 
-def _failing(result: Result) -> Section:
+def _failing(result: Evaluation) -> Section:
     recall = result.values("recall@5")
     failing = np.flatnonzero(recall < 1)
     rows = []
@@ -172,7 +164,7 @@ def _failing(result: Result) -> Section:
     return _table(title, ("Case", "Recall@5", "Missed"), rows, len(failing))
 
 
-def _comparison(comparison: "Comparison") -> Iterator[Section]:
+def _comparison(comparison: Comparison) -> Iterator[Section]:
     rows = [
         [
             metric,
@@ -200,9 +192,9 @@ def _comparison(comparison: "Comparison") -> Iterator[Section]:
     yield _table(f"Regressed queries: {total:,}", ("Case", "Recall@5", "Missed"), rows, total)
 
 
-def _verdict(outcome: "Outcome") -> Section:
+def _verdict(outcome: Outcome) -> Section:
     lines = [f"{'pass' if check.passed else 'FAIL'}: {check.detail}" for check in outcome.checks]
-    return Section("Gate passed" if outcome.passed else "Gate failed", lines)
+    return Section("Gate passed" if outcome.passed else "Gate failed", lines, passed=outcome.passed)
 
 
 def _table(
@@ -217,7 +209,7 @@ def _table(
 
 
 def _label(case_id: str, question: str) -> str:
-    return f"{_short(case_id, 40)}: {_short(question, 80)}" if question else _short(case_id, 80)
+    return f"{shorten(case_id, 40)}: {shorten(question, 80)}" if question else shorten(case_id, 80)
 
 
 def _place(rank: int | None) -> str:
@@ -225,13 +217,9 @@ def _place(rank: int | None) -> str:
 
 
 def _some(items: Sequence[str], most: int = 5) -> str:
-    shown = ", ".join(_short(item, 100) for item in items[:most])
+    shown = ", ".join(shorten(item, 100) for item in items[:most])
     return shown + _more(len(items), most, " and {} more")
 
 
 def _more(total: int, shown: int, template: str) -> str:
     return template.format(f"{total - shown:,}") if total > shown else ""
-
-
-def _short(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."

@@ -1,12 +1,12 @@
-"""Passage texts and tenants from a corpus file, for runs that hold only ids."""
+"""Passage texts, sources and tenants from a corpus file, for runs that hold only ids."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from monitor.errors import InputError
 from monitor.evaluate.formats.files import for_each_record, read_file
-from monitor.evaluate.runs.retrieval import Passage, Retrieval, parse_passage
-from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, TENANT
+from monitor.passages.ids import derived_id, hash_text
+from monitor.passages.passage import Passage
+from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, TENANT, read_result
 from monitor.tabular.fields import Fields
 
 
@@ -15,7 +15,8 @@ def read_passages(path: Path) -> dict[str, Passage]:
     passages: dict[str, Passage] = {}
 
     def take(fields: Fields) -> None:
-        passage = parse_passage(fields.values)
+        passage = read_result(fields.values)
+        passage.id = passage.id or derived_id(hash_text(passage.text or ""))
         passages[passage.id] = passage
 
     known = (*PASSAGE_ID, *PASSAGE_TEXT, *TENANT)
@@ -23,14 +24,3 @@ def read_passages(path: Path) -> dict[str, Passage]:
     if not passages:
         raise InputError(f"{path} has no passages.")
     return passages
-
-
-def with_details(retrieval: Retrieval, corpus: dict[str, Passage]) -> Retrieval:
-    """What the retriever itself said about a passage stands."""
-    passages = [
-        replace(one, text=one.text or known.text, tenant=one.tenant or known.tenant)
-        if (known := corpus.get(one.id))
-        else one
-        for one in retrieval.passages
-    ]
-    return replace(retrieval, passages=passages)

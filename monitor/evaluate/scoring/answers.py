@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from monitor.config.judge import JudgeSettings
-from monitor.evaluate.scoring.result import Result
+from monitor.evaluate.scoring.result import Evaluation
 from monitor.judge.grading import grade_answers, passage_texts
 from monitor.quality.grades import Answer
 
+E = TypeVar("E", bound=Evaluation)
+
 
 def with_grades(
-    result: Result,
+    result: E,
     judge: JudgeSettings,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Result:
+) -> E:
     """Unchanged where the judge is off or the retriever gave no answers."""
-    if not (judge.enabled and result.run.has_answers):
+    if not (judge.enabled and result.run.answers):
         return result
     answers = []
     for index, case in enumerate(result.golden):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.evaluate.golden.cases import GoldenSet
-from monitor.evaluate.runs.retrieval import Retrieval
+from monitor.evaluate.runs.replies import Retrieval
 from monitor.evaluate.runs.run import Run
 from monitor.quality.ranking import Floats, Mask
 from monitor.quality.score_kinds import LOW_SIMILARITY, ScoreEvidence, read_scores

@@ -8,11 +8,14 @@ from itertools import combinations
 from statistics import median
 
 from monitor.evaluate.golden.cases import Case
-from monitor.evaluate.runs.retrieval import Passage, Retrieval
-from monitor.quality.chunks import document_of, nearly_the_same, words_of
+from monitor.evaluate.runs.replies import Retrieval
+from monitor.passages.chunks import document_of
+from monitor.passages.passage import Passage
+from monitor.passages.texts import is_near_copy, letters
 from monitor.quality.diagnosis import TOP
 from monitor.quality.ranking import Rankings
 
+_COMPARED = 500  # letters of each text
 _COPY_SUFFIX = re.compile(r"(?:[\W_]+(?:dup(?:licate)?|copy|rev|v)[\W_]?\d*\)?| \(\d+\))+$", re.I)
 
 
@@ -43,8 +46,8 @@ def _dominating(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | Non
     strays = Counter(
         doc
         for case, passages in tops
-        for doc in {document_of(passage.id) for passage in passages}
-        - {document_of(doc) for doc, grade in case.relevant.items() if grade > 0}
+        for doc in {passage.source or document_of(passage.id) for passage in passages if passage.id}
+        - _answering(case, passages)
     )
     documents = {*strays, *(document_of(doc) for case, _ in tops for doc in case.relevant)}
     if len(documents) <= TOP or not strays:
@@ -61,6 +64,13 @@ def _dominating(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | Non
     )
 
 
+def _answering(case: Case, results: Sequence[Passage]) -> set[str]:
+    sources = {**case.relevant_sources, **{one.id: one.source for one in results if one.source}}
+    return {
+        sources.get(doc) or document_of(doc) for doc, grade in case.relevant.items() if grade > 0
+    }
+
+
 def _near_duplicates(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern | None:
     pairs = [pair for _, passages in tops if (pair := _alike_pair(passages))]
     if not pairs or len(pairs) < 0.1 * len(tops):
@@ -74,10 +84,12 @@ def _near_duplicates(tops: Sequence[tuple[Case, Sequence[Passage]]]) -> Pattern 
 
 def _alike_pair(passages: Sequence[Passage]) -> tuple[str, str] | None:
     described = [
-        (p.id, _COPY_SUFFIX.sub("", p.id[-200:]), words_of(p.text)[:300]) for p in passages
+        (p.id, _COPY_SUFFIX.sub("", p.id[-200:]), letters(p.text or "")[:_COMPARED])
+        for p in passages
+        if p.id
     ]
-    for (one, stem, words), (other, other_stem, other_words) in combinations(described, 2):
-        alike = nearly_the_same(words, other_words) if words and other_words else stem == other_stem
+    for (one, stem, text), (other, other_stem, other_text) in combinations(described, 2):
+        alike = is_near_copy(text, other_text) if text and other_text else stem == other_stem
         if alike:
             return one, other
     return None

@@ -1,33 +1,35 @@
 """Everything that one evaluation found."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from monitor.errors import InputError
-from monitor.evaluate.formats.files import write_file
 from monitor.evaluate.golden.cases import Case, GoldenSet
-from monitor.evaluate.runs.retrieval import Passage, Retrieval
+from monitor.evaluate.runs.replies import Retrieval
 from monitor.evaluate.runs.run import MISSING, Run
-from monitor.evaluate.scoring.patterns import Pattern
+from monitor.evaluate.scoring.confidence import false_confidence
+from monitor.evaluate.scoring.notes import find_notes
+from monitor.evaluate.scoring.patterns import Pattern, find_patterns
+from monitor.evaluate.scoring.placing import Placement, by_document, place
 from monitor.evaluate.scoring.segments import Segment, estimate_known, segment
-from monitor.evaluate.scoring.stages import diagnose_by_ids
-from monitor.evaluate.scoring.tenants import Leak
+from monitor.evaluate.scoring.tenants import Leak, find_leaks
+from monitor.passages.matching import first_match, slots
+from monitor.passages.passage import Passage
 from monitor.quality.diagnosis import TOP, Diagnosis, Facts, diagnose
 from monitor.quality.grades import Grade
 from monitor.quality.intervals import Estimate
-from monitor.quality.metric_names import RANKING_METRIC
-from monitor.quality.ranking import Floats, Rankings
+from monitor.quality.metric_names import DOCUMENT_METRIC, RANKING_METRIC
+from monitor.quality.ranking import Floats, Ints, Mask, Rankings
 
 if TYPE_CHECKING:
     from monitor.judge.grading import Grading
 
+PATTERN_SAMPLE = 1000
 HEADLINE = ("recall@5", "precision@5", "hit_rate@5", "mrr", "ndcg@10")
 AT_EACH_K = ("recall", "precision", "hit_rate", "ndcg")
 
@@ -49,13 +51,17 @@ class CaseResult:
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class Evaluation:
     """`result["recall@5"]` is a mean, and `result.metrics["recall@5"]` has its interval too."""
 
     golden: GoldenSet
     run: Run
     corpus: Mapping[str, Passage]
+    placement: Placement
+    relevant: Mask
+    """For each label, whether its grade is enough."""
     rankings: Rankings
+    documents: Rankings | None
     ks: Sequence[int]
     min_grade: float
     other_values: Mapping[str, Floats]
@@ -65,6 +71,37 @@ class Result:
     confidence_rule: str | None
     notes: Sequence[str]
     grading: "Grading | None" = None
+
+    @classmethod
+    def of(
+        cls,
+        golden: GoldenSet,
+        run: Run,
+        corpus: Mapping[str, Passage],
+        ks: Sequence[int],
+        min_grade: float,
+        confident_score: float | None,
+    ) -> Self:
+        labels, (run, placement) = golden.labels, place(golden, run, corpus)
+        relevant = (labels.values > 0) & (labels.values >= min_grade)
+        grades = np.where(placement.set_aside, 0, labels.values)
+        rankings = Rankings(labels.counts, grades, placement.ranks, min_grade)
+        documents = by_document(golden, run, placement, relevant, corpus)
+        others = {"document_recall@5": documents.values("recall@5")} if documents else {}
+        hits = rankings.values("hit_rate@5") == 1
+        confidence = false_confidence(golden, run, hits, confident_score)
+        step = len(golden) // PATTERN_SAMPLE + 1
+        sample = [
+            (_as_retrieved(golden, placement, n), run[n]) for n in range(0, len(golden), step)
+        ]
+        return cls(
+            *(golden, run, corpus, placement, relevant, rankings, documents, ks, min_grade),
+            other_values=others | ({"false_confidence": confidence.values} if confidence else {}),
+            patterns=find_patterns(rankings, sample),
+            leaks=find_leaks(golden, run),
+            confidence_rule=confidence.rule if confidence else None,
+            notes=find_notes(golden, run, rankings, placement, sample),
+        )
 
     def __getitem__(self, metric: str) -> float:
         estimate = estimate_known(self.values(metric))
@@ -76,12 +113,15 @@ class Result:
         """The value for each case, NaN where the case does not count."""
         if RANKING_METRIC.fullmatch(metric):
             return self.rankings.values(metric)
+        if self.documents and (by_source := DOCUMENT_METRIC.fullmatch(metric)):
+            return self.documents.values(by_source[1])
         return self.other_values.get(metric, np.full(len(self.golden), np.nan))
 
     @cached_property
     def metrics(self) -> dict[str, Estimate | None]:
         """None where no case counts towards the metric."""
-        names = [*(f"{name}@{k}" for name in AT_EACH_K for k in self.ks), "mrr", *self.other_values]
+        at_each_k = (*AT_EACH_K, "document_recall") if self.documents else AT_EACH_K
+        names = [*(f"{name}@{k}" for name in at_each_k for k in self.ks), "mrr", *self.other_values]
         return {name: estimate_known(self.values(name)) for name in names}
 
     @cached_property
@@ -96,14 +136,32 @@ class Result:
         scored = int(self.rankings.answerable.sum())
         should_abstain = sum(case.should_abstain for case in self.golden.described)
         missing = sum(error == MISSING for error in self.run.errors.values())
+        labelled = int(self.golden.labels.having(self.relevant).sum())
         return {
             "cases": len(self.golden),
             "scored": scored,
             "should_abstain": should_abstain,
-            "no_relevant_passage": len(self.golden) - scored - should_abstain,
+            "no_relevant_passage": len(self.golden) - labelled - should_abstain,
             "missing": missing,
             "errors": len(self.run.errors) - missing,
         }
+
+    @property
+    def matches(self) -> dict[str, int]:
+        """How many relevant labels were found by id, by text and by overlap, or were set aside."""
+        return self.placement.counts(self.relevant) | {"set_aside": self.set_aside_count}
+
+    @property
+    def set_aside_count(self) -> int:
+        return int((self.placement.set_aside & self.relevant).sum())
+
+    @cached_property
+    def set_aside(self) -> dict[int, list[str]]:
+        """The labels that could not be placed, by their case's position."""
+        labels, aside = self.golden.labels, defaultdict(list)
+        for label in np.flatnonzero(self.placement.set_aside):
+            aside[int(labels.owners[label])].append(labels.docs[label].as_py())
+        return dict(aside)
 
     @property
     def errors(self) -> dict[str, str]:
@@ -113,41 +171,23 @@ class Result:
     @property
     def failing(self) -> list[CaseResult]:
         """The cases with a relevant passage outside the top 5, or an answer that failed."""
-        return [one for one in map(self.case, self._suspects) if one.missed or one.diagnosis]
+        return [
+            one for one in map(self.case, self._suspects.tolist()) if one.missed or one.diagnosis
+        ]
 
     @cached_property
     def diagnoses(self) -> dict[int, Diagnosis]:
         """Of every failing case whose query gave results, by its position."""
-        detailed = [index for index in self._suspects if self._knows_more_than_ids(index)]
-        plain = np.ones(len(self.golden), bool)
-        plain[[*detailed, *self.run.errors]] = False
-        labels, ranks = self.golden.labels, self.rankings.label_ranks
-        relevant = (labels.values > 0) & (labels.values >= self.min_grade)
-        found = diagnose_by_ids(plain, labels, relevant, ranks, self.run.final)
-        return found | {index: one for index in detailed if (one := self.case(index).diagnosis)}
+        found = zip(self._suspects.tolist(), self._facts(self._suspects), strict=True)
+        errors = self.run.errors
+        return {n: one for n, facts in found if n not in errors and (one := diagnose(facts))}
 
     def case(self, index: int) -> CaseResult:
-        case, retrieval = self.golden[index], self.run[index]
-        found = self.rankings.label_ranks[self.golden.labels.span(index)].tolist()
-        ranks = {
-            doc: int(rank) if rank < np.inf else None
-            for (doc, grade), rank in zip(case.relevant.items(), found, strict=True)
-            if grade > 0 and grade >= self.min_grade
-        }
+        case, retrieval, span = self.golden[index], self.run[index], self.golden.labels.span(index)
+        labels = zip(case.relevant, self.placement.ranks[span], self._scored[span], strict=True)
+        ranks = {doc: int(rank) if rank < np.inf else None for doc, rank, kept in labels if kept}
         grade = self.grading.grades[index] if self.grading else None
-        facts = Facts(
-            relevant=ranks.keys() or None,
-            retrieved=[passage.id for passage in retrieval.passages],
-            reranked=retrieval.reranked_doc_ids,
-            unanswerable=case.should_abstain,
-            texts=self.texts(index) if self.run.described else {},
-            foreign=self._foreign.get(case.id, ()),
-            reference=case.reference_answer,
-            grade=grade,
-        )
-        return CaseResult(
-            case, retrieval, ranks, grade, None if retrieval.error else diagnose(facts)
-        )
+        return CaseResult(case, retrieval, ranks, grade, self.diagnoses.get(index))
 
     def texts(self, index: int) -> dict[str, str]:
         """Those known of a case's retrieved and relevant passages."""
@@ -159,21 +199,49 @@ class Result:
         ]
         return {passage.id: passage.text for passage in passages if passage.text}
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Writes the figures and each case's result as JSON, which also serves as a baseline."""
-        from monitor.evaluate.output.as_json import to_json
+    def _facts(self, cases: Ints) -> Iterator[Facts]:
+        labels, run = self.golden.labels, self.run
+        scored = replace(
+            labels,
+            counts=np.bincount(labels.owners[self._scored], minlength=len(labels.counts)),
+            docs=labels.docs.filter(self._scored),
+        )
+        lists = (one.take(cases).lists() for one in (scored, run.retrieved, run.reranked))
+        knows_more = run.has_texts or self.grading or self.leaks or self.placement.matches
+        for index, relevant, retrieved, reranked in zip(cases.tolist(), *lists, strict=True):
+            facts = Facts(relevant=relevant or None, retrieved=retrieved, reranked=reranked)
+            yield self._with_details(facts, index) if knows_more else facts
 
-        write_file(Path(path), to_json(self))
-
-    def _knows_more_than_ids(self, index: int) -> bool:
-        if self.grading or self.corpus or self.golden.ids[index] in self._foreign:
-            return True
-        return bool(self.run.described) and self.run[index].has_texts_or_reranking
+    def _with_details(self, facts: Facts, index: int) -> Facts:
+        """Each label goes by the id of the result that it matches."""
+        case, retrieval, texts = self.golden[index], self.run[index], self.texts(index)
+        relevant, final = [], retrieval.final
+        for label in case.passages:
+            if label.id in (facts.relevant or ()):
+                ranked = list(enumerate(retrieval.passages, 1))
+                match = first_match(label, final) or first_match(label, ranked)
+                taken = label.id in facts.retrieved
+                name = match.passage.id if match else label.id + " as labelled" * taken
+                relevant.append(name)
+                texts.setdefault(name, label.text or "")
+        return replace(
+            facts,
+            relevant=relevant or None,
+            reranked=facts.reranked and slots(final, relevant),
+            unanswerable=case.should_abstain,
+            texts=texts,
+            foreign=self._foreign.get(case.id, ()),
+            reference=case.reference_answer,
+            grade=self.grading.grades[index] if self.grading else None,
+        )
 
     @cached_property
-    def _suspects(self) -> list[int]:
-        suspect = (self.values("recall@5") < 1) | (self.grading is not None)
-        return list(np.flatnonzero(suspect).tolist())
+    def _scored(self) -> Mask:
+        return self.relevant & ~self.placement.set_aside
+
+    @cached_property
+    def _suspects(self) -> Ints:
+        return np.flatnonzero((self.values("recall@5") < 1) | (self.grading is not None))
 
     @cached_property
     def _foreign(self) -> Mapping[str, set[str]]:
@@ -185,3 +253,13 @@ class Result:
     def __repr__(self) -> str:
         shown = ", ".join(f"{m}={e.value:.3f}" for m in HEADLINE if (e := self.metrics[m]))
         return f"Result({len(self.golden)} cases, {shown}, errors={len(self.run.errors)})"
+
+
+def _as_retrieved(golden: GoldenSet, placement: Placement, index: int) -> Case:
+    """The case, with each label that was found under the id of its result."""
+    case, start = golden[index], int(golden.labels.starts[index])
+    relevant = {
+        placement.matches[label].passage.id if label in placement.matches else doc: grade
+        for label, (doc, grade) in enumerate(case.relevant.items(), start)
+    }
+    return case if relevant == case.relevant else replace(case, relevant=relevant)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from monitor.evaluate.golden.cases import GoldenSet
 from monitor.evaluate.runs.run import Run
-from monitor.quality.chunks import prefix_owner
+from monitor.passages.chunks import prefix_owner
 
 SHARED = {"shared", "public", "global", "common", "all", "*"}
 

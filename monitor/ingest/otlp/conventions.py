@@ -2,7 +2,6 @@
 
 import zlib
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 
 from monitor.config.ingest import OtlpSettings
@@ -10,7 +9,7 @@ from monitor.ingest.otlp import documents
 from monitor.ingest.otlp.documents import shown, structured
 from monitor.ingest.otlp.wire import Attributes, WireSpan
 from monitor.limits import MAX_NAME_LENGTH, MAX_TAGS
-from monitor.passages.ids import derived_id, hash_text
+from monitor.passages.ids import with_hashes
 from monitor.passages.results import Results, completed
 from monitor.records import RESULT_FIELDS
 from monitor.store.traffic.spans import Role
@@ -99,15 +98,6 @@ def _outputs_nothing(attributes: Attributes) -> bool:
     return [] in lists and not any(type(one) is list and one for one in lists)
 
 
-def _reranked_ids(found: Results) -> list[Any] | None:
-    """With the hashes of their texts: only the retriever's list shows which ids are shared."""
-    ids = [
-        derived_id(hash_text(text), None if doc is None else str(doc)) if text else doc
-        for doc, text in zip_longest(found.ids, found.texts or ())
-    ]
-    return ids if ids.count(None) < len(ids) else None
-
-
 @dataclass(frozen=True)
 class Sender:
     """What a resource says of all its spans."""
@@ -134,7 +124,8 @@ def facts(span: WireSpan, role: Role, sender: Sender, settings: OtlpSettings) ->
         found["answer"] = _answer(attributes)
     elif role is Role.RERANKER:
         reranked = documents.flattened(span, documents.RERANKED, settings.doc_id_keys)
-        found["reranked_doc_ids"] = _reranked_ids(reranked)
+        ids = with_hashes(reranked.ids, reranked.texts)
+        found["reranked_doc_ids"] = ids if ids.count(None) < len(ids) else None
     else:
         tags = sender.tags if role is Role.RETRIEVER else {}
         if "metadata" in attributes and type(own := structured(attributes["metadata"])) is dict:

@@ -1,6 +1,6 @@
 """Production requests that repeat a labelled question, and what the watch keeps of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,6 +11,8 @@ from monitor.store.traffic.expressions import FINAL_LIST, question_key, tenant_o
 
 # More than a week for a question that is asked every hour.
 HOURS_KEPT_A_QUESTION = 200
+# As much of a retrieved list as can be in the top 5, where it has texts.
+_WITH_TEXTS = "if(text_hashes IS NULL, NULL, if(len(reranked_doc_ids) > 0, {0}, {0}[:5]))"
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,6 @@ class KnownAnswers:
     recall: float
     requests: int
     questions: int
-
-
-def newest_seq(db: Database) -> int:
-    return int(db.value("SELECT coalesce(max(seq), 0) FROM request_log"))
 
 
 def load_watch(db: Database, pipeline: str) -> tuple[int, str] | None:
@@ -51,6 +49,9 @@ def repeats(
     return db.arrow(
         f"""
         SELECT key AS question, date_trunc('hour', timestamp) AS hour, ({FINAL_LIST})[:5] AS top,
+            {_WITH_TEXTS.format("retrieved_doc_ids")} AS retrieved,
+            {_WITH_TEXTS.format("text_hashes")} AS hashes,
+            {_WITH_TEXTS.format("retrieved_sources")} AS sources,
             count(*) AS requests, min(timestamp) AS first_at, max(timestamp) AS last_at,
             min(seq) AS first_seq, max(seq) AS last_seq
         FROM request_log JOIN questions ON {question_key("query")} = {question_key("text")}
@@ -62,6 +63,23 @@ def repeats(
         [pipeline, after_seq, through_seq],
         questions=questions,
     )
+
+
+def ids_in_use(
+    db: Database, pipeline: str, doc_ids: Iterable[str | None]
+) -> dict[str, tuple[datetime, datetime]]:
+    """The times of the first and the last sampled request that retrieved each id."""
+    rows = db.rows(
+        """
+        SELECT doc_id, min(timestamp) AS first, max(timestamp) AS last FROM (
+            SELECT unnest(retrieved_doc_ids || coalesce(reranked_doc_ids, [])) AS doc_id, timestamp
+            FROM review_requests WHERE pipeline = ?
+        ) SEMI JOIN wanted USING (doc_id) GROUP BY doc_id
+        """,
+        [pipeline],
+        wanted=pa.table({"doc_id": pa.array(list(doc_ids), pa.string())}),
+    )
+    return {row["doc_id"]: (row["first"], row["last"]) for row in rows}
 
 
 def add_hours(db: Database, pipeline: str, scored: pa.Table) -> None:

@@ -14,8 +14,8 @@ from monitor.passages.passage import Passage
 from monitor.passages.results import Results, named_by_text
 from monitor.quality.tally import Recalls, Tally
 from monitor.store.database import Database
-from monitor.store.traffic.expressions import FINAL_LIST, question_key
-from monitor.store.traffic.passages import logged_passages
+from monitor.store.traffic.expressions import question_key
+from monitor.store.traffic.passages import RESULTS_ARE_KNOWN, logged_passages
 from monitor.weeks import Week
 
 REPLACED, SAMPLE, TOP_UP = 0, 1, 2
@@ -24,12 +24,6 @@ SHOWN_RANKS = 10
 _COPIED = """
     seq, pipeline, request_id, timestamp, query, answer, retrieved_doc_ids, reranked_doc_ids,
     retrieval_scores, top_score, text_hashes, retrieved_sources, embedding_model, llm_model, tags
-"""
-# A request with neither an id nor a text for one of its first five results has no recall.
-_CAN_BE_SCORED = f"""
-    len(list_filter(({FINAL_LIST})[:5], lambda id, rank:
-        id IS NULL AND (len(reranked_doc_ids) > 0 OR text_hashes[rank] IS NULL)
-    )) = 0
 """
 
 
@@ -99,7 +93,7 @@ def random_pool(
 ) -> pa.Table:
     """The seq, top and fifth score of requests not taken, in an order that `seed` decides."""
     # Reading every list of the week is slow, so that is done only where the pool calls for it.
-    for condition in ("true", _CAN_BE_SCORED):
+    for condition in ("true", RESULTS_ARE_KNOWN):
         seqs = db.column(
             f"""
             SELECT seq FROM request_log
@@ -113,7 +107,7 @@ def random_pool(
             f"""
             SELECT seq, top_score AS top, retrieval_scores[:5][-1] AS fifth
             FROM request_log JOIN pool USING (seq)
-            WHERE {seq_among(seqs)} AND {_CAN_BE_SCORED} ORDER BY place_in_pool
+            WHERE {seq_among(seqs)} AND {RESULTS_ARE_KNOWN} ORDER BY place_in_pool
             """,
             pool=pa.table({"seq": pa.array(seqs, pa.int64()), "place_in_pool": range(len(seqs))}),
         )

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
 
-from monitor.passages.matching import final_list, first_match, same_passage
+from monitor.passages.matching import final_list, first_match, same_passage, slots
 from monitor.passages.passage import Passage
 from monitor.quality.labels import Label, settle
 from monitor.store.database import Database
@@ -38,13 +37,7 @@ class Reviewed:
 
     @cached_property
     def final_doc_ids(self) -> list[str | None]:
-        """Where a reranked id could be any of several passages, it is taken for a relevant one."""
-        final: list[str | None] = []
-        for _, slot in groupby(self.request.final, lambda entry: entry[0]):
-            docs = [passage.id for _, passage in slot]
-            unclaimed = (doc for doc in docs if doc in self.relevant and doc not in final)
-            final.append(next(unclaimed, docs[0]) or None)
-        return final
+        return [doc or None for doc in slots(self.request.final, self.relevant)]
 
 
 def reviewed_requests(db: Database, pipeline: str, week: Week | None = None) -> list[Reviewed]:

@@ -17,7 +17,8 @@ _MOST_STRETCHES = 1_000
 _MOST_WORDS = 12
 _LISTED = """
     seq, request_id, timestamp, pipeline, left(query, 300) AS query, top_score,
-    len(retrieved_doc_ids) AS results, coalesce(total_latency_ms, retrieval_latency_ms) AS latency
+    if(retrieved_doc_ids IS NOT DISTINCT FROM [NULL], NULL, len(retrieved_doc_ids)) AS results,
+    coalesce(total_latency_ms, retrieval_latency_ms) AS latency
 """
 _MICROS = "make_timestamptz(${}::BIGINT)"
 

@@ -1,10 +1,12 @@
 """What golden sets take from the stored requests."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 
 import pyarrow as pa
 
+from monitor.passages.matching import hash_of
+from monitor.passages.passage import Passage
 from monitor.store.database import Database, Row
 from monitor.store.traffic.expressions import FINAL_LIST, question_key
 
@@ -37,18 +39,24 @@ def distinct_questions(
 
 
 def retrieved_since(
-    db: Database, pipeline: str, doc_ids: Iterable[str], since: datetime
-) -> set[str]:
-    """Those of these passages that any request has retrieved since then."""
-    return set(
-        db.column(
-            """
-            SELECT DISTINCT doc_id FROM (
-                SELECT unnest(retrieved_doc_ids) AS doc_id FROM request_log
+    db: Database, pipeline: str, passages: Sequence[Passage], since: datetime
+) -> set[str | int]:
+    """Those of these passages' ids and text hashes that any request has retrieved since then."""
+    wanted = {
+        "retrieved_doc_ids": pa.array([passage.id for passage in passages], pa.string()),
+        "text_hashes": pa.array(map(hash_of, passages), pa.uint64()),
+    }
+    return {
+        found
+        for column, keys in wanted.items()
+        for found in db.column(
+            f"""
+            SELECT DISTINCT key FROM (
+                SELECT unnest({column}) AS key FROM request_log
                 WHERE pipeline = ? AND timestamp >= ?
-            ) SEMI JOIN wanted USING (doc_id)
+            ) SEMI JOIN wanted USING (key)
             """,
             [pipeline, since],
-            wanted=pa.table({"doc_id": pa.array(list(doc_ids), pa.string())}),
+            wanted=pa.table({"key": keys}),
         )
-    )
+    }

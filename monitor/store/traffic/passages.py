@@ -14,6 +14,7 @@ from monitor.passages.ids import hash_text
 from monitor.passages.passage import Passage
 from monitor.store.database import Database, Row
 from monitor.store.traffic.batch import INSTANT
+from monitor.store.traffic.expressions import FINAL_LIST
 
 SEEN = pa.schema(
     {
@@ -26,6 +27,12 @@ SEEN = pa.schema(
         "seen_at": INSTANT,
     }
 )
+RESULTS_ARE_KNOWN = f"""
+    len(list_filter(({FINAL_LIST})[:5], lambda id, rank:
+        id IS NULL AND (len(reranked_doc_ids) > 0 OR text_hashes[rank] IS NULL)
+    )) = 0
+"""
+"""Whether a request has an id or a text for each of its first five results."""
 # Those of the pipeline $1. Logs carry no titles, so a shared passage of the same text lends its.
 _PASSAGES = """
     SELECT doc_id AS id, text, title, source, text_hash, seen_at FROM (
@@ -155,11 +162,6 @@ def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Pass
         [pipeline, text.strip(), limit, *words],
     )
     return list(map(_passage, rows))
-
-
-def count(db: Database, pipeline: str) -> int:
-    sql = "SELECT count(DISTINCT text_hash) FROM passages WHERE pipeline = ? OR pipeline IS NULL"
-    return int(db.value(sql, [pipeline]))
 
 
 def _passage(row: Row) -> Passage:

@@ -3,13 +3,14 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import zip_longest
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from monitor.errors import InputError
+from monitor.passages.matching import final_list
+from monitor.passages.passage import Passage
 from monitor.pipelines import pipeline_names, reading_for
 from monitor.quality.labels import settle
 from monitor.store.database import Row
@@ -25,6 +26,13 @@ router = APIRouter()
 PAGE_SIZE = 50
 MOST_RESULTS_SHOWN = 200
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_LISTS = (
+    "retrieved_doc_ids",
+    "retrieval_scores",
+    "text_hashes",
+    "retrieved_sources",
+    "reranked_doc_ids",
+)
 _LAST_DAY = date(2200, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -54,6 +62,7 @@ class Result:
     score: float | None
     text: str | None
     text_is_logged: bool
+    source: str | None
 
 
 @router.get("/requests")
@@ -116,19 +125,21 @@ def _start(ws: Workspace, form: SearchForm) -> Place:
 
 def _results(ws: Workspace, row: Row) -> tuple[list[Result], list[Result]]:
     """The final list, and what the reranker left out of it."""
-    ids, scores, hashes, reranked = (
-        (row[name] or [])[:MOST_RESULTS_SHOWN]
-        for name in ("retrieved_doc_ids", "retrieval_scores", "text_hashes", "reranked_doc_ids")
+    ids, scores, hashes, sources, reranked = (
+        (row[name] or [])[:MOST_RESULTS_SHOWN] for name in _LISTS
     )
     logged = passages.texts_by_hash(ws.db, hashes)
     known = passages.current(ws.db, [*ids, *reranked], row["pipeline"])
-    current = {doc: passage.text for doc, passage in known.items()}
-    retrieved = [
-        Result(doc, rank, score, logged.get(text_hash, current.get(doc)), text_hash in logged)
-        for rank, (doc, score, text_hash) in enumerate(zip_longest(ids, scores, hashes), 1)
-    ]
-    if not reranked:
-        return retrieved, []
-    by_id = {result.doc_id: result for result in reversed(retrieved)}
-    final = [by_id.get(doc) or Result(doc, None, None, current.get(doc), False) for doc in reranked]
-    return final, [result for result in retrieved if result.doc_id not in reranked]
+    retrieved = passages.logged_passages(ids, hashes, sources)
+    ranks = {id(passage): rank for rank, passage in enumerate(retrieved, 1)}
+
+    def shown(passage: Passage) -> Result:
+        rank, newest = ranks.get(id(passage)), known.get(passage.id, passage)
+        text = logged.get(passage.text_hash or 0)
+        score = scores[rank - 1] if rank and scores else None
+        source = passage.source or newest.source
+        return Result(passage.id or None, rank, score, text or newest.text, bool(text), source)
+
+    final = [passage for _, passage in final_list(retrieved, reranked)]
+    kept = {passage.id for passage in final}
+    return list(map(shown, final)), [shown(one) for one in retrieved if one.id not in kept]

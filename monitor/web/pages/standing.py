@@ -14,9 +14,11 @@ from monitor.review.queues import Queue, queues_in
 from monitor.store.state import drift_state
 from monitor.store.traffic.browsing import Activity
 from monitor.text import duration
+from monitor.visibility import Visibility, visibilities
 from monitor.web.rendering import counted, url
 from monitor.workspace import Workspace
 
+_COUNTED_A_PAGE = 3
 _QUIET_AFTER = timedelta(days=1)
 _ANALYSIS_BEHIND_AFTER = timedelta(hours=1)
 TONES = ("bad", "warn", "info", "quiet", "good")
@@ -47,6 +49,8 @@ class Standing:
     """The open ones."""
     alerts: list[Alert]
     """Those that are about neither an incident nor weekly recall, such as the golden set."""
+    visibility: Visibility | None
+    """None where the daemon has yet to look."""
     analysed_through: datetime | None
     now: datetime
 
@@ -70,7 +74,7 @@ class Standing:
 
     @cached_property
     def headline(self) -> Headline:
-        """Healthy is said only of traffic that is recent and has been analysed."""
+        """Healthy is said only of traffic that is recent, can be seen and has been analysed."""
         if self.faults:
             tone, others = self.faults[0].tone, len(self.faults) - 2
             named = " ".join(f"{fault.title.rstrip('.')}." for fault in self.faults[:2])
@@ -80,10 +84,14 @@ class Standing:
         if last_at is None or self.now - last_at > _QUIET_AFTER:
             since = f"The last one was {duration(self.now - last_at)} ago." if last_at else ""
             return Headline("quiet", "No recent requests", since or "All are dated in the future.")
+        if self.visibility and self.visibility.blind:
+            spot = self.visibility.cannot_see[0]
+            return Headline("warn", "Cannot see retrieval", f"{spot.title}. {spot.detail}")
         if requests < WARM_UP:
             needed = f"Changes are detected from about {WARM_UP:,} requests on"
             return Headline("info", "Learning what is normal", f"{needed}; {requests:,} so far.")
-        if not self.analysed_through or last_at - self.analysed_through > _ANALYSIS_BEHIND_AFTER:
+        analysed = self.visibility and self.analysed_through
+        if not analysed or last_at - analysed > _ANALYSIS_BEHIND_AFTER:
             return Headline("info", "Catching up", "The newest requests are not analysed yet.")
         latest = self.history.latest
         recall = f"{latest.week}: {latest.explanation}" if latest else "No week is reviewed yet."
@@ -96,6 +104,7 @@ def standings(ws: Workspace, pipelines: Sequence[Activity], now: datetime) -> li
     reviewed, progress = histories(ws, only), drift_state.progress(ws.db)
     incidents = drift.list_incidents(ws, only, open_only=True)
     alerts = [a for a in firing(ws) if not a.key.startswith(("incident/", "recall/"))]
+    seen = visibilities(ws, pipelines, now, _COUNTED_A_PAGE)
     found = []
     for activity in pipelines:
         name = activity.name
@@ -107,6 +116,7 @@ def standings(ws: Workspace, pipelines: Sequence[Activity], now: datetime) -> li
                 queues_in(ws, history),
                 [incident for incident in incidents if incident.pipeline in (name, None)],
                 [alert for alert in alerts if alert.pipeline in (name, None)],
+                seen.get(name),
                 progress[name].analysed_through if name in progress else None,
                 now,
             )

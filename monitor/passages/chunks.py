@@ -1,11 +1,9 @@
-"""What ids and texts say about which chunks belong together."""
+"""What ids say about which chunks belong together."""
 
 import re
 from collections.abc import Collection, Iterable
-from itertools import pairwise
 
 NEIGHBOUR_DISTANCE = 2
-_OVERLAP_WORDS = 8
 _NUMBERED = re.compile(
     r"(?P<document>.*[^\W_])"
     r"(?:[\W_]{1,2}(?:chunk|part|passage|para|paragraph|segment|section|page|[cp])[\W_]?|#|::)"
@@ -55,24 +53,3 @@ def first_neighbour(doc_id: str, others: Iterable[str]) -> str | None:
             if is_near and its_document == document:
                 return other
     return None
-
-
-def words_of(text: str | None) -> list[str]:
-    return re.findall(r"\w+", (text or "").casefold())
-
-
-def holds(words: list[str], phrase: list[str]) -> bool:
-    return bool(phrase) and f" {' '.join(phrase)} " in f" {' '.join(words)} "
-
-
-def overlap_at_edge(one: list[str], other: list[str]) -> bool:
-    """Whether one text ends as the other begins, which chunks cut with an overlap do."""
-    return min(len(one), len(other)) > _OVERLAP_WORDS and any(
-        holds(second, first[-_OVERLAP_WORDS:]) and holds(first, second[:_OVERLAP_WORDS])
-        for first, second in ((one, other), (other, one))
-    )
-
-
-def nearly_the_same(one: list[str], other: list[str]) -> bool:
-    phrases, other_phrases = set(pairwise(["", *one])), set(pairwise(["", *other]))
-    return bool(one) and len(phrases & other_phrases) >= 0.7 * len(phrases | other_phrases)

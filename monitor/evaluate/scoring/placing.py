@@ -1,0 +1,175 @@
+"""Finds where each labelled passage stands in its case's results."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.evaluate.formats.passage_lists import PassageLists
+from monitor.evaluate.golden.cases import GoldenSet
+from monitor.evaluate.runs.run import Run
+from monitor.passages.ids import FROM_TEXT, derived_id, hash_text
+from monitor.passages.matching import Match, first_match, hash_of, is_in_doubt
+from monitor.passages.passage import Passage
+from monitor.quality.ranking import Floats, Mask, Rankings, first_ranks, rank_lists
+
+# Labels that only an id or a hash can find are taken to be from another index where under this
+# share of them is anywhere in the run. A working retriever returns most, and a poor one many.
+_LEAST_SEEN = 0.2
+_FEWEST_TO_TELL = 5
+
+
+@dataclass
+class Placement:
+    """One entry for each label of the golden set, in order."""
+
+    ranks: Floats
+    set_aside: Mask
+    """Those that are neither found nor known to be missed."""
+    matches: dict[int, Match] = field(default_factory=dict)
+    """For those that took more than their id to find."""
+
+    def counts(self, relevant: Mask) -> dict[str, int]:
+        """How the relevant labels were found."""
+        how = Counter(match.how for label, match in self.matches.items() if relevant[label])
+        found = int(np.isfinite(self.ranks[relevant]).sum())
+        others = {name: how[name] for name in ("text", "overlap")}
+        return {"id": found - sum(others.values()), **others}
+
+
+def place(golden: GoldenSet, run: Run, corpus: Mapping[str, Passage]) -> tuple[Run, Placement]:
+    """Also gives the run as it was read: bare strings may prove to be texts, and not ids."""
+    placement = _place(golden, run, corpus)
+    has_texts = any(case.relevant_texts for case in golden.described)
+    if has_texts and not run.has_texts and not np.isfinite(placement.ranks).any():
+        as_texts = _ids_as_texts(run)
+        if (by_text := _place(golden, as_texts, corpus)).matches:
+            return as_texts, by_text
+    return run, placement
+
+
+def by_document(
+    golden: GoldenSet, run: Run, placement: Placement, relevant: Mask, corpus: Mapping[str, Passage]
+) -> Rankings | None:
+    """With sources in place of passages. A case counts where those of its labels are known."""
+    named = any(case.relevant_sources for case in golden.described) or corpus
+    if not named or "sources" not in run.retrieved.details:
+        return None
+    lists, wanted = [], []
+    for index, start in enumerate(golden.labels.starts.tolist()):
+        final = run[index].final
+        sources: list[str | None] = [None] * (final[-1][0] if final else 0)
+        for rank, passage in reversed(final):
+            sources[rank - 1] = passage.source
+        own = set()
+        for label, passage in enumerate(_labels(golden, index, corpus, lend_texts=False), start):
+            # A passage that was found shows what its document is called now.
+            found = placement.ranks[label] < np.inf and sources[int(placement.ranks[label]) - 1]
+            if relevant[label]:
+                own.add(passage.source and (found or passage.source))
+        lists.append(sources)
+        is_known = None not in own and (any(sources) or not sources)
+        wanted.append(list(filter(None, own)) if is_known else [])
+    return rank_lists(lists, wanted) if any(wanted) else None
+
+
+def _place(golden: GoldenSet, run: Run, corpus: Mapping[str, Passage]) -> Placement:
+    labels, final = golden.labels, run.final
+    placement = Placement(_ranks_by_id(labels, final), np.zeros(len(labels.docs), bool))
+    # The corpus gives labels their texts only for results that come from another one.
+    lend = bool(corpus) and run.has_texts and not corpus.keys() >= {*final.docs.unique().tolist()}
+    has_evidence = np.zeros(len(golden), bool) | lend
+    has_evidence[: len(golden.described)] |= np.array(
+        [bool(case.relevant_texts or case.passage_hashes) for case in golden.described], bool
+    )
+    by_id_alone = ~(has_evidence | _odd_ids(labels) | _odd_ids(run.retrieved) | _odd_ids(final))
+    if by_id_alone.all() and not run.has_texts:
+        return placement
+    textless = dict.fromkeys(np.flatnonzero(by_id_alone[labels.owners]).tolist())
+    hashes: dict[int, int | None] = dict(textless)
+    for index in np.flatnonzero(~by_id_alone).tolist():
+        results = run[index].final
+        for label, passage in enumerate(_labels(golden, index, corpus, lend), labels.starts[index]):
+            match = first_match(passage, results)
+            placement.ranks[label] = match.rank if match else np.inf
+            if match:
+                placement.matches[int(label)] = match
+            else:
+                placement.set_aside[label] = is_in_doubt(passage, results)
+            if not (passage.text and run.has_texts):
+                hashes[int(label)] = hash_of(passage)
+    if has_evidence.any() or run.has_texts:
+        placement.set_aside[_from_another_index(labels, run, placement, hashes)] = True
+    return placement
+
+
+def _ranks_by_id(labels: PassageLists, results: PassageLists) -> Floats:
+    labelled = labels.docs.dictionary_encode()
+    codes = pc.index_in(results.docs, labelled.dictionary).fill_null(-1)
+    return first_ranks(
+        results.counts,
+        codes.to_numpy().astype(np.int64),
+        labels.counts,
+        labelled.indices.to_numpy().astype(np.int64),
+    )
+
+
+def _odd_ids(lists: PassageLists) -> Mask:
+    """The lists with an id that is absent or made from a text."""
+    odd = pc.equal(lists.docs, "")
+    # One search of all the ids is far quicker than a search of each.
+    if FROM_TEXT.encode() in (lists.docs.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+        odd = pc.or_(odd, pc.match_substring(lists.docs, FROM_TEXT))
+    if not odd.true_count:
+        return np.zeros(len(lists.counts), bool)
+    return lists.having(odd.to_numpy(zero_copy_only=False))
+
+
+def _labels(
+    golden: GoldenSet, index: int, corpus: Mapping[str, Passage], lend_texts: bool
+) -> list[Passage]:
+    labels = golden[index].passages
+    for label in labels:
+        if known := corpus.get(label.id):
+            label.source = label.source or known.source
+            if lend_texts and not label.text and label.text_hash in (None, hash_of(known)):
+                label.text = known.text
+    return labels
+
+
+def _from_another_index(
+    labels: PassageLists, run: Run, placement: Placement, hashes: Mapping[int, int | None]
+) -> list[int]:
+    """Of the labels that no text can follow, those that new ids or new cuts have left behind."""
+    asked = (labels.values > 0) & (run.final.counts > 0)[labels.owners]
+    wanted = [label for label in hashes if asked[label]]
+    unfound = [label for label in wanted if placement.ranks[label] == np.inf]
+    how = Counter(match.how == "overlap" for match in placement.matches.values())
+    was_recut = how[True] > max(how[False], _FEWEST_TO_TELL)
+    if not was_recut and (len(wanted) < _FEWEST_TO_TELL or len(unfound) <= len(wanted) / 2):
+        return []
+    docs = set(run.retrieved.docs.unique().to_pylist())
+    texts = set(map(hash_text, filter(None, set(run.retrieved.details.get("texts", ())))))
+    unseen = [
+        label
+        for label, doc in zip(unfound, labels.docs.take(unfound or [0]).to_pylist(), strict=False)
+        if doc not in docs and hashes[label] not in texts
+    ]
+    # A retriever that gives every question the same few results is broken, whatever its ids.
+    varied = (
+        len(docs) >= min(len(wanted), len(labels.counts)) and len(docs) > run.final.counts.max()
+    )
+    return unseen if was_recut or (varied and len(unseen) > (1 - _LEAST_SEEN) * len(wanted)) else []
+
+
+def _ids_as_texts(run: Run) -> Run:
+    def named(lists: PassageLists) -> PassageLists:
+        texts = lists.docs.to_pylist()
+        docs = pa.array([text and derived_id(hash_text(text)) for text in texts], pa.string())
+        details = {**lists.details, "texts": np.array(texts, object)}
+        return replace(lists, docs=docs, details=details)
+
+    return replace(run, retrieved=named(run.retrieved), reranked=named(run.reranked))
