@@ -8,7 +8,7 @@ from monitor.operate.check import Check
 from monitor.operate.status import PipelineStatus, Status
 from monitor.text import duration, moment, readable_size
 
-_PIPELINES_SHOWN, _ALERTS_SHOWN = 6, 3
+_PIPELINES_SHOWN, _WAYS_SHOWN, _ALERTS_SHOWN = 6, 3, 3
 
 
 def say_checks(checks: list[Check]) -> None:
@@ -78,12 +78,21 @@ def _say_pipelines(pipelines: list[PipelineStatus], now: datetime) -> None:
     if len(pipelines) > _PIPELINES_SHOWN:
         say(f"and {len(pipelines) - _PIPELINES_SHOWN} more, which --json lists.")
     say()
-    for one in pipelines[:_PIPELINES_SHOWN]:
-        seen = one.visibility
-        say(f"{one.name}: {seen.sentence}")
-        for spot in seen.cannot_see:
-            say(f"  {spot.title}. {spot.detail}")
-    say()
+    _say_visibility(pipelines)
+
+
+def _say_visibility(pipelines: list[PipelineStatus]) -> None:
+    """Pipelines that log alike are named together, the blind ones first."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for one in sorted(pipelines, key=lambda one: not one.visibility.blind):
+        spots = (f"  {spot.title}. {spot.detail}" for spot in one.visibility.cannot_see)
+        alike.setdefault((one.visibility.sentence, *spots), []).append(one.name)
+    for (sentence, *spots_seen), names in list(alike.items())[:_WAYS_SHOWN]:
+        others = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        for line in (f"{', '.join(names[:3])}{others}: {sentence}", *spots_seen):
+            say(line)
+    if len(alike) > _WAYS_SHOWN:
+        say("`ragmon check` says what is seen in the other pipelines.")
 
 
 def _ago(age: timedelta) -> str:

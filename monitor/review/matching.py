@@ -1,5 +1,6 @@
 """Finds the request and passage that a row means, though a spreadsheet may have rewritten ids."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -111,8 +112,8 @@ def passages_listed(row: Row, column: str, request: SampledRequest) -> set[str]:
     cell, known = row.get(column), _retrieved(request)
     listed = set()
     for item in [cell] if cell in known else split_list(cell):
-        spaced = item not in known and any(part in known for part in item.split())
-        for part in item.split() if spaced else [item]:
+        parts = re.split(r"[\s,;]+", item)
+        for part in parts if item not in known and any(one in known for one in parts) else [item]:
             doc = _one_of(known, part, row.where(column))
             if doc is None and ROUNDED.fullmatch(part):
                 raise InputError(
