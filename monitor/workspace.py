@@ -12,8 +12,6 @@ from monitor.store.opening import open_store
 if TYPE_CHECKING:
     from monitor.store.database import Database
 
-DATABASE_FILE = "ragmon.duckdb"
-
 
 @dataclass(frozen=True)
 class Workspace:

@@ -49,7 +49,7 @@ def _recall(ws: Workspace, pipeline: str, history: History) -> Iterator[Sample]:
         yield RECALL(latest.recall.value, pipeline=pipeline)
         yield LOW(latest.recall.low, pipeline=pipeline)
         yield HIGH(latest.recall.high, pipeline=pipeline)
-        yield WEEK_START(week_span(ws, latest.week)[0].timestamp(), pipeline=pipeline)
+        yield WEEK_START(week_span(ws, pipeline, latest.week)[0].timestamp(), pipeline=pipeline)
     if history.weeks:
         in_force = (latest or history.weeks[-1]).verdict
         for verdict in get_args(Verdict):

@@ -2,24 +2,15 @@
 
 from typing import Any
 
+from monitor.config.field_paths import mapped_paths
 from monitor.config.ingest import MappingSettings
 from monitor.ingest import cells
 from monitor.ingest.paths import FieldPath
-from monitor.records import LogRecord
 
 DISPLACED = "original_"
 """Put before the name of a field whose place a mapped one has taken."""
 
 _MILLISECONDS = {"s": 1e3, "ms": 1, "us": 1e-3, "ns": 1e-6}
-
-
-def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
-    """The paths of each mapped field. A single tag is the field `tags.NAME`."""
-    paths = {field: getattr(settings, field) for field in LogRecord.model_fields}
-    if isinstance(settings.tags, dict):
-        del paths["tags"]
-        paths |= {f"tags.{name}": sources for name, sources in settings.tags.items()}
-    return {field: sources for field, sources in paths.items() if sources}
 
 
 class FieldMapping:

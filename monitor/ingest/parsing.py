@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from monitor.config.field_paths import mapped_paths
 from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
 from monitor.errors import describe_problem
 from monitor.ingest import cells
 from monitor.ingest.json_object import as_object
-from monitor.ingest.mapping import FieldMapping, mapped_paths
+from monitor.ingest.mapping import FieldMapping
 from monitor.ingest.privacy import Privacy
 from monitor.passages.ids import are_distinct
 from monitor.records import RESULT_FIELDS, LateFeedback, LogRecord

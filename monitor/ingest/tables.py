@@ -7,11 +7,11 @@ from typing import IO, Any
 import pyarrow as pa
 from pydantic_core import to_json
 
+from monitor.config.field_paths import mapped_paths
 from monitor.config.ingest import MappingSettings
 from monitor.errors import InputError
 from monitor.ingest import cells
 from monitor.ingest.blocks import Record
-from monitor.ingest.mapping import mapped_paths
 from monitor.ingest.suggestions import ALIASES
 from monitor.limits import MIB
 from monitor.records import LogRecord

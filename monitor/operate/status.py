@@ -3,13 +3,10 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from monitor.alerts.events import Alert, firing
-from monitor.config.settings import Settings
-from monitor.control import Session, daemon_is_running
 from monitor.drift.operations import list_incidents
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.kafka.status import status as kafka_status
@@ -18,7 +15,6 @@ from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
 from monitor.review.history import History, histories
 from monitor.review.queues import queues_in
-from monitor.store.opening import store_exists
 from monitor.store.state import jobs, outbox
 from monitor.store.traffic import browsing, rejects
 from monitor.text import readable_size
@@ -60,15 +56,6 @@ class Status:
     pipelines: list[PipelineStatus] = field(default_factory=list)
     """Those that need attention first."""
     firing: list[Alert] = field(default_factory=list)
-
-
-def current_status(settings: Settings, now: datetime) -> Status:
-    if not store_exists(settings):
-        where = settings.data_dir
-        return Status([f"Nothing is stored in {where}. Start `ragmon run`, or check --data-dir."])
-    running = daemon_is_running(settings)
-    with closing(Session(settings)) as session:
-        return session.call(read_status, running, now)
 
 
 def read_status(ws: Workspace, running: bool, now: datetime) -> Status:

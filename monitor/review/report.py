@@ -184,7 +184,7 @@ def _failures(failing: Sequence[FailingRequest], answerable: Sequence[Reviewed])
 def _feedback(ws: Workspace, pipeline: str, week: Week) -> list[FeedbackBand]:
     return [
         FeedbackBand(band["low_score"], band["high_score"], band["rated"], share)
-        for band in feedback_bands(ws.db, pipeline, *week_span(ws, week))
+        for band in feedback_bands(ws.db, pipeline, *week_span(ws, pipeline, week))
         if (share := estimate_share(band["down"], band["rated"]))
     ]
 

@@ -7,6 +7,7 @@ from random import Random
 from monitor.quality.sampling import POOL_FACTOR, spread_sample
 from monitor.quality.tally import Tally
 from monitor.review.labelling import count_again
+from monitor.shared_settings import of_weeks
 from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import SAMPLE, Batch
 from monitor.store.traffic import rollups
@@ -58,7 +59,7 @@ def draw_batch(ws: Workspace, pipeline: str, week: Week, number: int, now: datet
 def _is_drawn(ws: Workspace, pipeline: str, week: Week, number: int, now: datetime) -> bool:
     """A sample drawn early stands only until the week is over, if more requests have come."""
     drawn = review_queue.batches(ws.db, pipeline, week)
-    if number == SAMPLE and drawn and drawn[0].drawn_at < week_span(ws, week)[1] <= now:
+    if number == SAMPLE and drawn and drawn[0].drawn_at < week_span(ws, pipeline, week)[1] <= now:
         return requests_in_week(ws, pipeline, week) <= drawn[0].drawn_from
     return len(drawn) >= number
 
@@ -70,7 +71,12 @@ def _pick(ws: Workspace, pipeline: str, week: Week, number: int) -> list[int]:
     if number != SAMPLE:
         taken.update(each.seq for each in review_queue.sampled_requests(ws.db, pipeline, week))
     pool = review_queue.random_pool(
-        ws.db, pipeline, week_span(ws, week), random.getrandbits(63), size * POOL_FACTOR, taken
+        ws.db,
+        pipeline,
+        week_span(ws, pipeline, week),
+        random.getrandbits(63),
+        size * POOL_FACTOR,
+        taken,
     )
     picked = spread_sample(pool["top"].to_numpy(), pool["fifth"].to_numpy(), size, random)
     seqs = pool["seq"].to_pylist()
@@ -78,7 +84,7 @@ def _pick(ws: Workspace, pipeline: str, week: Week, number: int) -> list[int]:
 
 
 def requests_in_week(ws: Workspace, pipeline: str, week: Week) -> int:
-    return rollups.request_count(ws.db, pipeline, *week_span(ws, week))
+    return rollups.request_count(ws.db, pipeline, *week_span(ws, pipeline, week))
 
 
 def newest_week(ws: Workspace, pipeline: str, now: datetime) -> Week | None:
@@ -87,8 +93,9 @@ def newest_week(ws: Workspace, pipeline: str, now: datetime) -> Week | None:
     return Week.containing(newest[0], ws.settings.schedule.timezone) if newest else None
 
 
-def week_span(ws: Workspace, week: Week) -> tuple[datetime, datetime]:
-    zone = ws.settings.schedule.timezone
+def week_span(ws: Workspace, pipeline: str, week: Week) -> tuple[datetime, datetime]:
+    """In the zone that the week was drawn in, if it has been."""
+    zone = of_weeks(ws, "recall", pipeline)(pipeline, week).schedule.timezone
     return week.start(zone), week.end(zone)
 
 

@@ -61,12 +61,13 @@ def test_other_baseline_weeks_move_only_the_next_baseline(ws):
     assert (before.baseline.value, after.baseline.value) == (0.9, 0.8)
 
 
-def test_a_new_zone_does_not_call_a_week_early(ws):
+def test_a_new_zone_neither_draws_a_week_again_nor_calls_it_early(ws):
     store(ws, week_of_requests() + week_of_requests(WEEK.shift(1), count=2000))
     draw_sample(ws, "default", WEEK, WEEK.end(UTC) + timedelta(hours=1))
     send(ws, filled(sheet_rows(ws), 30))
     before = history_of(ws, "default").weeks
     ws = changed(ws, schedule={"timezone": "America/Los_Angeles"})
+    assert not draw_sample(ws, "default", WEEK, NOW).new
     assert history_of(ws, "default").weeks == before
 
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from monitor.limits import MAX_RECORD_BYTES
-from monitor.store.connection import ROW_GROUP
+from monitor.store import BATCH_ROWS
 from tests.support.commands import RAGMON
 from tests.support.workspace import encoded, record, write_records
 
@@ -56,7 +56,7 @@ def test_a_huge_line_costs_only_itself(ingest, tmp_path):
 
 
 def test_a_file_of_several_batches_is_stored_whole_and_in_order(ingest, ragmon, tmp_path):
-    total = 2 * ROW_GROUP + 777
+    total = 2 * BATCH_ROWS + 777
     records = [record(request_id=n) if n % 1000 else b"bad" for n in range(total)]
     bad = records.count(b"bad")
     path = write_records(tmp_path / "large.jsonl", records)
