@@ -5,7 +5,7 @@ command gets the patterns from the daemon, or else must be given them to store a
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -29,21 +29,23 @@ def in_force(ws: Workspace) -> dict[str, Recorded]:
     return {one.name: one for one in defaults + changes(ws)}
 
 
+def differences(ws: Workspace, values: Values) -> Iterator[tuple[Recorded, Any]]:
+    """Each setting that is unrecorded or recorded otherwise, with what would be recorded."""
+    before = in_force(ws)
+    for name, value in values.items():
+        if (new := _recordable(name, value)) != before[name].value or not before[name].since:
+            yield before[name], new
+
+
 def record(ws: Workspace, values: Values, now: datetime) -> list[str]:
     """Returns what to tell the user. Where nothing is new, nothing is written."""
-    before, notes = in_force(ws), []
-    wanted = [Recorded(name, _recordable(name, value), now) for name, value in values.items()]
-    new = [
-        one for one in wanted if one.value != before[one.name].value or not before[one.name].since
-    ]
-    if new:
-        with ws.db.transaction():
-            for one in new:
-                old = before[one.name]
-                store.add(ws.db, one, old.value)
-                if one.value != old.value and one.name not in ADDRESS:
-                    was = f", and no longer {shown(old.value)}" if old.since else ""
-                    notes.append(f"This store now follows {one.name} = {shown(one.value)}{was}.")
+    notes = []
+    with ws.db.transaction():
+        for old, new in differences(ws, values):
+            store.add(ws.db, Recorded(old.name, new, now), old.value)
+            if new != old.value and old.name not in ADDRESS:
+                was = f", and no longer {shown(old.value)}" if old.since else ""
+                notes.append(f"This store now follows {old.name} = {shown(new)}{was}.")
     return notes
 
 

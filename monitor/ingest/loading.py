@@ -5,6 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+import pyarrow as pa
+
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
@@ -25,6 +27,11 @@ class Loaded:
     counts: Counts = field(default_factory=Counts)
     first_rejects: list[str] = field(default_factory=list)
 
+    def add(self, counts: Counts, rejects: pa.Table) -> None:
+        self.counts += counts
+        shown = rejects.slice(0, _REJECTS_SHOWN - len(self.first_rejects))
+        self.first_rejects += [f"{row['origin']}: {row['reason']}" for row in shown.to_pylist()]
+
 
 def store_batch(ws: Workspace, batch: Batch) -> Counts:
     return append(ws.db, batch).counts
@@ -37,9 +44,7 @@ def load(
     loaded: Loaded,
 ) -> None:
     def write(batch: Batch) -> None:
-        loaded.counts += store(batch)
-        shown = batch.rejects.slice(0, _REJECTS_SHOWN - len(loaded.first_rejects))
-        loaded.first_rejects += [f"{row['origin']}: {row['reason']}" for row in shown.to_pylist()]
+        loaded.add(store(batch), batch.rejects)
 
     writing: Future[None] | None = None
     with ThreadPoolExecutor(1, "write") as writer:

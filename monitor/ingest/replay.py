@@ -1,9 +1,11 @@
 """Reads rejected records again, under the settings of today."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from uuid import UUID
+
+import pyarrow as pa
 
 from monitor.ingest.batching import build_batch
 from monitor.ingest.json_object import as_object
@@ -15,22 +17,15 @@ from monitor.store.traffic import rejects
 from monitor.store.traffic.append import Counts, append
 from monitor.workspace import Workspace
 
-_REJECTS_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Step:
-    counts: Counts
-    first_rejects: list[str]
-    last: UUID
+Step = tuple[Counts, pa.Table, UUID]
+"""What was stored, what failed again, and the last reject that was read."""
 
 
 def replay(take_step: Callable[[UUID], Step | None]) -> Loaded:
     loaded, after = Loaded(), UUID(int=0)
     while step := take_step(after):
-        loaded.counts += step.counts
-        loaded.first_rejects = (loaded.first_rejects + step.first_rejects)[:_REJECTS_SHOWN]
-        after = step.last
+        counts, failed, after = step
+        loaded.add(counts, failed)
     return loaded
 
 
@@ -53,10 +48,9 @@ def replay_step(ws: Workspace, after: UUID, now: datetime) -> Step | None:
         },
     )
     batch = build_batch(payloads, parser, now)
-    failed = batch.rejects.select(["position", "origin", "reason"]).to_pylist()
-    reasons = {rows[reject["position"]]["id"]: reject["reason"] for reject in failed}
+    failed = batch.rejects.select(["position", "origin", "reason"])
+    reasons = {rows[reject["position"]]["id"]: reject["reason"] for reject in failed.to_pylist()}
     with ws.db.transaction():
         counts = append(ws.db, replace(batch, rejects=batch.rejects[:0])).counts
         rejects.settle(ws.db, [row["id"] for row in rows], reasons)
-    shown = [f"{reject['origin']}: {reject['reason']}" for reject in failed[:_REJECTS_SHOWN]]
-    return Step(replace(counts, rejected=len(failed)), shown, max(row["id"] for row in rows))
+    return replace(counts, rejected=len(failed)), failed, max(row["id"] for row in rows)

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -41,7 +40,7 @@ class EmbeddedEngine:
         self._open_cursors = 0
         self._gate = threading.Condition()
         self._write_lock = threading.RLock()
-        self._leases: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+        self._leases: dict[str, threading.RLock] = {}
         self._thread = threading.local()
 
     @contextmanager
@@ -76,7 +75,7 @@ class EmbeddedEngine:
         return self._write_lock
 
     def lease(self, name: str) -> AbstractContextManager[object]:
-        return self._leases[name]
+        return self._leases.setdefault(name, threading.RLock())
 
     def upkeep(self, *, after_deleting: bool = False) -> None:
         """Recovers from a failed write, and frees the log's memory once ingest is calm."""

@@ -53,7 +53,7 @@ def kept(db: Database, figure: Figure, pipeline: str | None) -> dict[tuple[str, 
     found: defaultdict[tuple[str, Week], Values] = defaultdict(dict)
     for row in rows:
         found[row["pipeline"], Week(row["week"])][row["name"]] = json.loads(row["value"])
-    return found
+    return dict(found)
 
 
 def _keep(db: Database, name: str, value: Any) -> None:
@@ -78,6 +78,6 @@ def _keep(db: Database, name: str, value: Any) -> None:
             [
                 {"pipeline": b.pipeline, "week": b.week.monday, "drawn_at": b.drawn_at, **fixed}
                 for b in batches
-                if name not in older[b.pipeline, b.week]
+                if name not in older.get((b.pipeline, b.week), {})
             ],
         )

@@ -72,12 +72,7 @@ def _redo(db: Database, stretch: Row) -> None:
         "DELETE FROM traffic_rollups WHERE through_seq = ? AND quarter >= ? AND quarter < ?",
         [stretch["through_seq"], stretch["start"], stretch["stop"]],
     )
-    summary = rollups.SUMMARY.format(
-        where="seq > $after_seq AND seq <= $through_seq"
-        " AND timestamp >= $start AND timestamp < $stop"
-    )
-    numbered = f"SELECT $through_seq AS through_seq, * FROM ({summary})"
-    db.execute(f"INSERT INTO traffic_rollups BY NAME {numbered}", stretch)
+    rollups.add(db, stretch, "timestamp >= $start AND timestamp < $stop")
 
 
 def _span(requests: pa.Table) -> dict[str, object]:

@@ -28,7 +28,7 @@ _LATENCY_BINS = ", ".join(
     f" AS {stage}_bins"
     for stage in STAGES
 )
-SUMMARY = f"""
+_SUMMARY = f"""
     SELECT pipeline, embedding_model, {QUARTER_START} AS quarter,
         min(timestamp) AS first_at, max(timestamp) AS last_at, count(*) AS requests,
         count(*) FILTER (len(retrieved_doc_ids) = 0) AS empty,
@@ -45,7 +45,7 @@ SUMMARY = f"""
         {_LATENCY_BINS}
     FROM request_log WHERE {{where}} GROUP BY ALL
 """
-_TAIL = SUMMARY.format(where="seq > $mark")
+_TAIL = _SUMMARY.format(where="seq > $mark")
 _WITHIN = "WHERE pipeline = $pipeline AND quarter >= $start AND quarter < $end"
 _STEP = "(epoch_us(quarter) - epoch_us($start::TIMESTAMPTZ)) // epoch_us($step::INTERVAL)"
 
@@ -82,15 +82,16 @@ def roll_up(db: Database) -> None:
     """Must run before requests are deleted, in the same transaction."""
     with db.transaction():
         mark, last = progress(db)
-        db.execute(
-            f"""
-            INSERT INTO traffic_rollups BY NAME
-            SELECT $last AS through_seq, * FROM ({_TAIL}) ORDER BY quarter
-            """,
-            {"mark": mark, "last": last},
-        )
+        add(db, {"after_seq": mark, "through_seq": last})
         db.execute("UPDATE rollup_mark SET through_seq = ?", [last])
         db.invalidate("progress")
+
+
+def add(db: Database, stretch: Row, among: str = "true") -> None:
+    """Sums the requests past `after_seq`, up to `through_seq`."""
+    summary = _SUMMARY.format(where=f"seq > $after_seq AND seq <= $through_seq AND {among}")
+    numbered = f"SELECT $through_seq AS through_seq, * FROM ({summary}) ORDER BY quarter"
+    db.execute(f"INSERT INTO traffic_rollups BY NAME {numbered}", stretch)
 
 
 def pipelines(db: Database) -> list[PipelineTraffic]:
