@@ -33,6 +33,11 @@ def logs(tmp_path):
     return write_records(tmp_path / "private.jsonl", [PRIVATE])
 
 
+@pytest.fixture
+def released_run(released_source):
+    return "env", f"PYTHONPATH={released_source}", sys.executable, "-P", "-m", "monitor", "run"
+
+
 def in_force(ragmon):
     return {one["name"]: one["value"] for one in ragmon("settings", "--json").json}
 
@@ -174,9 +179,8 @@ def test_a_commands_own_mapping_holds_beside_a_daemon(ragmon, given, start_daemo
     assert stored(ragmon) == [{"query": "why", "answer": None}]
 
 
-def test_an_upgrade_keeps_the_privacy_rules(ragmon, given, released_source, data_dir, logs):
-    old = ("env", f"PYTHONPATH={released_source}", sys.executable, "-P", "-m", "monitor", "run")
-    Daemon(data_dir, old, **RULES).stop()
+def test_an_upgrade_keeps_the_privacy_rules(ragmon, given, released_run, data_dir, logs):
+    Daemon(data_dir, released_run, **RULES).stop()
     assert ragmon("ingest", logs).status == 2
     assert given(f"privacy.patterns = ['{PATTERN}']", "ingest", logs).err == ""
     assert stored(ragmon) == [CLEANED]
@@ -208,3 +212,23 @@ def test_an_upgrade_keeps_a_correction_that_was_never_posted(ragmon, released, t
     for week, misses in [(WEEK, 5), (WEEK.shift(1), 5), (WEEK, 40)]:
         released("review", "import", sheet_of(released, tmp_path, week, misses))
     assert verdict(released, WEEK) == verdict(ragmon, WEEK) == "drop"
+
+
+def test_an_alert_that_waited_through_an_upgrade_and_a_restore_is_sent_once(
+    ragmon, released, released_run, start_daemon, data_dir, slack, tmp_path
+):
+    daemon = Daemon(data_dir, released_run, slack__webhook_url=slack.webhook_url)
+    try:
+        eventually(lambda: "slack: everything is delivered" in released("alerts").out)
+    finally:
+        daemon.stop()
+    released("baseline", "set", "0.8")
+    released("review", "import", sheet_of(released, tmp_path, WEEK, misses=45))
+    ragmon("backup", tmp_path / "backup.duckdb")
+    assert ragmon("restore", tmp_path / "backup.duckdb", "--replace").status == 0
+    assert "slack: 1 waiting" in ragmon("alerts").out
+
+    start_daemon(slack__webhook_url=slack.webhook_url, review__drop_threshold=0.9)
+    eventually(lambda: "slack: everything is delivered" in ragmon("alerts").out)
+    assert sum("drop in recall" in text for text in slack.texts()) == 1
+    assert verdict(ragmon, WEEK) == "drop"
