@@ -29,7 +29,7 @@ def in_force(ws: Workspace) -> dict[str, Recorded]:
     return {one.name: one for one in defaults + changes(ws)}
 
 
-def differences(ws: Workspace, values: Values) -> Iterator[tuple[Recorded, Any]]:
+def _differences(ws: Workspace, values: Values) -> Iterator[tuple[Recorded, Any]]:
     """Each setting that is unrecorded or recorded otherwise, with what would be recorded."""
     before = in_force(ws)
     for name, value in values.items():
@@ -41,12 +41,20 @@ def record(ws: Workspace, values: Values, now: datetime) -> list[str]:
     """Returns what to tell the user. Where nothing is new, nothing is written."""
     notes = []
     with ws.db.transaction():
-        for old, new in differences(ws, values):
+        for old, new in _differences(ws, values):
             store.add(ws.db, Recorded(old.name, new, now), old.value)
             if new != old.value and old.name not in ADDRESS:
                 was = f", and no longer {shown(old.value)}" if old.since else ""
                 notes.append(f"This store now follows {old.name} = {shown(new)}{was}.")
     return notes
+
+
+def changed_by_a_start(ws: Workspace, daemon: Settings) -> list[str]:
+    return [
+        f"A daemon with these settings changes {old.name} from {shown(old.value)} to {shown(new)}."
+        for old, new in _differences(ws, shared_values(daemon))
+        if old.since and old.name not in ADDRESS
+    ]
 
 
 def without_daemon(ws: Workspace) -> Settings:

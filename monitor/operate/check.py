@@ -19,11 +19,13 @@ from monitor.alerts.outbox import send_test
 from monitor.config.cron import next_run
 from monitor.config.http import HttpSettings
 from monitor.config.settings import Settings
+from monitor.config.shared import shared_values, with_values
 from monitor.control import Session, daemon_is_running
 from monitor.errors import RagmonError
 from monitor.limits import MIB
 from monitor.operate.schedule import all_jobs
 from monitor.pipelines import readings
+from monitor.shared_settings import changed_by_a_start
 from monitor.store.opening import readable_by_others, store_exists
 from monitor.store.state import tokens
 from monitor.store.traffic import browsing
@@ -50,14 +52,10 @@ def run_checks(settings: Settings, listen: Listen, now: datetime, post_test: boo
     # Together, so that several services that are down cost one timeout.
     with ThreadPoolExecutor(len(services) or 1) as pool:
         tried = pool.map(_try, services, services.values())
-        return [
-            *_folders(settings),
-            _try("port", partial(_port, settings, listen)),
-            *_stored(settings, now),
-            *tried,
-            *_unused(settings),
-            *_schedule(settings, now),
-        ]
+        local = [*_folders(settings), _try("port", partial(_port, settings, listen))]
+        stored, in_force = _stored(settings, now)
+        planned = with_values(in_force, shared_values(settings, given_only=True))
+        return [*local, *stored, *tried, *_unused(settings), *_schedule(planned, now)]
 
 
 def _try(name: str, attempt: Callable[[], str]) -> Check:
@@ -141,18 +139,21 @@ def _port(settings: Settings, listen: Listen) -> str:
     return f"{settings.http.host}:{settings.http.port} is free"
 
 
-def _stored(settings: Settings, now: datetime) -> list[Check]:
+def _stored(settings: Settings, now: datetime) -> tuple[list[Check], Settings]:
+    """With the settings that are in force."""
     try:
         if not store_exists(settings):
-            return [Check("store", "ok", "will be created at the first start"), *_access(settings)]
+            store = Check("store", "ok", "will be created at the first start")
+            return [store, *_access(settings)], settings
         notes: list[str] = []
         with closing(Session(settings, notes.append, record=False)) as session:
-            # A daemon that is started with these settings will not take its address from the store.
             served = session.settings if session.with_daemon else settings
             checks = session.call(check_store, served, now)
-        return checks + [Check("settings", "warning", note) for note in notes]
+            if not session.with_daemon:
+                notes += session.call(changed_by_a_start, settings)
+        return checks + [Check("settings", "warning", note) for note in notes], session.settings
     except RagmonError as error:
-        return [Check("store", "failed", str(error))]
+        return [Check("store", "failed", str(error))], settings
 
 
 def check_store(ws: Workspace, served: Settings, now: datetime) -> list[Check]:

@@ -114,7 +114,10 @@ def test_trying_settings_records_none(ragmon, given, logs):
 def test_a_daemon_returns_what_it_is_not_given_to_the_default_and_says_so(
     ragmon, given, start_daemon
 ):
-    given("privacy.redact = 'email'", "settings")
+    given("privacy.redact = 'email'\nschedule.timezone = 'Asia/Tokyo'", "settings")
+    checked = ragmon("check").out
+    assert 'changes privacy.redact from ["email"] to []' in checked
+    assert "(0 9 * * 1, Asia/Tokyo)" in checked
     assert "now follows privacy.redact = [], and no longer" in start_daemon().log
     assert in_force(ragmon)["privacy.redact"] == []
     assert "warning  settings" in given("review.rule = 'threshold'", "check").out
