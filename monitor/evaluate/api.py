@@ -12,9 +12,9 @@ from monitor.evaluate.golden.reading import read_golden
 from monitor.evaluate.output.as_json import to_json
 from monitor.evaluate.output.summary import summarise
 from monitor.evaluate.runs.corpus import read_passages
+from monitor.evaluate.runs.parsing import run_of
 from monitor.evaluate.runs.reading import in_order, read_run
-from monitor.evaluate.runs.replies import parse_reply
-from monitor.evaluate.runs.run import Run
+from monitor.evaluate.runs.replies import as_record
 from monitor.evaluate.scoring.result import Evaluation
 from monitor.files import write_file
 from monitor.limits import MAX_RESULTS
@@ -68,9 +68,9 @@ def evaluate(
     if callable(retriever):
         from monitor.evaluate.runs.live import ask_all
 
-        run = Run.of(ask_all(retriever, list(golden), cutoffs[-1], concurrency, timeout, progress))
+        run = run_of(ask_all(retriever, list(golden), cutoffs[-1], concurrency, timeout, progress))
     elif isinstance(retriever, Mapping):
-        run = Run.of(map(parse_reply, retriever.values()))
+        run = run_of(list(map(as_record, retriever.values())))
         run = in_order(run, list(map(str, retriever)), golden.ids)
     elif isinstance(retriever, str | PathLike):
         run = read_run(Path(retriever), golden)

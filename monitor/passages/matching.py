@@ -1,7 +1,6 @@
 """Whether two passages are the same one, and where a labelled passage stands in a result list."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Literal, NamedTuple
@@ -35,7 +34,7 @@ def carries_over(label: Passage, result: Passage) -> How | None:
         return "id"
     if not (label.text and result.text):
         return None
-    old, new = _letters(label.text), _letters(result.text)
+    old, new = texts.letters(label.text), texts.letters(result.text)
     if not (label.source and result.source):
         return "overlap" if texts.is_recut(old, new) else None
     # Documents share boilerplate, so in another one only the whole text counts.
@@ -99,12 +98,15 @@ def slots(final: Ranked, relevant: Collection[str]) -> list[str]:
 def hash_of(passage: Passage) -> int | None:
     if passage.text_hash is not None:
         return passage.text_hash
-    return _hash(passage.text) if passage.text else hash_in(passage.id)
+    return hash_text(passage.text) if passage.text else hash_in(passage.id)
 
 
 def _same_text(label: Passage, result: Passage) -> bool:
-    if label.text and result.text and _letters(label.text) == _letters(result.text):
-        return True
+    if label.text and result.text:
+        if texts.letters(label.text) == texts.letters(result.text):
+            return True
+        if FROM_TEXT not in label.id and FROM_TEXT not in result.id:
+            return False
     # A derived id has the hash of the text as it was before any redaction.
     hashes = {hash_of(label), hash_in(label.id)} - {None}
     return bool(hashes) and (hash_of(result) in hashes or hash_in(result.id) in hashes)
@@ -114,15 +116,10 @@ def _texts_allow(label: Passage, result: Passage) -> bool:
     """Whether what is known of two texts that are not equal lets their id speak for them."""
     if not (label.text and result.text):
         return hash_of(label) is None or hash_of(result) is None
-    old, new = _letters(label.text), _letters(result.text)
+    old, new = texts.letters(label.text), texts.letters(result.text)
     return texts.is_light_edit(old, new) or texts.is_recut(old, new)
 
 
 def _file_name(source: str) -> str:
     """An indexing job may read its documents from another folder or signed URL each time."""
     return source.partition("?")[0].replace("\\", "/").rstrip("/").rpartition("/")[2].casefold()
-
-
-# Each text is compared with every label of its question, and comes back for other questions.
-_letters = lru_cache(1024)(texts.letters)
-_hash = lru_cache(1024)(hash_text)

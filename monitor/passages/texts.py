@@ -18,14 +18,19 @@ _LEAST_PART = 1 / 4
 # quarter at most. Lower shares flatter recall in benchmarks/rechunking.py, and higher ones fail
 # harmless changes.
 _EDGE_OF_OLD, _EDGE_OF_NEW = 1 / 3, 2 / 5
+_SHINGLE, _SHORT = 8, 120
 _NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
 _NOT_WORD = re.compile(r"\W+")
 
 
+# Each text is compared with every label of its question, and comes back for other questions.
+@lru_cache(4096)
 def letters(text: str) -> bytes:
     """Equal for texts that differ only in case, spacing, punctuation or Unicode form."""
-    folded = text if text.isascii() else _NOT_WORD.sub("", normalize("NFKC", text).casefold())
-    kept = folded.encode().translate(None, _NOT_ALPHANUMERIC).lower()
+    folded = text if text.isascii() else normalize("NFKC", text).casefold()
+    kept = folded.encode(errors="replace").translate(None, _NOT_ALPHANUMERIC).lower()
+    if not kept.isascii():
+        kept = _NOT_WORD.sub("", kept.decode()).encode()
     return kept or text.encode(errors="replace")
 
 
@@ -38,6 +43,10 @@ def is_light_edit(old: bytes, new: bytes) -> bool:
 def is_near_copy(one: bytes, other: bytes) -> bool:
     """Four fifths of each one's wording is in the other."""
     if min(len(one), len(other)) < 0.8 * max(len(one), len(other)):
+        return False
+    # A few probes rule most pairs out, at a hundredth of the cost.
+    probes = range(0, len(one) - _SHINGLE, max(len(one) // 8, 1))
+    if len(one) >= _SHORT and sum(one[at : at + _SHINGLE] in other for at in probes) < 3:
         return False
     shared, _, longer = _shared_shingles(one, other)
     return bool(one) and shared >= 0.8 * longer
@@ -89,7 +98,7 @@ def _overlaps(old: bytes, new: bytes) -> bool:
 def _shared_shingles(one: bytes, other: bytes) -> tuple[int, int, int]:
     """How many the two share, and how many the one with fewer and the one with more have."""
     # One changed word would spoil most of a short text's long shingles.
-    width = 4 if max(len(one), len(other)) < 3 * TELLING_LENGTH else 8
+    width = _SHINGLE // 2 if max(len(one), len(other)) < _SHORT else _SHINGLE
     ours, theirs = _shingles(one, width), _shingles(other, width)
     return len(ours & theirs), min(len(ours), len(theirs)), max(len(ours), len(theirs))
 

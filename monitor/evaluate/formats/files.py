@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from monitor.errors import InputError
@@ -49,6 +50,10 @@ def for_each_record(
             take(Fields(record))
         except InputError as error:
             raise InputError(f"{name}, {where}: {error}.") from None
+
+
+def place_of_record(data: bytes, name: str, known: Collection[str], under: str, index: int) -> str:
+    return next(islice(_records(data, name, known, under), index, None))[0]
 
 
 def _records(

@@ -1,7 +1,7 @@
 """Many lists of passages held as columns, so that large runs never become Python objects."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any, Self
@@ -47,7 +47,7 @@ class PassageLists:
 
     def having(self, passages: Mask) -> Mask:
         """For each list, whether it holds any of these."""
-        return np.bincount(self.owners[passages], minlength=len(self.counts)) > 0
+        return self.keep(passages).counts > 0
 
     def span(self, index: int) -> slice:
         start = int(self.starts[index])
@@ -77,18 +77,40 @@ class PassageLists:
             return self
         return self._slices(np.append(self.starts, 0)[rows], np.append(self.counts, 0)[rows])
 
+    def keep(self, passages: Mask) -> "PassageLists":
+        counts = np.bincount(self.owners[passages], minlength=len(self.counts))
+        return self._at(np.flatnonzero(passages), counts)
+
+    def filled(self, part: str, values: NDArray[Any]) -> "PassageLists":
+        """With these texts, tenants or sources where a passage has none."""
+        if not values.astype(bool).any():
+            return self
+        own = self.details.get(part, values)
+        return replace(
+            self, details={**self.details, part: np.where(own.astype(bool), own, values)}
+        )
+
     def or_else(self, others: "PassageLists") -> "PassageLists":
-        """The ids of each list or, where it is empty, of the other's."""
-        if not len(self.docs):
-            return others
+        """Each list or, where it is empty, the other's."""
+        if not len(self.docs) or not len(others.docs):
+            return self if len(self.docs) else others
         both = PassageLists(
             np.append(self.counts, others.counts),
             pa.concat_arrays([self.docs, others.docs]),
             np.append(self.values, others.values),
+            {
+                n: np.append(self._part(n), others._part(n))
+                for n in {*self.details, *others.details}
+            },
         )
         return both.take(np.arange(len(self.counts)) + len(self.counts) * (self.counts == 0))
 
     def _slices(self, starts: Ints, counts: Ints) -> "PassageLists":
-        places = np.repeat(starts, counts) + ranks_within(counts) - 1
+        return self._at(np.repeat(starts, counts) + ranks_within(counts) - 1, counts)
+
+    def _part(self, name: str) -> NDArray[Any]:
+        return self.details.get(name, np.full(len(self.docs), None, object))
+
+    def _at(self, places: Ints, counts: Ints) -> "PassageLists":
         details = {name: column[places] for name, column in self.details.items()}
         return PassageLists(counts, self.docs.take(places), self.values[places], details)

@@ -29,6 +29,7 @@ CONTEXT = ("context", "contexts")
 SOURCES = ("relevant_sources", "relevant_source")
 NAMES = (*RELEVANT, *ONE_PASSAGE, *TEXTS, *CONTEXT)
 """A file with none of these labels no passage."""
+NO_PASSAGE = ("none", "n/a", "-")
 _RAGAS_HOP = re.compile(r"^<\d+-hop>\s*")
 
 Graded = tuple[Passage, float]
@@ -112,7 +113,7 @@ def _graded(fields: Fields) -> list[Graded]:
     if isinstance(items, dict):
         return list(map(_graded_item, map(list, items.items())))
     graded = list(map(_graded_item, items))
-    if len(graded) == 1 and graded[0][0].id.lower() in ("none", "n/a", "-"):
+    if len(graded) == 1 and graded[0][0].id.lower() in NO_PASSAGE:
         return []
     grades = as_collection(fields.get(GRADES))
     if isinstance(grades, dict):

@@ -10,7 +10,7 @@ from pathlib import Path
 from monitor.errors import InputError
 from monitor.evaluate.formats.files import LIST_KEYS
 from monitor.evaluate.golden.cases import Case
-from monitor.evaluate.golden.labels import SOURCES, TEXTS
+from monitor.evaluate.golden.labels import NO_PASSAGE, SOURCES, TEXTS
 from monitor.tabular.lists import split_list
 from monitor.tabular.rows import cell_text
 from monitor.tabular.writer import guard, write_csv
@@ -44,7 +44,7 @@ def _in_place(records: list[dict[str, object]], path: Path) -> object:
 
 
 def _record(case: Case) -> dict[str, object]:
-    graded = any(grade != 1 for grade in case.relevant.values())
+    graded = any(grade != 1 or doc.lower() in NO_PASSAGE for doc, grade in case.relevant.items())
     grades = {doc: int(grade) if grade % 1 == 0 else grade for doc, grade in case.relevant.items()}
     optional = {
         "reference_answer": case.reference_answer,

@@ -14,8 +14,7 @@ from threading import Thread, current_thread, main_thread
 
 from monitor.errors import InputError, RagmonError
 from monitor.evaluate.golden.cases import Case
-from monitor.evaluate.runs.replies import Reply, parse_reply
-from monitor.tabular.fields import as_text
+from monitor.evaluate.runs.replies import Record, as_record
 
 Retriever = Callable[..., object]
 Progress = Callable[[int, int], None]
@@ -31,7 +30,7 @@ def ask_all(
     concurrency: int,
     timeout: float | None,
     progress: Progress,
-) -> list[Reply]:
+) -> list[Record]:
     """One reply for each case. A call that fails gives one that holds the error."""
     if unasked := [case.id for case in cases if not case.question]:
         raise InputError(
@@ -48,15 +47,15 @@ def ask_all(
         replies = ((index, _ask_here(ask, case, timeout)) for index, case in enumerate(cases))
     else:
         replies = _ask_on_threads(ask, cases, concurrency, timeout or LONGEST_TIMEOUT)
-    done: dict[int, Reply] = {}
+    done: dict[int, Record] = {}
     timeouts = 0
     for index, reply in replies:
-        done[index] = reply or Reply(error=f"no reply within {timeout or LONGEST_TIMEOUT:g} s")
+        done[index] = reply or {"error": f"no reply within {timeout or LONGEST_TIMEOUT:g} s"}
         progress(len(done), len(cases))
         timeouts = 0 if reply else timeouts + 1
         if timeouts == MOST_TIMEOUTS_IN_A_ROW:
             break
-    given_up = Reply(error=f"given up after {MOST_TIMEOUTS_IN_A_ROW} timeouts in a row")
+    given_up: Record = {"error": f"given up after {MOST_TIMEOUTS_IN_A_ROW} timeouts in a row"}
     return [done.get(index, given_up) for index in range(len(cases))]
 
 
@@ -64,7 +63,7 @@ class _OutOfTime(BaseException):
     """Not an Exception, so that a retriever's own error handling lets it through."""
 
 
-def _ask_here(ask: Callable[[Case], Reply], case: Case, timeout: float | None) -> Reply | None:
+def _ask_here(ask: Callable[[Case], Record], case: Case, timeout: float | None) -> Record | None:
     if timeout is None:
         return ask(case)
 
@@ -86,10 +85,10 @@ def _ask_here(ask: Callable[[Case], Reply], case: Case, timeout: float | None) -
 
 
 def _ask_on_threads(
-    ask: Callable[[Case], Reply], cases: Sequence[Case], concurrency: int, timeout: float
-) -> Generator[tuple[int, Reply | None], None, None]:
+    ask: Callable[[Case], Record], cases: Sequence[Case], concurrency: int, timeout: float
+) -> Generator[tuple[int, Record | None], None, None]:
     """A thread for each call: a pool would lose a worker to each call that never returns."""
-    replies: SimpleQueue[tuple[int, Reply | None]] = SimpleQueue()
+    replies: SimpleQueue[tuple[int, Record | None]] = SimpleQueue()
     deadlines: dict[int, float] = {}
     started = 0
 
@@ -110,7 +109,7 @@ def _ask_on_threads(
             yield index, reply
 
 
-def _asker(retriever: Retriever, options: dict[str, object]) -> Callable[[Case], Reply]:
+def _asker(retriever: Retriever, options: dict[str, object]) -> Callable[[Case], Record]:
     """Passes the question, and whichever of the options, tenant, tags and case it names."""
     try:
         named = list(inspect.signature(retriever).parameters)[1:]
@@ -118,18 +117,18 @@ def _asker(retriever: Retriever, options: dict[str, object]) -> Callable[[Case],
         named = []
     loop = _event_loop()
 
-    def ask(case: Case) -> Reply:
+    def ask(case: Case) -> Record:
         offered = {**options, "tenant": case.tenant, "tags": case.tags, "case": case}
         extras = {name: value for name, value in offered.items() if name in named}
         try:
             reply = retriever(case.question, **extras)
             if inspect.iscoroutine(reply):
                 reply = asyncio.run_coroutine_threadsafe(reply, loop).result()
-            return parse_reply(reply)
+            return as_record(reply)
         except RagmonError as error:
-            return Reply(error=str(error))
+            return {"error": str(error)}
         except (Exception, SystemExit) as error:
-            return Reply(error=as_text(f"{type(error).__name__}: {error}"[:300]))
+            return {"error": f"{type(error).__name__}: {error}"}
 
     return ask
 

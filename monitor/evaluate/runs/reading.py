@@ -2,24 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
 from monitor.errors import InputError
 from monitor.evaluate.formats import trec
-from monitor.evaluate.formats.files import ascii_start, for_each_record, read_file
+from monitor.evaluate.formats.columns import Columns, as_list, read_columns
+from monitor.evaluate.formats.files import ascii_start, place_of_record, read_file
 from monitor.evaluate.formats.names import CASE_ID, DOC_ID, QUESTION
 from monitor.evaluate.golden.cases import Case, GoldenSet
 from monitor.evaluate.runs import replies
-from monitor.evaluate.runs.replies import Reply
+from monitor.evaluate.runs.parsing import by_score, parse_replies, run_of
 from monitor.evaluate.runs.run import MISSING, Run
 from monitor.passages.passage import Passage
-from monitor.passages.results import SCORE, TENANT, Results, completed, read_result
+from monitor.passages.results import (
+    PASSAGE_TEXT,
+    SCORE,
+    SOURCE,
+    TENANT,
+    read_result,
+)
 from monitor.quality.questions import question_key
 from monitor.tabular.fields import Fields, as_number
 
-_KNOWN = ("query_id", "doc_ids", *CASE_ID, *QUESTION, *replies.LISTS, *DOC_ID, "rank", *SCORE)
+_OF_A_RESULT = (*DOC_ID, "rank", *SCORE, *PASSAGE_TEXT, *SOURCE, *TENANT, "metadata")
+_KNOWN = ("query_id", "doc_ids", *CASE_ID, *QUESTION, "tags", *replies.FIELDS, *_OF_A_RESULT)
+_UNDER = "doc_ids"
 
 
 def read_run(path: Path, golden: GoldenSet) -> Run:
@@ -29,11 +39,14 @@ def read_run(path: Path, golden: GoldenSet) -> Run:
         return _with_abstentions(in_order(Run.of_lists(lists), ids, golden.ids), golden)
     if trec.QRELS.matches(ascii_start(data)):
         raise InputError(f"{path} holds TREC qrels, not a run. Are the two files swapped?")
-    entries = _Entries()
+    columns = Columns({}, 0)
     if data and not data.isspace():
-        for_each_record(data, str(path), _KNOWN, entries.add, under="doc_ids")
+        columns = read_columns(data, str(path), _KNOWN, _prepared, _UNDER)
     try:
-        return entries.align(golden)
+        return _aligned(columns, golden)
+    except _Unreadable as error:
+        where = place_of_record(data, str(path), _KNOWN, _UNDER, error.args[0])
+        raise InputError(f"{path}, {where}: {error.args[1]}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}.") from None
 
@@ -52,68 +65,81 @@ def _with_abstentions(run: Run, golden: GoldenSet) -> Run:
     return replace(run, errors=dict(one for one in run.errors.items() if one not in silent))
 
 
-class _Entries:
-    """The queries of a run file, which has a record for each query or one for each result."""
+class _Unreadable(Exception):
+    """A record's position, and what is wrong with it."""
 
-    def __init__(self) -> None:
-        self._whole: dict[str, Reply] = {}
-        self._rows: dict[str, list[tuple[float | None, Passage]]] = {}
-        self._asked: list[tuple[str, str | None, str]] = []
 
-    def add(self, fields: Fields) -> None:
-        key = fields.text(CASE_ID)
-        if question := fields.text(QUESTION):
-            tags = fields.get(("tags",))
-            tenant = fields.text(TENANT) or (isinstance(tags, dict) and Fields(tags).text(TENANT))
-            key = key or f"{tenant or ''}\n{question_key(question)}"
-            self._asked.append((question, tenant or None, key))
-        if not key:
-            raise InputError("the record has neither a query_id nor a query")
-        if fields.name(DOC_ID) and not fields.name(replies.RESULTS):
-            self._add_result(key, fields)
-        elif fields.name(replies.LISTS):
-            entry = replies.parse_record(fields)
-            if (first := self._whole.setdefault(key, entry)) is not entry and first != entry:
-                raise InputError(f"the query {key.strip()[:80]!r} has two different result lists")
-        else:
-            raise InputError(replies.no_results_message(fields))
+def _prepared(fields: Fields) -> replies.Record:
+    return (
+        fields.values
+        if fields.name(DOC_ID) and not fields.name(replies.RESULTS)
+        else replies.unwrapped(fields)
+    )
 
-    def _add_result(self, key: str, fields: Fields) -> None:
-        rows = self._rows.setdefault(key, [])
-        if isinstance(fields.get(DOC_ID), list):
-            raise InputError(f"{fields.name(DOC_ID)} holds a list. Call it doc_ids")
-        if doc := fields.text(DOC_ID):
-            passage = read_result(fields.values | {"chunk_id": doc})
-            rank: float | None = len(rows)
-            if order := fields.name(("rank", "distance")):
-                rank = as_number(fields.get((order,)), order)
-            elif fields.name(SCORE):
-                rank, passage.score = None, as_number(passage.score, "score")
-            rows.append((rank, passage))
 
-    def align(self, golden: GoldenSet) -> Run:
-        for key, rows in self._rows.items():
-            if any(rank is None for rank, _ in rows):
-                passages = replies.by_score([passage for _, passage in rows])
-            else:
-                passages = [passage for _, passage in sorted(rows, key=lambda row: row[0] or 0)]
-            self._whole[key] = Reply(completed(Results.of(passages)))
-        keys: Sequence[str | None] = golden.ids
-        if self._asked and not self._whole.keys() >= set(golden.ids):
-            keys = self._by_question(golden)
-        run = in_order(Run.of(self._whole.values()), list(self._whole), keys)
-        return _with_abstentions(run, golden) if self._rows else run
+def _aligned(columns: Columns, golden: GoldenSet) -> Run:
+    """A run file has a record for each query, or one for each result."""
+    questions, tenants, keys = columns.texts(QUESTION), _tenants(columns), columns.texts(CASE_ID)
+    for row in [row for row, key in enumerate(keys) if not key]:
+        if not questions[row]:
+            raise _Unreadable(row, "the record has neither a query_id nor a query")
+        keys[row] = f"{tenants[row]}\n{question_key(questions[row])}"
+    wanted: Sequence[str | None] = golden.ids
+    if any(questions) and keys != wanted and not set(keys) >= set(wanted):
+        wanted = _by_question(golden, list(zip(questions, tenants, keys, strict=True)))
+    if columns.among(DOC_ID) and not columns.among(replies.RESULTS):
+        lists = _gathered(columns, keys)
+        run = run_of([{"results": passages} for passages in lists.values()])
+        return _with_abstentions(in_order(run, list(lists), wanted), golden)
+    run, problems = parse_replies(columns)
+    for problem in problems.items():
+        raise _Unreadable(*problem)
+    first: dict[str, int] = {}
+    for row, key in enumerate(keys if len(set(keys)) < len(keys) else ()):
+        if first.setdefault(key, row) != row and run[first[key]] != run[row]:
+            raise _Unreadable(row, f"the query {key.strip()[:80]!r} has two different result lists")
+    return in_order(run, keys, wanted)
 
-    def _by_question(self, golden: GoldenSet) -> list[str | None]:
-        """A case whose id the run lacks may still be found by its question and tenant."""
-        asked = {(question_key(question), tenant): key for question, tenant, key in self._asked}
-        any_tenant = {question: key for (question, _), key in asked.items()}
 
-        def key_of(case: Case) -> str | None:
-            question = question_key(case.question)
-            untenanted = asked.get((question, None))
-            if case.tenant is None:
-                return untenanted or any_tenant.get(question)
-            return asked.get((question, case.tenant), untenanted)
+def _tenants(columns: Columns) -> list[str]:
+    own, tags = columns.texts(TENANT), columns.first(("tags",))
+    if tags is None:
+        return own
+    tagged = (Fields(one).text(TENANT) if isinstance(one, dict) else "" for one in as_list(tags))
+    return [tenant or tag for tenant, tag in zip(own, tagged, strict=True)]
 
-        return [case.id if case.id in self._whole else key_of(case) for case in golden]
+
+def _gathered(columns: Columns, keys: Sequence[str]) -> dict[str, list[Passage]]:
+    """Each query's results, by rank or distance, else by score, else as they stand."""
+    rows: dict[str, list[tuple[float, Passage]]] = {key: [] for key in keys}
+    order = columns.among(("rank", "distance"))[:1]
+    is_scored = not order and columns.among(SCORE)
+    for row, fields in enumerate(columns.records()):
+        try:
+            if isinstance(fields.get(DOC_ID), list):
+                raise InputError(f"{fields.name(DOC_ID)} holds a list. Call it doc_ids")
+            if doc := fields.text(DOC_ID):
+                passage = read_result(fields.values | {"chunk_id": doc})
+                passage.score = as_number(passage.score, "score") if is_scored else passage.score
+                rank = as_number(fields.get(order), order[0]) if order else row
+                rows[keys[row]].append((rank, passage))
+        except InputError as error:
+            raise _Unreadable(row, error) from None
+    ranked = {key: [one for _, one in sorted(own, key=itemgetter(0))] for key, own in rows.items()}
+    return {key: by_score(own) for key, own in ranked.items()} if is_scored else ranked
+
+
+def _by_question(golden: GoldenSet, queries: Sequence[tuple[str, str, str]]) -> list[str | None]:
+    """A case whose id the run lacks may still be found by its question and tenant."""
+    asked = {(question_key(text), tenant): key for text, tenant, key in queries if text}
+    any_tenant = {question: key for (question, _), key in asked.items()}
+    keys = {key for _, _, key in queries}
+
+    def key_of(case: Case) -> str | None:
+        question = question_key(case.question)
+        untenanted = asked.get((question, ""))
+        if case.tenant is None:
+            return untenanted or any_tenant.get(question)
+        return asked.get((question, case.tenant), untenanted)
+
+    return [case.id if case.id in keys else key_of(case) for case in golden]

@@ -1,16 +1,14 @@
 """A retriever's results for each case of a golden set, as columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, repeat
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from monitor.evaluate.formats.passage_lists import DETAILS, PassageLists
-from monitor.evaluate.runs.replies import Reply, Retrieval
+from monitor.evaluate.runs.replies import Retrieval
 from monitor.passages.passage import Passage
 from monitor.quality.ranking import Ints
 
@@ -29,34 +27,6 @@ class Run:
     """Each with the model that wrote it."""
     unused: Sequence[str] = ()
     """Queries in the file that the golden set does not have."""
-
-    @classmethod
-    def of(cls, replies: Iterable[Reply]) -> Self:
-        listed = [Reply(error=one.error) if one.error else one for one in replies]
-        results = [one.results for one in listed]
-        counts = [len(one.ids) for one in results]
-
-        def column(part: str) -> list[object]:
-            given = [getattr(one, part) for one in results]
-            filled = (some or repeat(None, n) for some, n in zip(given, counts, strict=True))
-            return list(chain.from_iterable(filled)) if any(given) else []
-
-        retrieved = PassageLists(
-            np.array(counts, np.int64),
-            pa.array(column("ids"), pa.string()).fill_null(""),
-            np.array(column("scores") or np.full(sum(counts), np.nan), np.float64),
-            {part: np.array(some, object) for part in DETAILS if any(some := column(part))},
-        )
-        return cls(
-            retrieved,
-            PassageLists.of([one.reranked for one in listed]),
-            {index: one.error for index, one in enumerate(listed) if one.error},
-            {
-                index: (one.answer, one.llm_model)
-                for index, one in enumerate(listed)
-                if one.answer is not None
-            },
-        )
 
     @classmethod
     def of_lists(cls, lists: PassageLists) -> Self:
@@ -89,10 +59,8 @@ class Run:
         """What the retriever itself said about a passage stands."""
         encoded = self.retrieved.docs.dictionary_encode()
         known = [corpus.get(doc) or Passage() for doc in encoded.dictionary.to_pylist()]
-        details = dict(self.retrieved.details)
+        lists = self.retrieved
         for part in DETAILS:
-            if any(values := [getattr(passage, part[:-1]) for passage in known]):
-                lent = np.array(values, object)[encoded.indices.to_numpy()]
-                own = details.get(part, lent)
-                details[part] = np.where(own.astype(bool), own, lent)
-        return replace(self, retrieved=replace(self.retrieved, details=details))
+            values = np.array([getattr(passage, part[:-1]) for passage in known], object)
+            lists = lists.filled(part, values[encoded.indices.to_numpy()])
+        return replace(self, retrieved=lists)

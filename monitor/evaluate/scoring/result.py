@@ -201,11 +201,7 @@ class Evaluation:
 
     def _facts(self, cases: Ints) -> Iterator[Facts]:
         labels, run = self.golden.labels, self.run
-        scored = replace(
-            labels,
-            counts=np.bincount(labels.owners[self._scored], minlength=len(labels.counts)),
-            docs=labels.docs.filter(self._scored),
-        )
+        scored = labels.keep(self._scored)
         lists = (one.take(cases).lists() for one in (scored, run.retrieved, run.reranked))
         knows_more = run.has_texts or self.grading or self.leaks or self.placement.matches
         for index, relevant, retrieved, reranked in zip(cases.tolist(), *lists, strict=True):
