@@ -60,9 +60,10 @@ def export(
 
     existing = _cases_in(output)
     others = list(read_golden(merge_from)) if merge_from else []
-    known, others = (call(with_stored_texts, cases) for cases in (existing, others))
+    name = call(choose_pipeline, pipeline)
+    known, others = (call(with_stored_texts, name, cases) for cases in (existing, others))
     other = merge(known, others, prefer_incoming=False)
-    reviewed = call(reviewed_cases, call(choose_pipeline, pipeline))
+    reviewed = call(reviewed_cases, name)
     merged = merge(other.cases, reviewed.cases, prefer_reviews)
     if not merged.cases:
         raise InputError("No reviewed request has a relevant passage or is marked unanswerable.")

@@ -62,9 +62,9 @@ def first_match(label: Passage, results: Ranked) -> Match | None:
 
 def is_in_doubt(label: Passage, results: Ranked) -> bool:
     """For a label without a match: whether one of these results could still be its passage."""
-    has_only_text = label.id.startswith(FROM_TEXT) and hash_in(label.id) is not None
+    label_has_id, label_has_text = _has_own_id(label), hash_of(label) is not None
     return any(
-        (hash_of(result) is None and (has_only_text or not result.id))
+        not ((label_has_id and _has_own_id(result)) or (label_has_text and hash_of(result)))
         # A hash cannot tell a light edit from another text.
         or (result.id == label.id and not (label.text and result.text))
         for _, result in results
@@ -99,6 +99,10 @@ def hash_of(passage: Passage) -> int | None:
     if passage.text_hash is not None:
         return passage.text_hash
     return hash_text(passage.text) if passage.text else hash_in(passage.id)
+
+
+def _has_own_id(passage: Passage) -> bool:
+    return bool(passage.id) and not (passage.id.startswith(FROM_TEXT) and hash_in(passage.id))
 
 
 def _same_text(label: Passage, result: Passage) -> bool:

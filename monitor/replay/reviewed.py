@@ -8,7 +8,7 @@ from monitor.evaluate.golden.cases import Case, case_id
 from monitor.passages.matching import first_match, hash_of
 from monitor.passages.results import TENANT
 from monitor.store.state.reviewed import labelled_passages, reviewed_requests
-from monitor.store.traffic.passages import texts_by_hash
+from monitor.store.traffic import passages
 from monitor.workspace import Workspace
 
 
@@ -49,11 +49,16 @@ def logged_case(query: str, logged_tags: dict[str, str] | None) -> Case:
     return Case(case_id(query, tenant), query.strip(), tags=tags)
 
 
-def with_stored_texts(ws: Workspace, cases: Sequence[Case]) -> list[Case]:
-    """Gives labels that have only a hash the text that it was made from."""
+def with_stored_texts(ws: Workspace, pipeline: str, cases: Sequence[Case]) -> list[Case]:
+    """Gives a label without a text the one of its hash or, without a hash, its id's newest."""
     labels = [case.passages for case in cases]
     textless = [one for own in labels for one in own if not one.text]
-    texts = texts_by_hash(ws.db, map(hash_of, textless))
+    newest = passages.current(ws.db, [one.id for one in textless], pipeline)
+    for passage in textless:
+        if known := newest.get(passage.id):
+            passage.text_hash = hash_of(passage) or known.text_hash
+            passage.source = passage.source or known.source
+    texts = passages.texts_by_hash(ws.db, map(hash_of, textless))
     for passage in textless:
         passage.text = texts.get(hash_of(passage) or 0)
     return [

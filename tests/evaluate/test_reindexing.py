@@ -77,9 +77,9 @@ def test_labels_that_cannot_be_placed_are_no_misses_and_only_a_few_may_be(gate):
 
 
 def test_a_result_that_cannot_be_told_is_no_miss():
-    golden = [Case(n, "?", ["a"]) for n in range(3)]
-    result = evaluate(golden, {0: [None, "a"], 1: [None, "b"], 2: ["b"]})
-    np.testing.assert_equal(result.values("mrr"), [0.5, np.nan, 0])
+    golden = [Case(n, "?", ["a"]) for n in range(4)]
+    result = evaluate(golden, {0: [None, "a"], 1: [None, "b"], 2: ["b"], 3: [{"text": FIRST}]})
+    np.testing.assert_equal(result.values("mrr"), [0.5, np.nan, 0, np.nan])
 
 
 def test_parts_earn_once_and_a_chunk_that_holds_two_labels_is_one_result():

@@ -10,7 +10,7 @@ from monitor.evaluate import Case
 from monitor.evaluate.golden.merging import merge
 from monitor.passages.passage import Passage
 from monitor.replay.known_answers import known_answer_figures, watch_known_answers
-from monitor.replay.reviewed import reviewed_cases
+from monitor.replay.reviewed import reviewed_cases, with_stored_texts
 from monitor.replay.staleness import stale_in_corpus, stale_in_store
 from tests.passages.test_matching import FIRST, LABELLED, SECOND, THIRD, document
 from tests.support.spans import reranker, retriever, send, span
@@ -89,6 +89,12 @@ def test_a_question_reviewed_again_after_a_re_index_keeps_one_label(ws, label, t
     assert {len(case.relevant) for case in again} == {1}
     assert merge(exported, again, prefer_incoming=False).cases == exported
     assert stale_in_store(ws, "default", exported, MONDAY + timedelta(days=8)) == []
+
+
+def test_ids_that_an_expert_typed_gain_their_texts(ws):
+    ask(ws, 0, "a")
+    [case] = with_stored_texts(ws, "default", [Case("1", "Why?", {"a-3": 2, "typo": 1})])
+    assert (case.relevant, case.relevant_texts) == ({"a-3": 2, "typo": 1}, {"a-3": TEXTS[3]})
 
 
 def test_an_overruled_passage_stays_overruled_under_a_new_id():

@@ -60,11 +60,12 @@ def save(db: Database, contents: Contents) -> None:
 
 
 def _latest(db: Database, pipeline: str, until: datetime) -> list[Row]:
-    """Newest first. The rollups say how far back they reach, so the rest is never read."""
+    """Newest first, from a week at most. The rollups say where they begin."""
     sql = """
         , pieces AS (
             SELECT first_at, sum(requests) OVER (ORDER BY first_at DESC) - requests AS later
             FROM traffic WHERE pipeline = $pipeline AND first_at <= $until
+                AND last_at > $until::TIMESTAMPTZ - INTERVAL 7 DAYS
         )
         SELECT min(first_at) AS start FROM pieces WHERE later < $sample
     """
