@@ -3,7 +3,6 @@
 import getpass
 import re
 import textwrap
-from contextlib import closing
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,11 +13,11 @@ from monitor.cli.common import (
     call,
     local_clock,
     now,
+    open_session,
     print_json,
     print_table,
     progress_bar,
     say,
-    settings,
 )
 from monitor.errors import InputError
 
@@ -46,12 +45,11 @@ def drift(
     """List the incidents found in all stored traffic, without labels. Sends nothing."""
     if context.invoked_subcommand:
         return
-    from monitor.control import Session
     from monitor.drift import operations
     from monitor.pipelines import choose_pipeline
     from monitor.replay.known_answers import watch_known_answers
 
-    with closing(Session(settings())) as session, progress_bar() as bar:
+    with open_session() as session, progress_bar() as bar:
         bar.add_task("Analysing new requests", total=None)
         if pipeline:
             session.call(choose_pipeline, pipeline)

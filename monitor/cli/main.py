@@ -23,7 +23,7 @@ from monitor.cli import (
     sql,
     tokens,
 )
-from monitor.cli.common import global_options, say, warn
+from monitor.cli.common import begin, say, warn
 from monitor.errors import RagmonError
 
 # Plain help: loading Rich to draw boxes around it would double the time to show it.
@@ -73,7 +73,7 @@ def ragmon(
     ] = False,
 ) -> None:
     """Tells you when your RAG system starts retrieving worse, and why."""
-    global_options.config, global_options.data_dir = config, data_dir
+    begin(config, data_dir)
 
 
 def main(arguments: list[str] | None = None) -> None:

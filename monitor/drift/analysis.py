@@ -1,6 +1,5 @@
 """Brings the findings up to date with the store, doing only the work that new records call for."""
 
-import threading
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -10,12 +9,10 @@ from monitor.drift.reading import Counts
 from monitor.drift.sample import DAY, to_datetime, to_time
 from monitor.store.state import drift_state
 from monitor.store.state.drift_state import Position, Progress
-from monitor.store.traffic import drift_requests, rollups, spans
-from monitor.store.traffic.drift_requests import QUARTER
+from monitor.store.traffic import drift_requests, rollups
+from monitor.store.traffic.cursor import complete_through
+from monitor.store.traffic.rollups import QUARTER
 from monitor.workspace import Workspace
-
-# Held while findings are derived, since the daemon's job and a command may both ask at once.
-LOCK = threading.RLock()
 
 _PIPELINES_AT_ONCE = 50
 _MOST_A_ROUND = 300_000
@@ -27,7 +24,7 @@ _VOLUME = "volume"
 
 
 def analyse(ws: Workspace, now: datetime, *, thrifty: bool = False) -> None:
-    with LOCK:
+    with ws.db.lease("drift"):
         _note_arrivals(ws, now)
         stale = [one for one in drift_state.progress(ws.db).values() if one.stale_from]
         for start in range(0, len(stale), _PIPELINES_AT_ONCE):
@@ -38,7 +35,7 @@ def analyse(ws: Workspace, now: datetime, *, thrifty: bool = False) -> None:
 def note_silence(ws: Workspace, now: datetime) -> None:
     """Counts the time up to `now` against the live pipelines that have sent nothing lately."""
     settled = to_time(now - timedelta(minutes=2)) // QUARTER * QUARTER
-    with LOCK:
+    with ws.db.lease("drift"):
         quiet = [
             one
             for one in drift_state.progress(ws.db).values()
@@ -58,10 +55,8 @@ def note_silence(ws: Workspace, now: datetime) -> None:
 def _note_arrivals(ws: Workspace, now: datetime) -> None:
     """Marks each pipeline as stale from its earliest request that is new or newly rated."""
     marks = drift_state.marks(ws.db)
-    last, last_feedback = rollups.progress(ws.db)[1], drift_requests.last_feedback(ws.db)
-    # A request whose trace is still arriving is completed in place, and must count as new then.
-    if (settled := spans.settled_seq(ws.db, now)) is not None:
-        last = max(settled, marks["requests"])
+    last = complete_through(ws.db, now, after=marks["requests"])
+    last_feedback = drift_requests.last_feedback(ws.db)
     if (last, last_feedback) == (marks["requests"], marks["feedback"]):
         return
     progress = drift_state.progress(ws.db)

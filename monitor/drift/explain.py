@@ -54,6 +54,9 @@ def summary(findings: Sequence[Finding], began_at: datetime, zone: ZoneInfo) -> 
         parts.append(f"Requests outside {_short(lead.segment)} are much as usual.")
     if lead.coincides_with:
         parts.append(f"It came with {_short(lead.coincides_with)}, which is new.")
+    if lost := sources(findings):
+        shown = ", ".join(map(_short, lost[:_PASSAGES_IN_SUMMARY]))
+        parts.append(f"Source documents no longer retrieved: {shown}.")
     if lead.passages:
         shown = ", ".join(map(_short, lead.passages[:_PASSAGES_IN_SUMMARY]))
         parts.append(f"Passages most involved: {shown}.")
@@ -62,6 +65,10 @@ def summary(findings: Sequence[Finding], began_at: datetime, zone: ZoneInfo) -> 
     if others:
         parts.append(f"Also: {'; '.join(text[0].lower() + text[1:] for text in others[:4])}.")
     return " ".join(parts)
+
+
+def sources(findings: Sequence[Finding]) -> list[str]:
+    return list(dict.fromkeys(name for one in findings for name in one.evidence.sources))
 
 
 def percent(share: float) -> str:
@@ -81,6 +88,7 @@ def _of_signal(
         observed=seen.share,
         series=[Point(at=to_datetime(time), value=value) for time, value in seen.series],
         passages=[names[passage] for passage in seen.passages if passage in names],
+        sources=[names[source] for source in seen.sources if source in names],
     )
     sentences = []
     if signal.counts:

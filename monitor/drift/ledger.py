@@ -67,6 +67,7 @@ def _row(ws: Workspace, pipeline: str | None, one: Group) -> Row:
     details = {
         "inspect": lead.evidence.inspect,
         "passages": lead.evidence.passages,
+        "sources": explain.sources(ordered),
         "examples": [example.model_dump() for example in lead.evidence.examples],
         "findings": [finding.model_dump(mode="json") for finding in ordered],
     }

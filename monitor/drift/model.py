@@ -37,6 +37,7 @@ class Evidence(BaseModel):
     observed: float | None = None
     series: list[Point] = []
     passages: list[str] = []
+    sources: list[str] = []
     examples: list[Example] = []
 
 
@@ -71,6 +72,7 @@ class Incident(BaseModel):
     inspect: str
     segment: str | None
     passages: list[str]
+    sources: list[str] = []
     examples: list[Example]
     findings: list[Finding]
     acknowledged_at: datetime | None = None

@@ -27,6 +27,7 @@ class Observation:
     blamed: int = ALL
     new_segment: int = ALL
     passages: list[int] = field(default_factory=list)
+    sources: list[int] = field(default_factory=list)
     examples: list[int] = field(default_factory=list)
     series: list[tuple[int, float]] = field(default_factory=list)
     witnesses: set[int] = field(default_factory=set)
@@ -50,7 +51,9 @@ class Recent:
             seen = self._observe_signal(
                 alarm, during & (times <= max(alarm.troubled, alarm.detected))
             )
-        wanted = [alarm.segment, seen.blamed, seen.new_segment, *seen.passages]
+            if memory and SIGNALS[alarm.lane].family == "retrieval":
+                seen.sources = _silent_sources(memory, self._requests[times >= alarm.detected])
+        wanted = [alarm.segment, seen.blamed, seen.new_segment, *seen.passages, *seen.sources]
         for name in filter(None, wanted):
             seen.witnesses |= _witness(name, self._requests) or _witness(name, memory)
         if alarm.lane != MODEL_CHANGE and SIGNALS[alarm.lane].examples_from_before:
@@ -146,10 +149,18 @@ class Recent:
         return np.concatenate([getattr(part, name)[lane] for part in self._parts])
 
 
+def _silent_sources(memory: Sample, since: Sample) -> list[int]:
+    """Those that would usually have come first five times by now, and have not come at all."""
+    sources, counts = np.unique(memory.sources[:, 0], return_counts=True)
+    silent = (counts * len(since) >= 5 * len(memory)) & ~np.isin(sources, since.sources)
+    commonest: list[int] = sources[silent][np.argsort(-counts[silent], kind="stable")].tolist()
+    return [source for source in commonest if source][:_MOST_PASSAGES]
+
+
 def _witness(name: int, requests: Sample | None) -> set[int]:
     """The latest request that holds a passage or segment, as the likeliest to be stored still."""
     if requests:
-        for names in (requests.docs, requests.segments, requests.winner[:, None]):
+        for names in (requests.docs, requests.sources, requests.segments, requests.winner[:, None]):
             places = np.flatnonzero(names.ravel() == name)
             if len(places):
                 return {int(requests.seq[places[-1] // names.shape[1]])}

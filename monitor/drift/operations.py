@@ -81,7 +81,7 @@ def accept(
     ws: Workspace, incident_id: int, *, by: str, now: datetime, along_with: Sequence[int] = ()
 ) -> Incident:
     """Ends the incident, and has the detector learn what follows as normal."""
-    with analysis.LOCK:
+    with ws.db.lease("drift"):
         catch_up(ws, now)
         with ws.db.transaction():
             named = [get_incident(ws, number) for number in (incident_id, *along_with)]

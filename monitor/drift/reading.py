@@ -9,16 +9,17 @@ import pyarrow.compute as pc
 
 from monitor.drift import wording
 from monitor.drift.sample import DAY, DEPTH, TOP, Array, Sample, to_datetime
+from monitor.drift.word_match import word_match
 from monitor.store.database import Database
 from monitor.store.state.drift_state import Position
 from monitor.store.traffic import drift_requests
-from monitor.store.traffic.drift_requests import QUARTER
+from monitor.store.traffic.rollups import QUARTER
 
 QUARTERS_A_DAY = DAY // QUARTER
 # Of n requests a day, one in sqrt(n / this) is read: all up to 6,000, and 1 in 25 of a million.
 _SAMPLING_UNIT = 1_500
 _MOST_A_QUARTER = 100_000
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE, _TEXT_ROWS_AT_ONCE = 100_000, 10_000
 _LONGEST_GAP = 2 * QUARTERS_A_DAY
 
 
@@ -74,7 +75,7 @@ def read(
         start = end
         if not len(table):
             continue
-        places, requests = table["place"].to_numpy(), _columns(table)
+        places, requests = table["place"].to_numpy(), _columns(db, table)
         order = np.lexsort((requests.seq, requests.time, places))
         for rows_of_one in np.split(order, np.flatnonzero(np.diff(places[order])) + 1):
             name = pipelines[places[rows_of_one[0]]]
@@ -114,7 +115,7 @@ def _plan(place: int, pipeline: str, traffic: Counts, after: Position) -> pa.Tab
     )
 
 
-def _columns(table: pa.Table) -> Sample:
+def _columns(db: Database, table: pa.Table) -> Sample:
     def column(name: str, kind: type) -> Array:
         values: Array = table[name].to_numpy().astype(kind, copy=False)
         return values
@@ -134,6 +135,8 @@ def _columns(table: pa.Table) -> Sample:
             np.frombuffer(letters, np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
         ),
         docs=docs,
+        sources=_matrix(table["sources"], np.uint32(0), TOP),
+        words=_word_matches(db, table),
         found=column("found", np.int16),
         scores=_single(_matrix(table["scores"], np.float64("nan"), TOP)),
         copies=docs[np.arange(len(docs)), copy_rank - 1] * (copy_rank > 0),
@@ -143,6 +146,22 @@ def _columns(table: pa.Table) -> Sample:
         model=column("model", np.uint32),
         segments=segments[:, segments.any(axis=0)],
     )
+
+
+def _word_matches(db: Database, table: pa.Table) -> Array:
+    matches = np.full(len(table), np.nan, np.float32)
+    hashes = _matrix(table["texts"], np.uint64(0), TOP)
+    with_texts = np.flatnonzero(hashes.any(axis=1))
+    for start in range(0, len(with_texts), _TEXT_ROWS_AT_ONCE):
+        rows = with_texts[start : start + _TEXT_ROWS_AT_ONCE]
+        stored = drift_requests.texts(db, pa.array(np.unique(hashes[rows])))
+        texts = {key: text.lower() for key, text in stored.items()}
+        asked = zip(table["query"].take(rows).to_pylist(), hashes[rows].tolist(), strict=True)
+        matches[rows] = [
+            word_match(question, [texts[key] for key in keys if key in texts])
+            for question, keys in asked
+        ]
+    return matches
 
 
 def _single(values: Array) -> Array:

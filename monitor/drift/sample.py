@@ -28,6 +28,8 @@ class Sample:
     query: Array
     wording: Array  # a sketch of the query's text
     docs: Array  # DEPTH columns
+    sources: Array  # TOP columns
+    words: Array  # how well the passages match the question
     found: Array  # the length of the whole list
     scores: Array  # TOP columns
     copies: Array  # the ids or texts at the top give away a copy

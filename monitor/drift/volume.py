@@ -8,7 +8,7 @@ from monitor.drift import sequential
 from monitor.drift.model import Evidence, Finding, Point
 from monitor.drift.reading import QUARTERS_A_DAY, Counts
 from monitor.drift.sample import DAY, Array, to_datetime
-from monitor.store.traffic.drift_requests import QUARTER
+from monitor.store.traffic.rollups import QUARTER
 from monitor.text import duration
 
 HISTORY = 15 * DAY

@@ -14,6 +14,12 @@ def _short(view: View) -> Reading:
     return Reading(view.distinct & (found > 0), found < view.scales.short)
 
 
+def _unmatched(view: View) -> Reading:
+    words, usual = view.requests.words, view.memory.words[np.isfinite(view.memory.words)]
+    low = 0.68 * np.median(usual) if len(usual) else np.nan
+    return Reading(view.distinct & np.isfinite(words + low), words < low)
+
+
 def _thumbs_down(view: View) -> Reading:
     feedback = view.requests.feedback
     # Where only complaints are logged, a request without one stands for a thumbs-up.
@@ -60,6 +66,14 @@ SIGNALS = [
         allowance=0.25,
         differs_by_segment=True,
         quantity=Quantity("number of results", lambda requests: requests.found),
+    ),
+    Signal(
+        "word_match",
+        _unmatched,
+        "Passages match their questions less well",
+        "requests get passages with few of the question's words",
+        "Read the example requests, and check that the index still holds their documents.",
+        allowance=0.22,
     ),
     Signal(
         "thumbs_down",

@@ -8,8 +8,8 @@ import pyarrow as pa
 from monitor.quality.query_length import LONG_FROM, SHORT_UNDER
 from monitor.store.database import Database, Row
 from monitor.store.traffic import rollups
+from monitor.store.traffic.rollups import QUARTER
 
-QUARTER = 15 * 60 * 10**6
 _MOST_TAGS = 32
 _MODEL = "'embedding_model=' || embedding_model"
 _SEGMENTS = f"""
@@ -24,6 +24,9 @@ _SEGMENTS = f"""
         [tag.key || '=' || tag.value FOR tag IN map_entries(tags)[:{_MOST_TAGS}]]
     )
 """
+
+
+_PASSAGES = "[coalesce(text_hashes[rank]::VARCHAR, id) FOR id, rank IN retrieved_doc_ids[:10]]"
 
 
 def _hash(text: str) -> str:
@@ -110,7 +113,9 @@ def sample(
         f"""
         SELECT plan.place, seq, epoch_us(timestamp) AS time, stride,
             lower(left(query, 300)) AS query,
-            [{_hash("id")} FOR id IN retrieved_doc_ids[:{depth}]] AS docs,
+            [{_hash("id")} FOR id IN {_PASSAGES}[:{depth}]] AS docs,
+            [coalesce(text, 0) FOR text IN text_hashes[:{top}]] AS texts,
+            [{_hash("source")} FOR source IN retrieved_sources[:{top}]] AS sources,
             len(retrieved_doc_ids) AS found,
             retrieval_scores[:{top}] AS scores,
             CASE {"".join(map(_copy_at, range(2, top + 1)))} ELSE 0 END AS copy_rank,
@@ -129,13 +134,22 @@ def sample(
     )
 
 
+def texts(db: Database, hashes: pa.Array) -> dict[int, str]:
+    """Those of the passage texts that are stored."""
+    sql = "SELECT text_hash, text FROM passage_texts SEMI JOIN wanted USING (text_hash)"
+    found = db.arrow(sql, wanted=pa.table({"text_hash": hashes}))
+    return dict(zip(found["text_hash"].to_pylist(), found["text"].to_pylist(), strict=True))
+
+
 def names(db: Database, seqs: Collection[int]) -> tuple[dict[int, str], dict[int, str]]:
     """Of these requests: the ids by seq, and the passages and segments by hash."""
     rows = db.rows(
         f"""
-        SELECT seq, request_id, names, [{_hash("name")} FOR name IN names] AS hashes FROM (
+        SELECT seq, request_id, names, [{_hash("name")} FOR name IN keys] AS hashes FROM (
             SELECT seq, request_id,
-                list_concat(retrieved_doc_ids[:10], reranked_doc_ids[:1], {_SEGMENTS}) AS names
+                list_concat(reranked_doc_ids[:1], retrieved_sources, {_SEGMENTS}) AS others,
+                list_concat(retrieved_doc_ids[:10], others) AS names,
+                list_concat({_PASSAGES}, others) AS keys
             FROM request_log WHERE seq IN ({", ".join(map(str, map(int, seqs)))})
         )
         """

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from monitor.quality.intervals import interval
 from monitor.review.history import WeekResult
 from monitor.web.charts.geometry import Chart, new_chart
 from monitor.web.rendering import VERDICTS, url
@@ -53,5 +54,4 @@ def _readout(result: WeekResult) -> str:
     recall, words = result.recall, VERDICTS[result.verdict][0]
     if recall is None:
         return f"{result.week}: {words.lower()}"
-    interval = f"{recall.low:.2f} to {recall.high:.2f}"
-    return f"{result.week}: {recall.value:.2f} ({interval}), {words.lower()}"
+    return f"{result.week}: {recall.value:.2f} ({interval(recall)}), {words.lower()}"
