@@ -1,12 +1,11 @@
 """The review page. Its script posts each change and is sent the page's parts afresh."""
 
 import asyncio
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 
@@ -16,54 +15,27 @@ from monitor.judge.audit import audit_question
 from monitor.pipelines import pipeline_names
 from monitor.review import marking
 from monitor.review.cards import Entry, queue_entries, review_card
-from monitor.review.export import export_queue
 from monitor.review.history import weekly_history
-from monitor.review.importing import import_labels
 from monitor.review.queues import list_queues
 from monitor.store.traffic import passages
-from monitor.web.access.roles import Role
 from monitor.web.access.tokens import checked_name
 from monitor.web.context import services
-from monitor.web.pages.frame import Now, Ws, download, page, signed_in
-from monitor.web.rendering import url
+from monitor.web.pages.frame import Now, Ws, page
+from monitor.web.review import uploads
 from monitor.web.review.changes import Change
+from monitor.web.review.sitting import NAME_COOKIE, At, Sitting, reviewer_of
 from monitor.web.review.steps import OpenRequests, Steps
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
-router = APIRouter()
+router = APIRouter(routes=uploads.router.routes)
 
-_NAME_COOKIE = "ragmon_reviewer"
 _YEAR_SECONDS = 365 * 24 * 3600
 # A request shows at most twenty passages.
 PASSAGE_KEYS = "1234567890abcdefghij"
 MOST_QUEUES_LISTED = 200
 
 
-@dataclass(frozen=True)
-class Sitting:
-    """One reviewer at one queue."""
-
-    reviewer: str
-    pipeline: str
-    week: Week
-    second_opinion: bool
-
-    def link(self, path: str = "/review", **more: object) -> str:
-        again = 1 if self.second_opinion else None
-        return url(path, **{"pipeline": self.pipeline, "week": self.week, "again": again} | more)
-
-
-def _reviewer(request: Request) -> str:
-    user = signed_in(request)
-    return user.name if user else unquote(request.cookies.get(_NAME_COOKIE, "")) or "reviewer"
-
-
-async def _sitting(request: Request, pipeline: str, week: str, again: bool = False) -> Sitting:
-    return Sitting(_reviewer(request), pipeline, Week.parse(week), again)
-
-
-At = Annotated[Sitting, Depends(_sitting)]
 Shown = Annotated[int | Literal["first", "summary"], Query(alias="request")]
 
 
@@ -84,7 +56,7 @@ def review(
         raise HTTPException(404, f"{Week.parse(week)} has no review queue.")
     if len(wanted) != 1:
         return queue_list(request, ws, now, pipeline)
-    at = Sitting(_reviewer(request), wanted[0].pipeline, wanted[0].week, again)
+    at = Sitting(reviewer_of(request), wanted[0].pipeline, wanted[0].week, again)
     return page(request, "review.html", **_view(request, ws, at, shown, now))
 
 
@@ -137,35 +109,12 @@ def search_passages(request: Request, ws: Ws, pipeline: str, q: str = "") -> Res
     return page(request, "review_passages.html", q=q.strip(), found=found)
 
 
-@router.get("/review/workbook")
-def download_workbook(ws: Ws, at: At, form: Literal["xlsx", "csv"] = "xlsx") -> Response:
-    export = export_queue(ws, at.pipeline, at.week, form)
-    return download(export.name, export.data)
-
-
-@router.post("/review/workbook")
-async def upload_workbook(request: Request, ws: Ws, now: Now, at: At, name: str) -> Response:
-    user = signed_in(request)
-    async with services(request).bodies.read(request) as data:
-        imported = await asyncio.to_thread(
-            import_labels,
-            ws,
-            data,
-            name,
-            now,
-            # A reviewer must not be able to label under another's name.
-            reviewer=user.name if user and user.role == Role.REVIEWER else None,
-            default_reviewer=at.reviewer,
-        )
-    return page(request, "review_imported.html", imported=imported)
-
-
 @router.post("/review/name")
 async def set_name(at: At, name: Annotated[str, Form()]) -> Response:
     """Tells reviewers apart where there are no tokens to name them."""
     response = RedirectResponse(at.link(), 303)
     value = quote(checked_name(name), safe="")
-    response.set_cookie(_NAME_COOKIE, value, _YEAR_SECONDS, httponly=True)
+    response.set_cookie(NAME_COOKIE, value, _YEAR_SECONDS, httponly=True)
     return response
 
 

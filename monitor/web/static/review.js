@@ -211,22 +211,6 @@ function searchKey(event) {
   stops[stops.indexOf(event.target) + offset]?.focus();
 }
 
-async function upload(input) {
-  const [file] = input.files;
-  const outcome = byId("imported-text");
-  outcome.textContent = `Reading ${file.name}…`;
-  byId("imported").showModal();
-  try {
-    const options = { method: "POST", body: file, signal: null };
-    outcome.innerHTML = await ask(address("/review/workbook", { name: file.name }), options);
-    enqueue(() => show("first"));
-  } catch (error) {
-    outcome.textContent = `The upload failed. ${error.message}`;
-  }
-  input.value = "";
-  if (!byId("imported").open) byId("imported").showModal();
-}
-
 function dialogKey(event, dialog) {
   if (dialog.id === "failure") return event.key === "Escape" && event.preventDefault();
   const endsNote = dialog.id === "note" && event.key === "Enter" && !event.shiftKey;
@@ -293,7 +277,7 @@ byId("discard").addEventListener("click", () => {
 });
 byId("note").addEventListener("cancel", () => finishNote());
 byId("search-words").addEventListener("input", searchPassages);
-byId("upload").addEventListener("change", (event) => upload(event.target));
+document.addEventListener("labels-uploaded", () => enqueue(() => show("first")));
 byId("use-keys").checked = localStorage.getItem("ragmon-keys") !== "off";
 byId("use-keys").addEventListener("change", (event) => {
   localStorage.setItem("ragmon-keys", event.target.checked ? "on" : "off");
