@@ -8,7 +8,15 @@ if TYPE_CHECKING:
 
 
 class RagmonError(Exception):
-    """Shown to the user as it stands, so the message names the cause and the fix."""
+    """Shown to the user as it stands, so the message names the cause and the fix.
+
+    Words about options, commands or headers go `in_terminal`, which scripts get too. A person in a
+    browser gets those `in_browser` in their place.
+    """
+
+    def __init__(self, message: str = "", *, in_terminal: str = "", in_browser: str = "") -> None:
+        super().__init__(" ".join(filter(None, (message, in_terminal))))
+        self.for_browser = " ".join(filter(None, (message, in_browser)))
 
 
 class InputError(RagmonError):

@@ -22,7 +22,11 @@ def choose_pipeline(ws: Workspace, name: str | None) -> str:
         return name or names[0]
     problem = "There are several pipelines" if name is None else f"There is no pipeline {name!r}"
     shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
-    raise InputError(f"{problem}. Give --pipeline with one of: {shown}.")
+    raise InputError(
+        f"{problem}.",
+        in_terminal=f"Give --pipeline with one of: {shown}.",
+        in_browser="Choose one from the menu at the top.",
+    )
 
 
 def readings(
