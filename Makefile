@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed-demo
 	$(BIN)/ragmon demo
 
+# Tests start many processes, each of which would otherwise compile the source again.
 test: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,8 +1,22 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Set before NumPy loads. The workers fill the cores already.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# A test with one of these takes seconds, much of it waiting.
+SLOW_FIXTURES = {"broker", "browser", "start_daemon", "start_prometheus"}
+SLOW_PLACES = (
+    "tests/test_wheel.py",
+    "tests/deploy",
+    "tests/end_to_end",
+    "tests/demo",
+    "tests/drift",
+)
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
@@ -18,6 +32,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Two for each core, as many tests wait on a daemon. Each may start a broker and a browser."""
+    return min(2 * os.cpu_count(), 8)
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that the workers finish together."""
+    slow = {item.path for item in items if SLOW_FIXTURES & set(item.fixturenames)}
+    items.sort(key=lambda item: (not item.nodeid.startswith(SLOW_PLACES), item.path not in slow))
+    # As in a command: collecting garbage often, among all that is imported, only costs time.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -38,7 +38,7 @@ def retriever_url():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            ids = [article.doc_id for article in retriever.search(asked["query"]).reranked]
+            ids = [article.id for article in retriever.search(asked["query"]).reranked]
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps({"retrieved_doc_ids": ids}).encode())

@@ -1,12 +1,8 @@
-import sys
-
 import pytest
 
 from monitor.store.migrate import latest_version
 from tests.support import crashes
 from tests.support.kills import KillTally
-
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="watches /proc")
 
 
 @pytest.mark.parametrize("otlp", [False, True], ids=["logs", "traces"])
@@ -22,11 +18,9 @@ def test_kills_during_delivery_may_repeat_an_alert_and_never_lose_one(data_dir, 
     assert sum(received.values()) <= len(received) + 3
 
 
-@on_linux
 def test_a_killed_label_import_leaves_the_whole_sheet_or_none_of_it(data_dir):
     assert set(crashes.kill_during_label_import(data_dir, kills=5)) <= {0, crashes.QUEUE_SIZE}
 
 
-@on_linux
 def test_a_store_whose_migration_was_killed_opens(tmp_path):
     assert crashes.kill_during_migration(tmp_path, kills=6) == {latest_version(): 6}

@@ -6,6 +6,7 @@ import pytest
 
 from monitor.limits import MAX_BODY_BYTES
 from tests.support.daemon import Daemon
+from tests.support.forking import Fork
 from tests.support.workspace import encoded, record
 
 ONE = encoded(record())
@@ -13,7 +14,7 @@ ONE = encoded(record())
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    running = Daemon(tmp_path_factory.mktemp("http") / "data")
+    running = Daemon(tmp_path_factory.mktemp("http") / "data", Fork())
     yield running
     running.kill()
 

@@ -1,12 +1,8 @@
 import csv
-import subprocess
-import time
 from datetime import UTC, datetime
-from random import Random
 
 from monitor.weeks import Week
-from tests.support.commands import RAGMON
-from tests.support.daemon import eventually
+from tests.support.daemon import crash, eventually
 from tests.support.review import WEEK, as_csv, filled, week_of_requests
 from tests.support.workspace import write_records
 
@@ -43,18 +39,16 @@ def test_the_daemon_draws_last_week_and_posts_one_alert_for_its_drop(
     assert ragmon("report", "--json").json == through_daemon
 
 
-def test_an_import_that_is_killed_stores_all_of_its_labels_or_none(ragmon, tmp_path):
+def test_an_import_that_is_killed_stores_all_of_its_labels_or_none(ragmon, data_dir, tmp_path):
     ragmon("ingest", write_records(tmp_path / "logs.jsonl", week_of_requests()))
     ragmon("sample", "--week", WEEK)
-    command = [*RAGMON, "review", "import", filled_sheet(ragmon, tmp_path / "sheet.csv", 10)]
-    started = time.monotonic()
-    subprocess.run(command, check=True, capture_output=True)
-    usual = time.monotonic() - started
+    command = ("review", "import", filled_sheet(ragmon, tmp_path / "sheet.csv", 10))
+    assert ragmon(*command).status == 0
 
     for n in range(4):
-        with subprocess.Popen([*command, "--reviewer", str(n)], stdout=subprocess.DEVNULL) as run:
-            time.sleep(usual * Random(n).uniform(0.6, 1))
-            run.kill()
+        again = (*command, "--reviewer", n)
+        killed = crash(data_dir, "monitor.review.importing", 0.0005 * 4**n, again)
+        assert killed or n
         report = ragmon("report", "--json").json
         assert set(report["reviewers"].values()) == {50}
         assert report["recall"]["value"] == 0.8

@@ -14,6 +14,11 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
     "--disable-quic",
+    # A GPU done in software, and the browser's own pages, cost more than the pages under test.
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=SpareRendererForSitePerProcess,PreloadTopChromeWebUI,"
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 ]
 
 

@@ -29,12 +29,13 @@ def ragmon(capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        umask = os.umask(0o022)
+        umask, switch_interval = os.umask(0o022), sys.getswitchinterval()
         with pytest.raises(SystemExit) as ended:
             try:
                 main([str(argument) for argument in arguments])
             finally:
                 os.umask(umask)
+                sys.setswitchinterval(switch_interval)
         return Outcome(ended.value.code or 0, *capsys.readouterr())
 
     return run

@@ -1,14 +1,11 @@
-"""Kill ragmon at random moments of ingest, alert delivery, label import and migration."""
+"""Kill ragmon during the writes of ingest, alert delivery, label import and migration."""
 
 import itertools
 import random
-import subprocess
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
 import httpx
 
@@ -16,10 +13,9 @@ from monitor.alerts.message import Message
 from monitor.alerts.transitions import announce
 from monitor.config.settings import Settings
 from monitor.store import migrate
-from monitor.store.engines.folder import DATABASE_FILE
 from monitor.workspace import open_workspace
-from tests.support.commands import RAGMON
-from tests.support.daemon import Daemon, environment, eventually
+from tests.support.daemon import Daemon, crash, eventually
+from tests.support.forking import KILLED_IN_A_WRITE, Crash, Fork
 from tests.support.kills import tally
 from tests.support.review import as_csv, filled, queue, sheet_rows, week_of_requests
 from tests.support.spans import as_protobuf, retriever, span
@@ -66,14 +62,17 @@ def kill_during_http_ingest(data_dir, kills, otlp=False, seed=0):
         for n in range(_SENDERS)
     ]
     for _ in range(kills):
-        daemon = Daemon(data_dir)
-        with ThreadPoolExecutor(_SENDERS) as pool:
-            sending = [pool.submit(s.send, daemon.url, _MOST_POSTS_A_KILL) for s in senders]
-            time.sleep(chance.uniform(0.3, 1))
+        fork = Fork(crash=Crash("monitor.ingest.group_commit", chance.uniform(0.001, 0.5)))
+        daemon = Daemon(data_dir, fork)
+        try:
+            with ThreadPoolExecutor(_SENDERS) as pool:
+                sending = [pool.submit(s.send, daemon.url, _MOST_POSTS_A_KILL) for s in senders]
+            for each in sending:
+                each.result()
+            assert daemon.process.wait(60) == KILLED_IN_A_WRITE
+        finally:
             daemon.kill()
-        for each in sending:
-            each.result()
-    daemon = Daemon(data_dir)
+    daemon = Daemon(data_dir, Fork())
     try:
         for sender in senders:
             sender.send(daemon.url, posts=1)
@@ -85,19 +84,14 @@ def kill_during_http_ingest(data_dir, kills, otlp=False, seed=0):
 def kill_during_alert_delivery(data_dir, slack, kills, seed=0):
     """Returns how many times Slack got each of the messages that were queued."""
     chance, titles = random.Random(seed), []
+    settings = {"slack__webhook_url": slack.webhook_url}
     for number in range(kills):
         with open_workspace(Settings(data_dir=data_dir)) as ws:
             for title in (f"message-{number}-{n}" for n in range(_MESSAGES_A_KILL)):
                 announce(ws, title, Message(title), pipeline=None, now=datetime.now(UTC))
                 titles.append(title)
-        before = len(slack.messages)
-        daemon = Daemon(data_dir, slack__webhook_url=slack.webhook_url)
-        try:
-            eventually(lambda before=before: len(slack.messages) > before)
-            time.sleep(chance.uniform(0, 0.05))
-        finally:
-            daemon.kill()
-    daemon = Daemon(data_dir, slack__webhook_url=slack.webhook_url)
+        assert crash(data_dir, "monitor.alerts.outbox", chance.uniform(0.0001, 0.005), **settings)
+    daemon = Daemon(data_dir, Fork(), **settings)
     try:
         eventually(lambda: daemon.metric("ragmon_outbox_waiting") == 0, seconds=60 + len(titles))
     finally:
@@ -114,50 +108,36 @@ def kill_during_label_import(data_dir, kills, seed=0):
         queue(ws, week_of_requests(count=QUEUE_SIZE))
         sheet.write_text(as_csv(filled(sheet_rows(ws), misses=10)))
 
-    def import_as(reviewer):
-        return ["review", "import", sheet, "--reviewer", reviewer]
-
-    # The write comes late in the command, after the sheet has been read and checked.
-    whole = _run(import_as("uninterrupted"), data_dir)
-    chance, left = random.Random(seed), Counter()
-    for number in range(kills):
-        _run(import_as(f"reviewer-{number}"), data_dir, kill_after=whole * chance.uniform(0.2, 1.1))
+    def import_as(number, seconds):
+        command = ("review", "import", sheet, "--reviewer", f"reviewer-{number}")
+        killed = crash(data_dir, "monitor.review.importing", seconds, command)
         with open_workspace(settings) as ws:
             count = "SELECT count(*) FROM labels WHERE reviewer = ?"
-            left[ws.db.value(count, [f"reviewer-{number}"])] += 1
-    return left
+            return killed, ws.db.value(count, [f"reviewer-{number}"])
+
+    return _until_killed(import_as, kills, seed, uninterrupted=QUEUE_SIZE)
 
 
 def kill_during_migration(folder, kills, seed=0):
     """Counts the schema versions of the files, once each has been opened again."""
-    whole = _run(["sql", "SELECT 1"], folder / "uninterrupted")
-    chance, versions = random.Random(seed), Counter()
-    for number in range(kills):
+
+    def create(number, seconds):
         data_dir = folder / f"killed-{number}"
-        _run(["sql", "SELECT 1"], data_dir, kill_after=whole * chance.random() ** 2)
+        killed = crash(data_dir, "monitor.store.engines.connection", seconds, ("sql", "SELECT 1"))
         with open_workspace(Settings(data_dir=data_dir)) as ws, ws.db.session() as cursor:
             ws.db.rows("FROM requests, labels")
-            versions[migrate.stored_version(cursor)] += 1
-    return versions
+            return killed, migrate.stored_version(cursor)
+
+    return _until_killed(create, kills, seed, uninterrupted=migrate.latest_version())
 
 
-def _run(arguments, data_dir, kill_after=60):
-    """Seconds count from when the command has the store's file open."""
-    command = subprocess.Popen(
-        [*RAGMON, *arguments], env=environment(data_dir), stdout=subprocess.DEVNULL
-    )
-    while command.poll() is None and not _has_open(command.pid, data_dir / DATABASE_FILE):
-        time.sleep(0.001)
-    started = time.monotonic()
-    try:
-        assert command.wait(kill_after) == 0
-    except subprocess.TimeoutExpired:
-        command.kill()
-        command.wait()
-    return time.monotonic() - started
-
-
-def _has_open(pid, path):
-    with suppress(OSError):
-        return any(link.readlink() == path for link in Path(f"/proc/{pid}/fd").iterdir())
-    return False
+def _until_killed(attempt, kills, seed, uninterrupted):
+    """Kills later each time, and sooner after a miss, so that many land near the commit."""
+    chance, seconds, left = random.Random(seed), 0.01, Counter()
+    numbers = itertools.count()
+    while left.total() < kills:
+        killed, outcome = attempt(next(numbers), seconds)
+        assert killed or outcome == uninterrupted
+        left[outcome] += killed
+        seconds *= chance.uniform(1.2, 2) if killed else chance.uniform(0.3, 0.9)
+    return +left

@@ -11,14 +11,17 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.commands import RAGMON
+from tests.support.forking import KILLED_IN_A_WRITE, Crash, Fork
 
 
 def eventually(check, seconds=60, what=None):
     """Polls until `check` gives something true, and returns that."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (found := check()):
-        assert time.monotonic() < deadline, f"Gave up waiting for {what or check}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"Gave up waiting for {what or check}"
+        # A check can cost more than what it waits for, so a long wait asks less often.
+        time.sleep(min(0.02 + waited / 10, 0.5))
     return found
 
 
@@ -34,12 +37,16 @@ def environment(data_dir, **settings):
 
 
 class Daemon:
+    """`command` is a command line, or a `Fork`, which starts sooner."""
+
     def __init__(self, data_dir, command=(*RAGMON, "run"), **settings):
         self.log_path = data_dir.with_name(f"daemon-{time.monotonic_ns()}.log")
-        with self.log_path.open("w") as log:
-            self.process = subprocess.Popen(
-                command, env=environment(data_dir, **settings), stdout=log, stderr=log
-            )
+        env = environment(data_dir, **settings)
+        if isinstance(command, Fork):
+            self.process = command.start(env, self.log_path)
+        else:
+            with self.log_path.open("w") as log:
+                self.process = subprocess.Popen(command, env=env, stdout=log, stderr=log)
         try:
             self.port = eventually(self._announced_port, what="the daemon to start")
         except BaseException:
@@ -73,9 +80,22 @@ class Daemon:
         self.stop(signal.SIGKILL)
 
     def _announced_port(self):
-        assert self.process.poll() is None, self.log
+        ended = self.process.poll() is not None
         ready = [line for line in self.log.splitlines(True) if '"message": "Ready"' in line]
+        assert ready or not ended, self.log
         return ready and ready[0].endswith("\n") and json.loads(ready[0])["port"]
+
+
+def crash(data_dir, module, seconds, arguments=("run",), **settings):
+    """Runs ragmon under a `Crash`. False where the command had finished its writes by then."""
+    log_path = data_dir.with_name("crash.log")
+    fork = Fork(arguments, Crash(module, seconds))
+    process = fork.start(environment(data_dir, **settings), log_path)
+    try:
+        assert process.wait(120) in (0, KILLED_IN_A_WRITE), log_path.read_text()
+    finally:
+        process.kill()
+    return process.poll() == KILLED_IN_A_WRITE
 
 
 @pytest.fixture
@@ -84,7 +104,7 @@ def start_daemon(data_dir):
     started = []
 
     def start(**settings):
-        started.append(Daemon(data_dir, **settings))
+        started.append(Daemon(data_dir, Fork(), **settings))
         return started[-1]
 
     yield start

@@ -19,6 +19,8 @@ JAVA = [
     "-Xmx384m",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 ]
 LOGIN_MODULES = {

@@ -3,7 +3,6 @@
 import itertools
 import random
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,9 +12,11 @@ from datetime import UTC, datetime
 from monitor.config.settings import Settings
 from monitor.store.traffic.rollups import pipelines
 from monitor.workspace import open_workspace
-from tests.support.daemon import Daemon, eventually
+from tests.support.daemon import Daemon, crash, eventually
+from tests.support.forking import Fork
 from tests.support.workspace import encoded, record
 
+_READER = "monitor.ingest.kafka.reader"
 _PARTITIONS = 3
 _BURST = 200
 _MOST_BURSTS_A_KILL = 500
@@ -31,28 +32,20 @@ class KillTally:
 
 
 def kill_during_kafka_ingest(broker, data_dir, kills, seed=0):
-    """Records flow all the time, and each kill comes at a random moment after reading began."""
+    """Records flow all the time, and each kill comes at a random moment of a write."""
     topic = broker.create_topic(_PARTITIONS)
     settings = {"kafka__bootstrap_servers": broker.servers, "kafka__topic": topic}
     chance, numbers = random.Random(seed), itertools.count()
     with broker.producer() as producer:
         for _ in range(kills):
             with _sending(producer, topic, numbers):
-                _run_and_kill(Daemon(data_dir, **settings), after=chance.uniform(0, 0.8))
-    daemon = Daemon(data_dir, **settings)
+                assert crash(data_dir, _READER, chance.uniform(0.001, 0.08), **settings)
+    daemon = Daemon(data_dir, Fork(), **settings)
     try:
         eventually(lambda: daemon.metric("ragmon_kafka_lag_records") == 0, seconds=300)
     finally:
         daemon.stop()
     return tally(data_dir, sent=next(numbers))
-
-
-def _run_and_kill(daemon, after):
-    try:
-        eventually(lambda: "Reading from Kafka" in daemon.log, what="the daemon to read")
-        time.sleep(after)
-    finally:
-        daemon.kill()
 
 
 @contextmanager
