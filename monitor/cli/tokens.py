@@ -52,6 +52,20 @@ def create(
         warn("Set http.public_url if people reach the daemon at another address than this link's.")
 
 
+@token.command()
+def link(
+    name: Annotated[str, typer.Argument(help="The token's name.")], as_json: JsonOption = False
+) -> None:
+    """Print another sign-in link for a person, such as one who has signed out."""
+    from monitor.web.access.tokens import create_link
+
+    made = call(create_link, name.strip(), now())
+    if as_json:
+        print_json({"name": name.strip(), "link": made})
+    else:
+        say(made)
+
+
 @token.command("list")
 def list_all(as_json: JsonOption = False) -> None:
     """List the tokens, without their secrets."""
@@ -74,7 +88,7 @@ def list_all(as_json: JsonOption = False) -> None:
 def revoke(
     name: Annotated[str, typer.Argument(help="The token's name.")], as_json: JsonOption = False
 ) -> None:
-    """Stop a token from working, at once. Its labels stay."""
+    """Stop a token, its links and its sessions from working, at once. Its labels stay."""
     from monitor.web.access.tokens import revoke_token
 
     call(revoke_token, name, now())

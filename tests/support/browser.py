@@ -74,17 +74,19 @@ def serve(ws):
         yield start
 
 
+def launch_options(*more_arguments):
+    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    executable = next(filter(None, found), None) or pytest.skip("Chromium is not on PATH")
+    return {"executable_path": executable, "args": [*QUIET, *more_arguments]}
+
+
 @pytest.fixture(scope="module")
 def browser():
     """For one module only: Playwright leaves an event loop running in the thread until it ends."""
     playwright = pytest.importorskip("playwright.sync_api")
-    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    executable = next(filter(None, found), None)
-    if executable is None:
-        pytest.skip("Chromium is not on PATH")
     playwright.expect.set_options(timeout=60_000)
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=executable, args=QUIET)
+        yield driver.chromium.launch(**launch_options())
 
 
 @pytest.fixture

@@ -162,7 +162,8 @@ def test_a_daemon_without_a_token_says_how_to_make_one_and_follows_the_commands(
 def test_a_name_belongs_to_one_token_at_a_time(ragmon):
     create = ("token", "create", "reviewer-a", "--role", "reviewer", "--json")
     made = ragmon(*create).json
-    assert made["link"] == f"http://127.0.0.1:8741/sign-in#{made['token']}"
+    assert made["link"].startswith("http://127.0.0.1:8741/sign-in#ragmon_")
+    assert made["token"] not in made["link"]
     assert "already a token named" in ragmon(*create).err
     ragmon("token", "revoke", "reviewer-a")
     assert ragmon("token", "revoke", "reviewer-a").status == 2

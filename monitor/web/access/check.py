@@ -2,18 +2,20 @@
 
 import logging
 from dataclasses import dataclass
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from starlette.requests import Request, cookie_parser
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from monitor.config.http import is_loopback
+from monitor.errors import RagmonError
 from monitor.store.state import tokens
 from monitor.store.state.tokens import Token
 from monitor.web.access.roles import Role, may_reach, role_for
 from monitor.web.access.tokens import recognise
-from monitor.web.pages.frame import problem, wants_page
+from monitor.web.problems import problem, wants_page
+from monitor.web.rendering import url
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,11 @@ _ALWAYS_OPEN = ("/healthz", "/readyz", "/metrics")
 _SET_BY_PROXIES = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
 _MAKE_ONE = "Make one with: ragmon token create NAME --role"
 _REACH = {Role.INGEST: "can only send logs", Role.REVIEWER: "reaches only the review pages"}
+_SIGNED_OUT = "You are signed out. Open your sign-in link again."
+_OTHER_ADDRESS = (
+    "ragmon is not set up to be reached at this address. "
+    "Whoever runs it can allow that with the setting http.public_url."
+)
 
 Headers = dict[bytes, bytes]
 
@@ -31,6 +38,7 @@ Headers = dict[bytes, bytes]
 class Refusal:
     status: int
     reason: str
+    in_browser: str
 
 
 def load_tokens(ws: Workspace) -> None:
@@ -60,7 +68,8 @@ class AccessCheck:
         headers = dict(scope["headers"])
         token = scope["user"] = self._token(headers) if self._tokens_required else None
         if scope["method"] not in ("GET", "HEAD") and self._is_cross_site(headers):
-            return Refusal(403, "A page of another site may not change anything here.")
+            reason = "A page of another site may not change anything here."
+            return Refusal(403, reason, reason)
         if self._tokens_required:
             return self._check_role(token, scope["path"])
         return self._check_is_local(headers)
@@ -75,19 +84,23 @@ class AccessCheck:
         if token:
             if may_reach(token.role, path):
                 return None
-            return Refusal(403, f"The role {token.role} {_REACH[Role(token.role)]}.")
+            reach = _REACH[Role(token.role)]
+            in_browser = f"You are signed in as {token.name}, who {reach}."
+            return Refusal(403, f"The role {token.role} {reach}.", in_browser)
         if role := role_for(path):
             needed = "A valid token is needed, in the header 'Authorization: Bearer TOKEN'."
-            return Refusal(401, f"{needed} {_MAKE_ONE} {role}")
+            return Refusal(401, f"{needed} {_MAKE_ONE} {role}", _SIGNED_OUT)
         return None
 
     def _check_is_local(self, headers: Headers) -> Refusal | None:
         """Without tokens, only the Host header tells us from a site whose name was pointed here."""
         host = _host_name(_text(headers, b"host"))
         if host and host not in ("127.0.0.1", self._public_host) and not is_loopback(host):
-            return Refusal(403, "The Host header is not this daemon's. Set http.public_url.")
+            reason = "The Host header is not this daemon's. Set http.public_url."
+            return Refusal(403, reason, _OTHER_ADDRESS)
         if not self._trusts_proxy and not headers.keys().isdisjoint(_SET_BY_PROXIES):
-            return Refusal(403, "This request came through a proxy. Set http.public_url.")
+            reason = "This request came through a proxy. Set http.public_url."
+            return Refusal(403, reason, _OTHER_ADDRESS)
         return None
 
     def _is_cross_site(self, headers: Headers) -> bool:
@@ -112,12 +125,19 @@ def _host_name(header: str) -> str:
 
 def _refuse(request: Request, refusal: Refusal) -> Response:
     token, path = request.scope["user"], request.scope["path"]
-    if request.method == "GET" and wants_page(request):
-        query = request.scope["query_string"].decode("latin-1")
+    if wants_page(request):
         if refusal.status == 401:
-            wanted = f"{path}?{query}".removesuffix("?")
-            return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
-        if path == "/" and token and token.role == Role.REVIEWER:
-            return RedirectResponse(f"/review?{query}".removesuffix("?"), 303)
+            return RedirectResponse(url("/sign-in", next=_page_wanted(request)), 303)
+        if request.method == "GET" and path == "/" and token and token.role == Role.REVIEWER:
+            return RedirectResponse(f"/review{_page_wanted(request)[1:]}", 303)
     challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
-    return problem(request, refusal.status, refusal.reason, challenge)
+    error = RagmonError(in_terminal=refusal.reason, in_browser=refusal.in_browser)
+    return problem(request, refusal.status, error, challenge)
+
+
+def _page_wanted(request: Request) -> str:
+    """The page asked for, or the one whose form was sent."""
+    if request.method != "GET":
+        return "/" + "".join(request.headers.get("referer", "").split("/", 3)[3:])
+    query = request.scope["query_string"].decode("latin-1")
+    return f"{request.scope['path']}?{query}".removesuffix("?")

@@ -24,11 +24,22 @@ class NewToken:
 
 def create_token(ws: Workspace, name: str, role: Role, now: datetime) -> NewToken:
     token = Token(checked_name(name), role.value, now)
-    secret = f"ragmon_{secrets.token_hex(24)}"
-    store.add(ws.db, _hash(secret), token)
-    # Browsers never send what follows "#", so it reaches no proxy's log and no Referer.
-    link = None if role == Role.INGEST else f"{ws.settings.http.base_url}/sign-in#{secret}"
+    secret = new_secret()
+    with ws.db.transaction():
+        store.add(ws.db, hashed(secret), token)
+        link = None if role == Role.INGEST else create_link(ws, token.name, now)
     return NewToken(token.name, token.role, secret, link)
+
+
+def create_link(ws: Workspace, name: str, now: datetime) -> str:
+    """With a secret of its own, which can end while the token goes on working."""
+    roles = {token.name: token.role for token in store.every(ws.db) if not token.revoked_at}
+    if roles.get(name) == Role.INGEST:
+        raise InputError(f"The token {name!r} is for sending logs, and cannot sign in.")
+    secret = new_secret()
+    store.add_link(ws.db, hashed(secret), name, now)
+    # Browsers never send what follows "#", so it reaches no proxy's log and no Referer.
+    return f"{ws.settings.http.base_url}/sign-in#{secret}"
 
 
 def list_tokens(ws: Workspace) -> list[Token]:
@@ -40,7 +51,7 @@ def revoke_token(ws: Workspace, name: str, now: datetime) -> None:
 
 
 def recognise(ws: Workspace, secret: str) -> Token | None:
-    return store.active(ws.db).get(_hash(secret))
+    return store.active(ws.db).get(hashed(secret))
 
 
 def checked_name(name: str) -> str:
@@ -50,6 +61,10 @@ def checked_name(name: str) -> str:
     return name
 
 
-def _hash(secret: str) -> str:
+def new_secret() -> str:
+    return f"ragmon_{secrets.token_hex(24)}"
+
+
+def hashed(secret: str) -> str:
     """A fast hash is enough: with 192 random bits there is nothing to guess."""
     return hashlib.sha256(secret.encode()).hexdigest()
