@@ -14,7 +14,9 @@ class RagmonError(Exception):
     browser gets those `in_browser` in their place.
     """
 
-    def __init__(self, message: str = "", *, in_terminal: str = "", in_browser: str = "") -> None:
+    def __init__(
+        self, message: str | None = None, *, in_terminal: str = "", in_browser: str = ""
+    ) -> None:
         super().__init__(" ".join(filter(None, (message, in_terminal))))
         self.for_browser = " ".join(filter(None, (message, in_browser)))
 
