@@ -2,12 +2,14 @@
 
 from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
-from monitor.records import LogRecord
+from monitor.records import IDENTITY_FIELDS, LogRecord
 
 
 def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
     """The paths of each mapped field. A single tag is the field `tags.NAME`."""
-    paths = {field: getattr(settings, field) for field in LogRecord.model_fields}
+    paths = {
+        field: getattr(settings, field) for field in (*LogRecord.model_fields, *IDENTITY_FIELDS)
+    }
     if isinstance(settings.tags, dict):
         del paths["tags"]
         paths |= {f"tags.{name}": sources for name, sources in settings.tags.items()}

@@ -77,6 +77,10 @@ class MappingSettings(Section):
     """The path of the application's name."""
     feedback: Paths = ()
     """The path of the user's thumb."""
+    user_id: Paths = ()
+    """The path of the id of whoever asked."""
+    session_id: Paths = ()
+    """The path of the conversation's id."""
     tags: Annotated[dict[str, Paths] | Paths, NoDecode] = ()
     """A path for each tag, such as `{ tenant = "user.org" }`, or the path of an object of tags."""
     latency_unit: Literal["s", "ms", "us", "ns"] = "ms"

@@ -38,7 +38,7 @@ class FieldMapping:
         for field, value in found.items():
             if field in record:
                 record[DISPLACED + field] = record[field]
-            record[field] = self._readers[field](value) if type(value) is str else value
+            record[field] = self._readers.get(field, str)(value) if type(value) is str else value
         if self._scale != 1:
             for field in self._latencies:
                 if field in found and type(record[field]) in (int, float):

@@ -12,7 +12,7 @@ from monitor.ingest.json_object import as_object
 from monitor.ingest.mapping import DISPLACED
 from monitor.ingest.paths import FieldPath
 from monitor.ingest.redaction import names_a_phone, redactor
-from monitor.records import LogRecord
+from monitor.records import IDENTITY_FIELDS, LogRecord
 
 _FREE_TEXT = {"query", "answer", "retrieved_texts", "retrieved_sources", "tags"}
 _EXACT = LogRecord.model_fields.keys() - _FREE_TEXT
@@ -36,6 +36,12 @@ class Privacy:
         ]
         exact = {path for field in _EXACT for path in mapped.get(field, ())} | _EXACT
         self._exact_in_logs = {re.sub(r"\[.*?\]", "", path) for path in exact}
+        # Bare digits are known for a phone number by their key, which the mapping replaces.
+        self._logged_keys = {
+            field: path
+            for field in IDENTITY_FIELDS
+            for path in filter(names_a_phone, mapped.get(field, ()))
+        }
         self.is_on = self._redacts or bool(dropped)
 
     def clean(self, record: dict[str, Any]) -> None:
@@ -44,7 +50,7 @@ class Privacy:
         if self._redacts:
             for name in list(record):
                 if name not in _EXACT:
-                    value = self._redacted(record.pop(name), name)
+                    value = self._redacted(record.pop(name), self._logged_keys.get(name, name))
                     record[name if name in _FREE_TEXT else self._text(name)] = value
 
     def keepable(self, payload: bytes) -> bytes:

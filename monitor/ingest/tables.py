@@ -14,18 +14,19 @@ from monitor.ingest import cells
 from monitor.ingest.blocks import Record
 from monitor.ingest.suggestions import ALIASES
 from monitor.limits import MIB
-from monitor.records import LogRecord
+from monitor.records import IDENTITY_FIELDS, LogRecord
 from monitor.tabular.lists import structure
 from monitor.tabular.reader import stream_table
 from monitor.tabular.rows import column_name
 
 _PARQUET_BYTES = 4 * MIB
 _PARQUET_ROWS = 2048
+_MAPPABLE = (*LogRecord.model_fields, *IDENTITY_FIELDS)
 _REQUIRED = (("query",), ("retrieved_doc_ids", "retrieved_texts"))
 
 
 def read_csv(stream: BufferedIOBase, name: str, mapping: MappingSettings) -> Iterator[Record]:
-    mapped = _columns(mapping, LogRecord.model_fields)
+    mapped = _columns(mapping, _MAPPABLE)
     aliases = [alias for names in ALIASES.values() for alias in names]
     required = [either[0] for either in _REQUIRED]
     table = stream_table(stream, name, [*required, *LogRecord.model_fields, *mapped, *aliases])
@@ -63,7 +64,7 @@ class _Layout:
     so that a rejected row can be replayed under another mapping."""
 
     def __init__(self, headers: Sequence[str], name: str, mapping: MappingSettings) -> None:
-        readers, mapped = cells.readers(mapping), _columns(mapping, LogRecord.model_fields)
+        readers, mapped = cells.readers(mapping), _columns(mapping, _MAPPABLE)
         keys: dict[str, None] = {}
         for number, header in enumerate(headers, 1):
             own = column_name(header) in readers and header not in mapped
@@ -111,9 +112,15 @@ def _spread_extra(record: dict[str, Any]) -> None:
     """An archive has a request's unknown fields as JSON in one column, as `requests` does."""
     extra = record.pop("extra")
     fields = structure(extra) if type(extra) is str else extra
-    if type(fields) is dict and fields.keys().isdisjoint([*record, *LogRecord.model_fields]):
-        record |= fields
-    elif extra not in (None, ""):
+    if type(fields) is dict:
+        # `requests` shows these both in `extra` and in columns of their own.
+        repeated = {
+            name for name in IDENTITY_FIELDS if str(record.get(name)) == str(fields.get(name))
+        }
+        if (fields.keys() - repeated).isdisjoint([*record, *LogRecord.model_fields]):
+            record |= fields
+            return
+    if extra not in (None, ""):
         record["extra"] = extra
 
 

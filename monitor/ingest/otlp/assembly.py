@@ -13,6 +13,7 @@ from typing import Any
 
 from monitor.limits import MAX_TAGS
 from monitor.passages.ids import named_as_retrieved
+from monitor.records import IDENTITY_FIELDS
 from monitor.store.traffic.spans import Role, Span
 
 Fields = dict[str, Any]
@@ -22,6 +23,7 @@ _MOST_ANCESTORS = 100
 # Of the calls after a retrieval, only the last ones are weighed, to keep a wide trace linear.
 _MOST_CALLS = 100
 _WHOLE_TRACE = 0
+_INHERITED = ("request_id", *IDENTITY_FIELDS)
 _END = attrgetter("end_ns")
 _BY_END = attrgetter("end_ns", "span_id")
 _BY_START = attrgetter("start_ns", "span_id")
@@ -87,7 +89,7 @@ class _Trace:
         tags: Fields = {}
         for outer in (*reversed(ancestors), span):
             tags |= outer.facts.get("tags", {})
-            fields["request_id"] = outer.facts.get("request_id", fields["request_id"])
+            fields |= {name: outer.facts[name] for name in _INHERITED if name in outer.facts}
         return (
             fields | span.facts | ({"tags": dict(islice(tags.items(), MAX_TAGS))} if tags else {})
         )

@@ -34,6 +34,10 @@ _ROLES = {
 _TAG = "ragmon.tags."
 # What frameworks put in the metadata for their own use.
 _NOT_TAGS = ("ls_", "lc_", "langgraph_", "checkpoint_", "ragmon.", "request_id", "_")
+_IDENTITIES = {
+    "user_id": ("user.id", "enduser.id"),
+    "session_id": ("session.id", "gen_ai.conversation.id"),
+}
 _SCALARS = (str, int, float, bool)
 
 _NOT_RECORDED = (
@@ -135,6 +139,9 @@ def facts(span: WireSpan, role: Role, sender: Sender, settings: OtlpSettings) ->
             usable = [pair for pair in tags.items() if type(pair[1]) in _SCALARS]
             found["tags"] = dict(usable[:MAX_TAGS])
         found["request_id"] = _name(attributes, "ragmon.request_id", "request_id")
+        # Not from the metadata: there they are tags, which a privacy rule may name.
+        for field, keys in _IDENTITIES.items():
+            found[field] = _name(span.attributes, *keys)
     if role is Role.RETRIEVER:
         found["pipeline"] = _pipeline(attributes, sender, settings)
         found["embedding_model"] = _name(attributes, "embedding.model_name", "ls_embedding_model")

@@ -23,6 +23,8 @@ def revise(db: Database, requests: pa.Table) -> None:
     if not len(requests):
         return
     values = ", ".join(f"{column} = c.{column}" for column in _REVISABLE)
+    # A late span may name the user. What the retriever's span put in `extra` stays.
+    values += ", extra = coalesce(json_merge_patch(r.extra, c.extra), r.extra, c.extra)"
     with _rolled_up_again(db, requests) as span:
         db.execute(f"UPDATE request_log r SET {values} FROM c WHERE {_SAME}", span, c=requests)
 

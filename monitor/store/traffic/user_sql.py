@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from monitor.errors import InputError
 from monitor.limits import MIB
+from monitor.records import IDENTITY_FIELDS
 from monitor.store.database import Database
+from monitor.store.traffic import identities
 from monitor.store.traffic.batch import RECORD
 
 MAX_RESULT_BYTES = 256 * MIB
@@ -33,8 +35,9 @@ class QueryResult:
 def run(db: Database, sql: str, timeout_seconds: float) -> QueryResult:
     with db.session() as cursor:
         try:
-            _refuse_unless_reading(cursor, sql)
-            _show_texts(cursor)
+            tree = _parsed(cursor, sql)
+            _refuse_unless_reading(tree)
+            _show_requests(cursor, _derived_names(tree))
             cursor.execute(f"SET max_execution_time = {max(int(timeout_seconds * 1000), 1)}")
             cursor.execute("BEGIN TRANSACTION READ ONLY")
             relation = cursor.sql(sql)
@@ -47,10 +50,13 @@ def run(db: Database, sql: str, timeout_seconds: float) -> QueryResult:
             raise InputError(f"The query failed. {error}") from None
 
 
-def _refuse_unless_reading(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:
+def _parsed(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:
     if len(cursor.extract_statements(sql)) != 1:
         raise InputError("Give exactly one SELECT statement.")
-    tree = json.loads(cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
+    return json.loads(cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
+
+
+def _refuse_unless_reading(tree: Any) -> None:
     if tree["error"]:
         raise InputError("`ragmon sql` is read-only: give a SELECT statement.")
     for node in _nodes(tree):
@@ -74,14 +80,29 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
             waiting.extend(node)
 
 
-def _show_texts(cursor: duckdb.DuckDBPyConnection) -> None:
+def _derived_names(tree: Any) -> set[str]:
+    """Those that the query defines for itself, as in `extra->>'user_id' AS user_id`.
+
+    A column of that name would be taken for it in GROUP BY, and make the query fail.
+    """
+    names = set()
+    for node in _nodes(tree):
+        if (name := str(node.get("alias")).lower()) in IDENTITY_FIELDS:
+            read = {part.lower() for one in _nodes(node) for part in one.get("column_names", ())}
+            if name not in read:
+                names.add(name)
+    return names
+
+
+def _show_requests(cursor: duckdb.DuckDBPyConnection, left_out: set[str]) -> None:
     """Shadows the stored view, which stays plain SQL so that any DuckDB client can read it."""
     # The view's join makes `ORDER BY ... LIMIT` read every row, so it is used only where needed.
     has_late_feedback = cursor.execute("FROM late_feedback LIMIT 1").fetchall()
+    who = [identities.column(field) for field in IDENTITY_FIELDS if field not in left_out]
     cursor.execute(
         f"""
         CREATE TEMPORARY VIEW requests AS
-        SELECT {", ".join(_COLUMNS)}, extra, top_score, received_at, seq
+        SELECT {", ".join([*_COLUMNS, "extra", "top_score", "received_at", "seq", *who])}
         FROM ragmon.main.{"requests" if has_late_feedback else "request_log"}
         """
     )
