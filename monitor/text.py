@@ -2,7 +2,20 @@
 
 import re
 from datetime import datetime, timedelta, tzinfo
+from unicodedata import bidirectional, category, combining
 
+CUT = "..."
+
+_LONGEST_WORD = 20
+_LONGEST_CHARACTER = 32
+_VIRAMA = 9
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
+# Joiners, Thai and Lao "am", the later parts of a Korean syllable, half-width voicing marks, skin
+# tones and the tags of a region's flag.
+_ATTACHED = re.compile(
+    r"[\u200c\u200d\u0e33\u0eb3\u1160-\u11ff\uff9e\uff9f\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"
+)
+_SIDES = {"L": 1, "R": -1, "AL": -1}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -12,8 +25,41 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, most: int) -> str:
+    """On one line, and ending in dots where it was cut."""
     line = " ".join(text.split())
-    return line if len(line) <= most else line[: most - 3] + "..."
+    return line if len(line) <= most else start_of(line, most - len(CUT)) + CUT
+
+
+def start_of(text: str, most: int) -> str:
+    """Ends with a word where one ends close to the limit, and otherwise with a whole character."""
+    if len(text) <= most:
+        return text
+    ends = range(most, most - min(most // 4, _LONGEST_WORD), -1)
+    end = next((at for at in ends if text[at].isspace()), None) or character_start(text, most)
+    return text[:end].rstrip()
+
+
+def character_start(text: str, at: int) -> int:
+    """Steps back out of a letter with its marks, a joined emoji or a flag."""
+    starts = range(at, max(at - _LONGEST_CHARACTER, -1), -1)
+    return next((start for start in starts if not _continues(text, start)), at)
+
+
+def _continues(text: str, at: int) -> bool:
+    if not 0 < at < len(text):
+        return False
+    if text[at] in _FLAG_LETTERS:
+        return (at - len(text[:at].rstrip(_FLAG_LETTERS))) % 2 == 1
+    joined = text[at - 1] == "\N{ZERO WIDTH JOINER}" or combining(text[at - 1]) == _VIRAMA
+    return joined or category(text[at])[0] == "M" or bool(_ATTACHED.match(text, at))
+
+
+def direction(text: str) -> str:
+    """That of most words. A browser goes by the first letter, often a Latin product name's."""
+    lead = 0
+    for word in text[:2000].split():
+        lead += next(filter(None, (_SIDES.get(bidirectional(letter)) for letter in word)), 0)
+    return "auto" if not lead else "ltr" if lead > 0 else "rtl"
 
 
 def readable_size(size: float) -> str:

@@ -12,10 +12,11 @@ from jinja2.runtime import Context
 
 from monitor.quality.intervals import interval
 from monitor.review.wording import metric_notes
-from monitor.text import duration
+from monitor.text import CUT, direction, duration, shorten, start_of
 from monitor.weeks import Week
 
 UNKNOWN = "\N{EN DASH}"
+_LINE_LENGTH = 50
 # The tone chooses both a colour and a symbol.
 VERDICTS = {
     "no_data": ("No data", "quiet"),
@@ -51,6 +52,18 @@ def number(value: float | None) -> str:
     if value is None:
         return UNKNOWN
     return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def exact(value: float | None) -> str:
+    """As it was logged."""
+    return UNKNOWN if value is None else repr(value).removesuffix(".0")
+
+
+def opening(text: str, most: int) -> str:
+    """The start of a text, with its line breaks and indentation. Many short lines count as long."""
+    lines = text.split("\n", most // _LINE_LENGTH)
+    start = start_of("\n".join(lines[: most // _LINE_LENGTH]), most)
+    return start + CUT if text[len(start) :].strip() else text
 
 
 def percent(share: float | None, places: int = 0) -> str:
@@ -89,8 +102,12 @@ _templates.globals.update(
 )
 _templates.filters.update(
     {shown.__name__: shown for shown in (figure, number, percent, counted, duration, week_days)},
+    direction=direction,
+    exact=exact,
     interval=interval,
     metric_notes=metric_notes,
+    opening=opening,
+    shorten=shorten,
     when=_when,
 )
 

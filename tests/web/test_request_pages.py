@@ -13,7 +13,7 @@ START = datetime(2026, 3, 2, tzinfo=UTC)
 
 def questions(reply):
     assert reply.status_code == 200
-    return re.findall(r'<a href="/requests/\d+">(.*?)</a>', reply.text)
+    return re.findall(r'<a href="/requests/\d+">(.*?)</a>', re.sub("</?mark>", "", reply.text))
 
 
 def test_each_filter_finds_its_requests(serve, ws):
@@ -23,6 +23,7 @@ def test_each_filter_finds_its_requests(serve, ws):
         record(query="tagged", tags={"tenant": "a=b"}),
         record(query="disliked", request_id="r-2"),
         record(query="nothing", retrieved_doc_ids=[]),
+        record(query="known", user_id=7, session_id="s-1"),
         record(query="elsewhere", pipeline="other"),
     ]
     store(ws, [r | {"timestamp": START + timedelta(days=n)} for n, r in enumerate(records)])
@@ -37,9 +38,21 @@ def test_each_filter_finds_its_requests(serve, ws):
         ({"passage": "kb-7"}, "passage"),
         ({"tag": "tenant = a=b"}, "tagged"),
         ({"only": "empty"}, "nothing"),
+        ({"user": "7"}, "known"),
+        ({"session": "s-1"}, "known"),
         ({"pipeline": "other"}, "elsewhere"),
     ]:
         assert questions(site.open("/requests", **params)) == [found]
+
+
+def test_a_search_starts_at_a_time_of_day_in_the_teams_zone(serve, ws):
+    times = ["13:04:00", "13:05:59", "13:06:00"]
+    store(ws, [record(query=at, timestamp=f"2026-03-02T{at}Z") for at in times])
+    earlier = datetime.now(UTC) - timedelta(hours=23)
+    store(ws, [record(query=f"{n} later", timestamp=earlier + timedelta(hours=n)) for n in (0, 1)])
+    site = serve(schedule={"timezone": "Asia/Tokyo"})
+    assert questions(site.open("/requests", until="2026-03-02", time="22:05")) == times[1::-1]
+    assert questions(site.open("/requests", time=f"{earlier:%H:%M}Z", q="later")) == ["0 later"]
 
 
 def test_paging_lists_every_request_once_though_many_share_a_time(serve, ws):
@@ -108,3 +121,23 @@ def test_a_wrong_address_gets_a_page_that_names_the_cause(serve, path, status, c
     reply = serve().open(path)
     assert reply.status_code == status
     assert cause in reply.text and "<h1>" in reply.text
+
+
+def test_long_text_opens_and_keeps_its_indentation_direction_and_score(page, serve, ws):
+    question = "第1条 " + "この規約は利用条件を定めるものです。" * 80 + "返品の送料は?"
+    code = "if late:\n    refund()\n" * 100 + "# the end"
+    arabic = "VPN لا يعمل منذ أمس"
+    scores = [0.99961234, 1234.5678]
+    store(ws, [record(query=question, retrieved_texts=[code, arabic], retrieval_scores=scores)])
+    page.goto(f"{serve().url}/requests?q=送料")
+    assert page.locator("td mark").inner_text() == "送料"
+    page.locator("td a").click()
+    page.wait_for_url("**/requests/1")
+    shown = page.locator("main").inner_text()
+    assert "0.99961234" in shown and "1234.5678" in shown
+    assert question[:900] in shown and question not in shown and code not in shown
+    for rest in page.get_by_text("Show all").all():
+        rest.click()
+    shown = page.locator("main").inner_text()
+    assert question in shown and code in shown
+    assert page.get_by_text(arabic).evaluate("(node) => getComputedStyle(node).direction") == "rtl"

@@ -7,16 +7,17 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
+from monitor.records import IDENTITY_FIELDS
+from monitor.search import patterns
 from monitor.store.database import Database, Row
-from monitor.store.traffic import rollups
+from monitor.store.traffic import identities, rollups
 
 # The first stretch of a search holds about this many requests, of all pipelines.
 STRETCH = 10_000
 SEARCH_SECONDS = 0.12
 _MOST_STRETCHES = 1_000
-_MOST_WORDS = 12
 _LISTED = """
-    seq, request_id, timestamp, pipeline, left(query, 300) AS query, top_score,
+    seq, request_id, timestamp, pipeline, left(query, 20000) AS query, top_score,
     if(retrieved_doc_ids IS NOT DISTINCT FROM [NULL], NULL, len(retrieved_doc_ids)) AS results,
     coalesce(total_latency_ms, retrieval_latency_ms) AS latency
 """
@@ -39,6 +40,8 @@ class Search:
     tag: tuple[str, str] | None = None
     thumbs_down: bool = False
     empty: bool = False
+    user_id: str = ""
+    session_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ def request(db: Database, seq: int) -> Row | None:
         return None
     # Naming the id spares the view from merging the late feedback of every other request.
     request_id = db.value("SELECT request_id FROM request_log WHERE seq = ?", [seq])
-    return db.row("FROM requests WHERE seq = ? AND request_id = ?", [seq, request_id])
+    columns = ", ".join(["*", *map(identities.column, IDENTITY_FIELDS)])
+    sql = f"SELECT {columns} FROM requests WHERE seq = ? AND request_id = ?"
+    return db.row(sql, [seq, request_id])
 
 
 def with_id(db: Database, request_id: str, limit: int) -> list[Row]:
@@ -136,8 +141,11 @@ def _matches(
         require(f"timestamp >= {_MICROS.format('start')}", start=edge.micros)
     if wanted.pipeline:
         require("pipeline = $pipeline", pipeline=wanted.pipeline)
-    for n, word in enumerate(wanted.text.split()[:_MOST_WORDS]):
-        require(f"contains(lower(query), lower($word{n}))", **{f"word{n}": word})
+    for n, term in enumerate(patterns(wanted.text)):
+        require(f"regexp_matches(query, $term{n})", **{f"term{n}": term})
+    for field, value in (("user_id", wanted.user_id), ("session_id", wanted.session_id)):
+        if value:
+            require(identities.equals(field, f"${field}"), **{field: value})
     if wanted.doc_id:
         require("list_contains(retrieved_doc_ids, $doc_id)", doc_id=wanted.doc_id)
     if wanted.tag:

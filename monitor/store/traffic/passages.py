@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from monitor.passages.ids import hash_text
 from monitor.passages.passage import Passage
+from monitor.search import patterns
 from monitor.store.database import Database, Row
 from monitor.store.traffic.batch import INSTANT
 from monitor.store.traffic.expressions import FINAL_LIST
@@ -44,6 +45,7 @@ _PASSAGES = """
         FULL JOIN (FROM {0} WHERE pipeline IS NULL) shared USING (doc_id)
     ) JOIN passage_texts USING (text_hash)
 """
+_BEST_FIRST = "id = $2 DESC, terms DESC, in_name DESC, id"
 
 
 def remember(db: Database, seen: pa.Table) -> None:
@@ -142,24 +144,31 @@ def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Pass
 
     An exact id comes first, and among equals those with the words in their id or title.
     """
-    words = text.lower().split()[:12]
-    if not words:
+    terms = patterns(text)
+    if not terms:
         return []
-    matches, in_name = (
-        " + ".join(f"contains({column}, ${n})::INTEGER" for n in range(4, 4 + len(words)))
-        for column in ("haystack", "lower(concat_ws(' ', id, title, source))")
+    name = "concat_ws(' ', id, title, source)"
+    in_name, anywhere = (
+        " + ".join(f"regexp_matches({column}, ${n})::INTEGER" for n in range(4, 4 + len(terms)))
+        for column in (name, "haystack")
     )
     rows = db.rows(
         f"""
-        SELECT * EXCLUDE (haystack) FROM (
-            SELECT *, lower(concat_ws(' ', id, title, source, text)) AS haystack
-            FROM ({_PASSAGES.format("passages")})
+        WITH counted AS MATERIALIZED (
+            SELECT * EXCLUDE (haystack, text), {anywhere} AS terms
+            FROM (SELECT *, {name} || ' ' || text AS haystack FROM ({_PASSAGES.format("passages")}))
+        ),
+        best AS (
+            SELECT *, {in_name} AS in_name FROM counted WHERE terms > 0 OR id = $2
+            QUALIFY 1 = row_number() OVER (
+                PARTITION BY text_hash ORDER BY id <> $2, seen_at DESC, id
+            )
+            ORDER BY {_BEST_FIRST} LIMIT $3
         )
-        WHERE {matches} > 0
-        QUALIFY row_number() OVER (PARTITION BY text_hash ORDER BY id <> $2, seen_at DESC, id) = 1
-        ORDER BY id = $2 DESC, {matches} DESC, {in_name} DESC, id LIMIT $3
+        SELECT * EXCLUDE (terms, in_name) FROM best JOIN passage_texts USING (text_hash)
+        ORDER BY {_BEST_FIRST}
         """,
-        [pipeline, text.strip(), limit, *words],
+        [pipeline, text.strip(), limit, *terms],
     )
     return list(map(_passage, rows))
 

@@ -13,11 +13,12 @@ from monitor.passages.matching import final_list
 from monitor.passages.passage import Passage
 from monitor.pipelines import pipeline_names, reading_for
 from monitor.quality.labels import settle
+from monitor.search import excerpt
 from monitor.store.database import Row
 from monitor.store.state import review_labels
 from monitor.store.traffic import browsing, passages
 from monitor.store.traffic.browsing import Place, Search
-from monitor.web.pages.frame import Ws, chosen_pipeline, page
+from monitor.web.pages.frame import Now, Ws, chosen_pipeline, page
 from monitor.web.rendering import url
 from monitor.workspace import Workspace
 
@@ -35,6 +36,9 @@ _LISTS = (
 )
 _LAST_DAY = date(2200, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
+_LISTED_LENGTH = 200
+
+TimeOfDay = time
 
 
 class SearchForm(BaseModel):
@@ -44,13 +48,16 @@ class SearchForm(BaseModel):
     q: str = ""
     passage: str = ""
     tag: str = ""
+    user: str = ""
+    session: str = ""
     only: Literal["", "down", "empty"] = ""
     until: Annotated[date, Field(le=_LAST_DAY)] | None = None
+    time: TimeOfDay | None = None
     before: str = Field(default="", pattern=r"^(\d{1,17}-\d{1,18})?$")
 
-    @field_validator("until", mode="before")
+    @field_validator("until", "time", mode="before")
     @classmethod
-    def _blank_is_no_date(cls, value: object) -> object:
+    def _blank_is_not_given(cls, value: object) -> object:
         return value or None
 
 
@@ -66,20 +73,23 @@ class Result:
 
 
 @router.get("/requests")
-def search_requests(request: Request, ws: Ws, form: Annotated[SearchForm, Query()]) -> Response:
+def search_requests(
+    request: Request, ws: Ws, now: Now, form: Annotated[SearchForm, Query()]
+) -> Response:
     names = pipeline_names(ws)
     name = chosen_pipeline(form.pipeline, names)
     named = browsing.with_id(ws.db, form.q, PAGE_SIZE) if form.q and not form.before else []
-    found = browsing.search(ws.db, _search(form, name), _start(ws, form), PAGE_SIZE)
+    found = browsing.search(ws.db, _search(form, name), _start(ws, form, now), PAGE_SIZE)
     stop, listed = found.stopped_at, {row["seq"] for row in named}
     further = stop and form.model_dump() | {"before": f"{stop.micros}-{stop.seq}"}
+    rows = named + [row for row in found.requests if row["seq"] not in listed]
     return page(
         request,
         "requests.html",
         pipeline=name,
         pipelines=names,
         form=form,
-        requests=named + [row for row in found.requests if row["seq"] not in listed],
+        requests=[row | {"excerpt": excerpt(row["query"], form.q, _LISTED_LENGTH)} for row in rows],
         searched_to=stop and _EPOCH + stop.micros * _MICROSECOND,
         further=further and url("/requests", **further),
     )
@@ -112,15 +122,23 @@ def _search(form: SearchForm, pipeline: str | None) -> Search:
     if form.tag and not equals:
         raise InputError("Write the tag as key=value, such as tenant=acme.")
     tag = (key.strip(), value.strip()) if equals else None
-    return Search(pipeline, form.q, form.passage, tag, form.only == "down", form.only == "empty")
+    down, empty = form.only == "down", form.only == "empty"
+    return Search(pipeline, form.q, form.passage, tag, down, empty, form.user, form.session)
 
 
-def _start(ws: Workspace, form: SearchForm) -> Place:
+def _start(ws: Workspace, form: SearchForm, now: datetime) -> Place:
+    """Just after the day or the minute that is asked for. A time alone means the latest such."""
     if form.before:
         return Place(*map(int, form.before.split("-")))
-    day_after = (form.until or _LAST_DAY) + timedelta(days=1)
-    midnight = datetime.combine(day_after, time(), ws.settings.schedule.timezone)
-    return Place((midnight - _EPOCH) // _MICROSECOND)
+    day, clock = form.until, form.time
+    zone = (clock and clock.tzinfo) or ws.settings.schedule.timezone
+    if clock and not day:
+        local = now.astimezone(zone)
+        day = local.date() - timedelta(days=clock.replace(tzinfo=None) > local.time())
+    last = (clock or time.max).replace(second=59, microsecond=999_999)
+    # Of an hour that the clocks repeat, the second.
+    end = datetime.combine(day or _LAST_DAY, last, zone).replace(fold=1)
+    return Place((end - _EPOCH) // _MICROSECOND + 1)
 
 
 def _results(ws: Workspace, row: Row) -> tuple[list[Result], list[Result]]:
