@@ -22,8 +22,9 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path, data_dir, monkey
     }
     assert sources <= set(zipfile.ZipFile(wheel).namelist())
 
-    subprocess.run([sys.executable, "-m", "venv", "clean"], check=True)
-    subprocess.run(["clean/bin/pip", "install", "--quiet", "--no-compile", wheel], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "clean"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", "clean"]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", wheel], check=True)
     demo = Daemon(data_dir, ("clean/bin/ragmon", "demo", "--json"), log__level="info")
     try:
         [printed] = eventually(

@@ -55,7 +55,9 @@ def test_the_images_files_build_the_package_and_are_not_ignored(tmp_path):
     copied = " ".join(re.findall(r"^COPY (?!--)(.*) \S+$", DOCKERFILE, re.MULTILINE)).split()
     assert set(copied) == set(re.findall(r"!(.*)", (ROOT / ".dockerignore").read_text()))
     subprocess.run(["cp", "-r", *copied, tmp_path], cwd=ROOT, check=True)
-    subprocess.run([sys.executable, "-m", "build", "--wheel", tmp_path], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--wheel", tmp_path], check=True
+    )
     assert list(tmp_path.glob("dist/ragmon-*.whl"))
 
 

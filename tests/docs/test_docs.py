@@ -133,5 +133,6 @@ def test_the_example_of_a_gate_in_pytest_passes(project):
     evaluate("golden.jsonl", "run.jsonl").save("baseline.json")
     (example,) = blocks(references.DOCS / "ci-gate.md", "python")
     Path("test_example.py").write_text(example)
-    done = subprocess.run([sys.executable, "-m", "pytest", "test_example.py"], capture_output=True)
+    command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "test_example.py"]
+    done = subprocess.run(command, capture_output=True)
     assert b"1 passed" in done.stdout

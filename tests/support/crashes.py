@@ -14,7 +14,7 @@ from monitor.alerts.transitions import announce
 from monitor.config.settings import Settings
 from monitor.store import migrate
 from monitor.workspace import open_workspace
-from tests.support.daemon import Daemon, crash, eventually
+from tests.support.daemon import Daemon, crash, eventually, local_client
 from tests.support.forking import KILLED_IN_A_WRITE, Crash, Fork
 from tests.support.kills import tally
 from tests.support.review import as_csv, filled, queue, sheet_rows, week_of_requests
@@ -46,7 +46,7 @@ class _Sender:
         self._next_post, self._unanswered = next_post, None
 
     def send(self, url, posts):
-        client = httpx.Client(base_url=url, timeout=60, trust_env=False)
+        client = local_client(url)
         with client, suppress(httpx.TransportError):
             for _ in range(posts):
                 self._unanswered = self._unanswered or self._next_post()

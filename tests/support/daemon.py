@@ -25,6 +25,11 @@ def eventually(check, seconds=60, what=None):
     return found
 
 
+def local_client(url):
+    """For plain HTTP on loopback, so it skips the slow loading of certificates."""
+    return httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
+
+
 def environment(data_dir, **settings):
     """`kafka__topic="t"` becomes RAGMON_KAFKA__TOPIC. Lists and dicts are written as JSON."""
     named = {
@@ -53,7 +58,7 @@ class Daemon:
             self.process.kill()
             raise
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        self.http = local_client(self.url)
 
     @property
     def log(self):

@@ -9,7 +9,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.support.daemon import eventually
+from tests.support.daemon import eventually, local_client
 
 
 def program(name):
@@ -46,7 +46,7 @@ class Prometheus:
                 stdout=log,
                 stderr=log,
             )
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        self.http = local_client(self.url)
         try:
             eventually(self._is_ready, what="Prometheus to start")
         except BaseException:
