@@ -1,4 +1,4 @@
-"""`kill -9` at random moments of each kind of write, and a count of what is there afterwards.
+"""Kills at random moments of each kind of write, and a count of what is there afterwards.
 
 python -m benchmarks.crashes [--kills 200]
 """

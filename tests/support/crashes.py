@@ -90,7 +90,10 @@ def kill_during_alert_delivery(data_dir, slack, kills, seed=0):
             for title in (f"message-{number}-{n}" for n in range(_MESSAGES_A_KILL)):
                 announce(ws, title, Message(title), pipeline=None, now=datetime.now(UTC))
                 titles.append(title)
-        assert crash(data_dir, "monitor.alerts.outbox", chance.uniform(0.0001, 0.005), **settings)
+        # The write that records a delivery: Slack has the message, and the store may not know.
+        before, seconds = len(slack.messages), chance.uniform(0.0001, 0.003)
+        assert crash(data_dir, "monitor.alerts.outbox._send", seconds, **settings)
+        assert len(slack.messages) > before
     daemon = Daemon(data_dir, Fork(), **settings)
     try:
         eventually(lambda: daemon.metric("ragmon_outbox_waiting") == 0, seconds=60 + len(titles))

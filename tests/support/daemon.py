@@ -91,10 +91,10 @@ class Daemon:
         return ready and ready[0].endswith("\n") and json.loads(ready[0])["port"]
 
 
-def crash(data_dir, module, seconds, arguments=("run",), **settings):
+def crash(data_dir, caller, seconds, arguments=("run",), **settings):
     """Runs ragmon under a `Crash`. False where the command had finished its writes by then."""
     log_path = data_dir.with_name("crash.log")
-    fork = Fork(arguments, Crash(module, seconds))
+    fork = Fork(arguments, Crash(caller, seconds))
     process = fork.start(environment(data_dir, **settings), log_path)
     try:
         assert process.wait(120) in (0, KILLED_IN_A_WRITE), log_path.read_text()

@@ -21,13 +21,13 @@ _FORK_SERVER.set_forkserver_preload(
 
 @dataclass(frozen=True)
 class Crash:
-    """Death once the process has spent `seconds` in the writes that `module` asks for.
+    """Death once the process has spent `seconds` in the writes of `caller`, a module or function.
 
     A kernel timer runs only during those writes. Nothing handles its signal, so it ends the
     process as `kill -9` does, and the status `KILLED_IN_A_WRITE` proves where that was.
     """
 
-    module: str
+    caller: str
     seconds: float
 
 
@@ -85,8 +85,9 @@ def _arm(crash):
     @contextmanager
     def timed():
         nonlocal left
-        callers = {frame.f_globals["__name__"] for frame, _ in traceback.walk_stack(None)}
-        signal.setitimer(signal.ITIMER_REAL, left if crash.module in callers else 0)
+        stack = [(f.f_globals["__name__"], f.f_code.co_name) for f, _ in traceback.walk_stack(None)]
+        asked = any(crash.caller in (module, f"{module}.{name}") for module, name in stack)
+        signal.setitimer(signal.ITIMER_REAL, left if asked else 0)
         try:
             yield
         finally:
