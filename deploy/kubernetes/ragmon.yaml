@@ -61,7 +61,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: ragmon
-          image: ragmon:0.1.0
+          image: ragmon:0.2.0
           env:
             - name: RAGMON_CONFIG
               value: /etc/ragmon/ragmon.toml

@@ -4,14 +4,14 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.common import JsonOption, progress_bar, settings, warn
+from monitor.cli.common import JsonOption, counting, settings, warn
 from monitor.errors import InputError
 from monitor.text import printable
 
@@ -136,7 +136,7 @@ def eval_command(
     if not run:
         gate.check_baseline(cases)
     # What a retriever prints must not end up in the JSON.
-    with redirect_stdout(sys.stderr), _progress(None if run else "Asking") as progress:
+    with redirect_stdout(sys.stderr), counting("Asking", shown=not run) as progress:
         result = evaluate(
             cases,
             run or _live_retriever(retriever, endpoint, header or [], body),
@@ -151,7 +151,7 @@ def eval_command(
     if result.run.answers and not no_judge:
         from monitor.evaluate.scoring.answers import with_grades
 
-        with _progress("Grading") as progress:
+        with counting("Grading") as progress:
             result = with_grades(result, settings().judge, progress)
     outcome = gate.check(result) if baseline or floor or ceiling or result.grading else None
     failed = outcome is not None and not outcome.passed
@@ -237,16 +237,6 @@ def _live_retriever(
     except ValueError as error:
         raise InputError(f"--body is not JSON: {error}.") from None
     return Endpoint(url, headers={n.strip(): value.strip() for n, value in pairs}, body=template)
-
-
-@contextmanager
-def _progress(label: str | None) -> Iterator[Callable[[int, int], None]]:
-    if not label:
-        yield lambda done, total: None
-        return
-    with progress_bar() as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _limits(texts: list[str] | None) -> dict[str, float]:

@@ -22,6 +22,7 @@ from monitor.cli.common import (
     warn,
 )
 from monitor.errors import InputError, RagmonError
+from monitor.text import shorten
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
@@ -32,8 +33,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 rejects = typer.Typer(help="Records that could not be read.", no_args_is_help=True)
 app.add_typer(rejects, name="rejects")
-
-_EXAMPLE_WIDTH = 60
 
 
 @app.command()
@@ -138,5 +137,4 @@ def _show_preview(seen: "Preview", as_json: bool) -> None:
 
 def _shortened(seen: "Preview", name: str) -> str:
     value = next((one[name] for one in seen.examples if one[name] is not None), None)
-    text = "" if value is None else json.dumps(plain(value), ensure_ascii=False)
-    return text if len(text) <= _EXAMPLE_WIDTH else text[: _EXAMPLE_WIDTH - 3] + "..."
+    return "" if value is None else shorten(json.dumps(plain(value), ensure_ascii=False), 60)

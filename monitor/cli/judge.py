@@ -1,7 +1,5 @@
 """`ragmon judge`: grade a week's answers, and audit the judge."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -39,7 +37,7 @@ def grade(
     # The calls are made from here, so that the data folder is free in the meantime.
     work = common.call(backlog.of_week, pipeline, chosen, common.now())
     try:
-        with _progress() as progress:
+        with common.counting("Grading") as progress:
             work.run(common.settings(), progress)
     finally:
         common.call(backlog.save, work, common.now())
@@ -83,7 +81,7 @@ def _audit_file(file: Path, sample: int | None, as_json: bool) -> bool:
     labelled, blank = read_labelled(common.read_bytes(file), str(file))
     if blank:
         warn(f"Rows without a label, which are left out: {blank:,}.")
-    with _progress() as progress:
+    with common.counting("Grading") as progress:
         chosen = random_subset(labelled, sample) if sample else labelled
         result = audit_labelled(common.settings().judge, chosen, progress)
     if as_json:
@@ -105,10 +103,3 @@ def _audit_reviews(pipeline: str | None, as_json: bool) -> bool:
     else:
         say("\n".join([f"Judge: {series}", *audit_lines(result)]))
     return result.flagged
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
-    with common.progress_bar() as bar:
-        task = bar.add_task("Grading", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -46,10 +46,6 @@ class ScoreReading:
         return self.kind == "similarity"
 
     @property
-    def higher_is_better(self) -> bool | None:
-        return None if self.kind in ("unknown", "none") else self.kind != "distance"
-
-    @property
     def noun(self) -> str:
         """What to call one score, as in "top-1 distance"."""
         return _MEANINGS[self.kind][0]

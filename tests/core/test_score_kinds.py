@@ -45,6 +45,6 @@ def test_the_kind_of_score_is_told_from_the_logs(ws, kind, scores):
 def test_a_declared_kind_wins_and_holds_for_its_pipeline_alone(ws):
     store(ws, [record(retrieval_scores=[0.9, 0.1], pipeline=name) for name in ("a", "b")])
     declared = configured(ws, scores={"pipelines": {"a": "distance"}})
-    assert reading_for(declared, "a", None).higher_is_better is False
+    assert reading_for(declared, "a", None).kind == "distance"
     assert "declared" in reading_for(declared, "a", None).description
     assert reading_for(declared, "b", None).is_similarity
