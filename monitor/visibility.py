@@ -13,7 +13,7 @@ from monitor.workspace import Workspace
 
 # Of requests with unknown results. Fewer are odd records, and no way of logging.
 _WORTH_SAYING = 0.05
-_COUNTED_A_ROUND = 20
+_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -44,19 +44,20 @@ def visibilities(
 ) -> dict[str, Visibility]:
     """Past `most_counted` pipelines with new requests, the daemon's last count serves, if any."""
     known = contents.stored(ws.db)
-    for traffic in _outdated(pipelines, known)[:most_counted]:
-        known[traffic.name] = contents.count(ws.db, traffic, now)
+    outdated = _outdated(pipelines, known)[:most_counted]
+    for start in range(0, len(outdated), _AT_ONCE):
+        counted = contents.count(ws.db, outdated[start : start + _AT_ONCE], now)
+        known |= {one.pipeline: one for one in counted}
     return {one.name: _visibility(known[one.name]) for one in pipelines if one.name in known}
 
 
 def jobs(settings: Settings) -> list[Job]:
-    return [Job("visibility", _count_again, every_seconds=30)]
+    return [Job("visibility", _count_again, every_seconds=60)]
 
 
 def _count_again(ws: Workspace, now: datetime) -> None:
-    outdated = _outdated(browsing.activity(ws.db, now), contents.stored(ws.db))
-    for traffic in outdated[:_COUNTED_A_ROUND]:
-        contents.save(ws.db, contents.count(ws.db, traffic, now))
+    if outdated := _outdated(browsing.activity(ws.db, now), contents.stored(ws.db)):
+        contents.save(ws.db, contents.count(ws.db, outdated[:_AT_ONCE], now))
 
 
 def _outdated(pipelines: Sequence[Activity], known: dict[str, Contents]) -> list[Activity]:

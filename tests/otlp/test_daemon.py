@@ -3,7 +3,6 @@
 import gzip
 import itertools
 import random
-import threading
 import time
 
 import httpx
@@ -24,7 +23,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
-from tests.support.daemon import eventually
+from tests.support.daemon import Daemon, eventually
+from tests.support.forking import KILLED_IN_A_WRITE, Crash, Fork
 from tests.support.spans import PROTOBUF, as_json, as_protobuf, llm, retriever, span
 
 JSON = {"content-type": "application/json"}
@@ -124,7 +124,7 @@ def test_replies_follow_the_protocol(start_daemon):
     assert post(inflates, PROTOBUF | {"content-encoding": "gzip"}).status_code == 413
 
 
-def test_no_acknowledged_span_is_lost_or_doubled_by_kill_9(start_daemon, ragmon):
+def test_no_acknowledged_span_is_lost_or_doubled_by_kill_9(data_dir, start_daemon, ragmon):
     def exports():
         """Each answer comes one export after its retrieval, so some come after a restart."""
         for first in itertools.count(21, 20):
@@ -136,15 +136,14 @@ def test_no_acknowledged_span_is_lost_or_doubled_by_kill_9(start_daemon, ragmon)
     bodies, acknowledged, chance = exports(), 0, random.Random(9)
     body = next(bodies)
     for _ in range(3):
-        daemon = start_daemon()
-        killer = threading.Timer(chance.uniform(0, 0.2), daemon.process.kill)
+        crash = Crash("monitor.ingest.group_commit", chance.uniform(0.05, 0.2))
+        daemon = Daemon(data_dir, Fork(crash=crash))
         deadline = time.monotonic() + 120
         with pytest.raises(httpx.TransportError):
             while time.monotonic() < deadline:
                 daemon.http.post("/v1/traces", content=body, headers=PROTOBUF).raise_for_status()
                 acknowledged, body = acknowledged + 1, next(bodies)
-                if not killer.ident:
-                    killer.start()
+        assert daemon.process.wait(60) == KILLED_IN_A_WRITE
         daemon.kill()
         (stored,) = ragmon("sql", "SELECT count(*) AS n FROM requests", "--json").json
         assert stored["n"] in (acknowledged * 20, acknowledged * 20 + 20)

@@ -1,10 +1,14 @@
 """Counts what a pipeline's latest requests hold: scores, texts, sources, and ids that last."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from monitor.store.database import Database, Row
+import pyarrow as pa
+
+from monitor.store.database import Database
 from monitor.store.traffic import rollups
+from monitor.store.traffic.batch import INSTANT
 from monitor.store.traffic.browsing import Activity
 from monitor.store.traffic.passages import RESULTS_ARE_KNOWN
 
@@ -15,6 +19,14 @@ _LOOK_BACK = timedelta(days=1)
 _LEAST_KEPT = 0.1
 # With fewer ids that recur within the day, that share would be chance.
 _FEWEST_RECURRING = 20
+_FLAGS = {
+    "unknown": f"NOT ({RESULTS_ARE_KNOWN})",
+    "with_scores": "top_score IS NOT NULL",
+    "with_texts": "text_hashes[1] IS NOT NULL",
+    "with_sources": "retrieved_sources[1] IS NOT NULL",
+    "with_query": "query <> ''",
+}
+_SPANS = pa.schema({"pipeline": pa.string(), "start": INSTANT, "until": INSTANT})
 
 
 @dataclass(frozen=True)
@@ -35,71 +47,122 @@ class Contents:
     counted_at: datetime
 
 
-def count(db: Database, traffic: Activity, now: datetime) -> Contents:
-    until = traffic.last_at or now
-    rows = _latest(db, traffic.name, until)
-    counts = {
-        name: sum(row[name] for row in rows)
-        for name in ("unknown", "with_scores", "with_texts", "with_sources", "with_query")
-    }
-    # Texts make ids needless, which spares most pipelines the second look.
-    churn = counts["with_texts"] < len(rows) / 2 and _ids_churn(db, traffic.name, rows)
-    return Contents(
-        traffic.name, traffic.requests, len(rows), **counts, ids_churn=churn, counted_at=now
+def count(db: Database, pipelines: Sequence[Activity], now: datetime) -> list[Contents]:
+    latest = _latest(db, {one.name: one.last_at or now for one in pipelines})
+    sums = ", ".join(f"count_if({name}) AS {name}" for name in _FLAGS)
+    rows = db.rows(
+        f"SELECT pipeline, count(*) AS sampled, {sums} FROM latest GROUP BY pipeline", latest=latest
     )
+    counts = {row.pop("pipeline"): row for row in rows}
+    # Texts make ids needless, which spares most pipelines the second look.
+    textless = [name for name, row in counts.items() if row["with_texts"] < row["sampled"] / 2]
+    churning = _churning(db, latest, textless)
+    nothing = dict.fromkeys(("sampled", *_FLAGS), 0)
+    return [
+        Contents(
+            one.name,
+            one.requests,
+            **counts.get(one.name, nothing),
+            ids_churn=one.name in churning,
+            counted_at=now,
+        )
+        for one in pipelines
+    ]
 
 
 def stored(db: Database) -> dict[str, Contents]:
     return {row["pipeline"]: Contents(**row) for row in db.rows("FROM pipeline_contents")}
 
 
-def save(db: Database, contents: Contents) -> None:
+def save(db: Database, counted: Sequence[Contents]) -> None:
     with db.transaction():
-        db.execute("DELETE FROM pipeline_contents WHERE pipeline = ?", [contents.pipeline])
-        db.insert("pipeline_contents", [vars(contents)])
+        names = [one.pipeline for one in counted]
+        db.execute("DELETE FROM pipeline_contents WHERE list_contains(?, pipeline)", [names])
+        db.insert("pipeline_contents", list(map(vars, counted)))
 
 
-def _latest(db: Database, pipeline: str, until: datetime) -> list[Row]:
-    """Newest first, from a week at most. The rollups say where they begin."""
+def _latest(db: Database, until: Mapping[str, datetime]) -> pa.Table:
+    """Each pipeline's last requests by then, from a week at most. `age` counts from 1."""
     sql = """
         , pieces AS (
-            SELECT first_at, sum(requests) OVER (ORDER BY first_at DESC) - requests AS later
-            FROM traffic WHERE pipeline = $pipeline AND first_at <= $until
-                AND last_at > $until::TIMESTAMPTZ - INTERVAL 7 DAYS
+            SELECT pipeline, until, first_at, sum(requests)
+                OVER (PARTITION BY pipeline ORDER BY first_at DESC) - requests AS later
+            FROM traffic JOIN (SELECT unnest($names) AS pipeline, unnest($ends) AS until)
+                USING (pipeline)
+            WHERE first_at <= until AND last_at > until - INTERVAL 7 DAYS
         )
-        SELECT min(first_at) AS start FROM pieces WHERE later < $sample
+        SELECT pipeline, min(first_at) AS start, until FROM pieces
+        WHERE later < $sample GROUP BY ALL
     """
-    [reach] = rollups.query(db, sql, pipeline=pipeline, until=until, sample=_SAMPLE)
-    return db.rows(
+    spans = rollups.query(db, sql, names=list(until), ends=list(until.values()), sample=_SAMPLE)
+    # The rollups say where each one's requests begin, so that the rest is never read.
+    bounds = [
+        pick((span[edge] for span in spans), default=None)
+        for pick, edge in ((min, "start"), (max, "until"))
+    ]
+    return db.arrow(
         f"""
-        SELECT timestamp, list_filter(retrieved_doc_ids[:5], lambda id: id IS NOT NULL) AS ids,
-            NOT ({RESULTS_ARE_KNOWN}) AS unknown, top_score IS NOT NULL AS with_scores,
-            text_hashes[1] IS NOT NULL AS with_texts,
-            retrieved_sources[1] IS NOT NULL AS with_sources, query <> '' AS with_query
-        FROM request_log WHERE timestamp BETWEEN $start AND $until AND seq IN (
-            SELECT seq FROM request_log
-            WHERE pipeline = $pipeline AND timestamp BETWEEN $start AND $until
-            ORDER BY timestamp DESC, seq DESC LIMIT {_SAMPLE}
-        ) AND len(retrieved_doc_ids) > 0
-        ORDER BY timestamp DESC, seq DESC
+        WITH chosen AS (
+            SELECT seq, row_number()
+                OVER (PARTITION BY pipeline ORDER BY timestamp DESC, seq DESC) AS age
+            FROM request_log JOIN spans USING (pipeline)
+            WHERE timestamp BETWEEN $1 AND $2 AND timestamp BETWEEN start AND until
+            QUALIFY age <= {_SAMPLE}
+        )
+        SELECT pipeline, age, timestamp, retrieved_doc_ids[:5] AS ids,
+            {", ".join(f"{test} AS {name}" for name, test in _FLAGS.items())}
+        FROM request_log JOIN chosen USING (seq)
+        WHERE timestamp BETWEEN $1 AND $2 AND len(retrieved_doc_ids) > 0
         """,
-        {"pipeline": pipeline, "until": until, "start": reach["start"]},
+        bounds,
+        spans=pa.Table.from_pylist(spans, _SPANS),
     )
 
 
-def _ids_churn(db: Database, pipeline: str, rows: list[Row]) -> bool:
-    if not rows:
-        return False
-    today = [row for row in rows if row["timestamp"] > rows[0]["timestamp"] - _LOOK_BACK / 2]
-    # Every other request, so that a renewal in the middle leaves the two halves alike.
-    half, other_half = _ids(today[::2]), _ids(today[1::2])
-    if len(rows) >= _SAMPLE / 2 and _ids(rows) and _ids(rows[::2]).isdisjoint(_ids(rows[1::2])):
-        return True
-    if (recurring := len(half & other_half)) < _FEWEST_RECURRING:
-        return False
-    earlier = _latest(db, pipeline, today[-1]["timestamp"] - _LOOK_BACK)
-    return len(earlier) >= len(today) / 2 and len(half & _ids(earlier)) < _LEAST_KEPT * recurring
-
-
-def _ids(rows: list[Row]) -> set[str]:
-    return {doc for row in rows for doc in row["ids"]}
+def _churning(db: Database, latest: pa.Table, pipelines: list[str]) -> set[str]:
+    # Every other request makes a half, so that a renewal in the middle leaves the two alike.
+    ids = db.arrow(
+        """
+        SELECT pipeline, id, min(timestamp) FILTER (today) AS since, max(age) AS requests,
+            max(age) FILTER (today) AS requests_today,
+            count(DISTINCT age % 2) = 2 AS recurs,
+            count(DISTINCT age % 2) FILTER (today) = 2 AS recurs_today
+        FROM (
+            SELECT *, unnest(ids) AS id FROM (
+                SELECT *, timestamp > max(timestamp) OVER (PARTITION BY pipeline) - $2 AS today
+                FROM latest WHERE list_contains($1::VARCHAR[], pipeline)
+            )
+        ) WHERE id IS NOT NULL GROUP BY pipeline, id
+        """,
+        [pipelines, _LOOK_BACK / 2],
+        latest=latest,
+    )
+    totals = db.rows(
+        """
+        SELECT pipeline, min(since) AS since, max(COLUMNS('^requests')),
+            count_if(COLUMNS('^recurs'))
+        FROM ids GROUP BY pipeline
+        """,
+        ids=ids,
+    )
+    never = {
+        row["pipeline"] for row in totals if row["requests"] >= _SAMPLE / 2 and not row["recurs"]
+    }
+    daily = {row["pipeline"]: row for row in totals if row["recurs_today"] >= _FEWEST_RECURRING}
+    if not daily:
+        return never
+    kept = db.rows(
+        """
+        SELECT pipeline, max(age) AS requests, count(DISTINCT ids.id) AS kept
+        FROM (SELECT pipeline, age, unnest(ids) AS id FROM earlier) old
+        LEFT JOIN (FROM ids WHERE since IS NOT NULL) ids USING (pipeline, id) GROUP BY pipeline
+        """,
+        ids=ids,
+        earlier=_latest(db, {name: row["since"] - _LOOK_BACK for name, row in daily.items()}),
+    )
+    return never | {
+        row["pipeline"]
+        for row in kept
+        if row["requests"] >= daily[row["pipeline"]]["requests_today"] / 2
+        and row["kept"] < _LEAST_KEPT * daily[row["pipeline"]]["recurs_today"]
+    }
