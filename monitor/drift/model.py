@@ -78,6 +78,7 @@ class Incident(BaseModel):
     acknowledged_at: datetime | None = None
     acknowledged_by: str | None = None
     silenced_until: datetime | None = None
+    silenced_by: str | None = None
     accepted_at: datetime | None = None
     accepted_by: str | None = None
 

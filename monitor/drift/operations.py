@@ -41,6 +41,10 @@ def list_incidents(
     return [Incident.from_row(row) for row in store.search(ws.db, pipeline, since, open_only)]
 
 
+def silences(ws: Workspace, now: datetime) -> list[Incident]:
+    return [Incident.from_row(row) for row in store.silenced(ws.db, now)]
+
+
 def still_learning(ws: Workspace, pipeline: str | None = None) -> dict[str, int]:
     """The pipelines with too few requests to be judged, and how many each has."""
     return {
@@ -53,7 +57,9 @@ def still_learning(ws: Workspace, pipeline: str | None = None) -> dict[str, int]
 def get_incident(ws: Workspace, incident_id: int) -> Incident:
     row = store.by_id(ws.db, incident_id) if 0 < incident_id < 2**63 else None
     if row is None:
-        raise InputError(f"There is no incident {incident_id}. `ragmon drift` lists them.")
+        raise InputError(
+            f"There is no incident {incident_id}.", in_terminal="`ragmon drift` lists them."
+        )
     return Incident.from_row(row)
 
 
@@ -108,7 +114,9 @@ def _refuse_unless_acceptable(ws: Workspace, incident: Incident, named: list[Inc
         if other not in named and _families(other) & _families(incident):
             raise InputError(
                 f"Incident {other.id} is open too, and would be learnt as normal along with this "
-                f"one. Mend it first, or accept both: ragmon drift accept {incident.id} {other.id}"
+                "one. Mend it first, or",
+                in_terminal=f"accept both: ragmon drift accept {incident.id} {other.id}",
+                in_browser="ask whoever runs ragmon to accept both at once.",
             )
 
 

@@ -25,7 +25,7 @@ QUESTION = "Can I see my neighbour's invoice?"
 # Reports what a page shows at the instant that it comes out of the cache, before its own scripts.
 WATCH_THE_CACHE = """addEventListener("pageshow", (event) => {
   if (!event.persisted) return;
-  const shown = document.body.checkVisibility() ? document.body.innerText : "";
+  const shown = document.body.innerText.trim();
   const typed = [...document.getElementsByName("token")].map((field) => field.value).join("");
   localStorage.restored = `${localStorage.restored ?? ""}[${shown}${typed}]`;
 })"""
@@ -77,7 +77,7 @@ def test_back_other_tabs_and_the_history_keep_nothing(serve, ws, tmp_path):
         other.goto(f"{site.url}/requests")
         # The cache is in use, and gives nothing away before the daemon has been asked.
         tab.send("Page.navigateToHistoryEntry", {"entryId": landing["id"]})
-        eventually(lambda: evaluate("document.body?.hidden === false && localStorage.restored"))
+        eventually(lambda: evaluate("document.body?.innerText.trim() && localStorage.restored"))
         assert evaluate("localStorage.restored") == "[]"
 
         page.get_by_role("link", name=QUESTION).click()

@@ -9,8 +9,10 @@ from monitor.store.database import Database, Row
 _OF_PIPELINE = "pipeline IS NOT DISTINCT FROM ?"
 # A silence covers the same fault when it comes back.
 _INCIDENTS = """
-    SELECT * EXCLUDE (silenced_by)
-        REPLACE (max(silenced_until) OVER same_fault AS silenced_until)
+    SELECT * REPLACE (
+        max(silenced_until) OVER same_fault AS silenced_until,
+        arg_max(silenced_by, silenced_until) OVER same_fault AS silenced_by
+    )
     FROM incidents WINDOW same_fault AS (PARTITION BY pipeline, signal, segment ORDER BY id)
 """
 
@@ -66,6 +68,11 @@ def search(
         """,
         {"pipeline": pipeline, "since": since, "open_only": open_only},
     )
+
+
+def silenced(db: Database, now: datetime) -> list[Row]:
+    """The incidents on which a silence that still holds was set, ended ones too."""
+    return db.rows("FROM incidents WHERE silenced_until > ? ORDER BY silenced_until, id", [now])
 
 
 def by_id(db: Database, incident_id: int) -> Row | None:

@@ -32,6 +32,7 @@ _SUMMARY = f"""
     SELECT pipeline, embedding_model, {QUARTER_START} AS quarter,
         min(timestamp) AS first_at, max(timestamp) AS last_at, count(*) AS requests,
         count(*) FILTER (len(retrieved_doc_ids) = 0) AS empty,
+        count(*) FILTER (retrieved_doc_ids IS NOT DISTINCT FROM [NULL]) AS hidden,
         coalesce(sum(len(list_filter(retrieval_scores, lambda s: s IS NULL))), 0) AS missing_scores,
         count(top_score) AS scored, sum(top_score) AS top_sum, max(top_score) AS highest_top,
         count(*) FILTER (top_score < {LOW_SIMILARITY}) AS under_half,
@@ -67,6 +68,7 @@ class TrafficPoint:
     embedding_model: str | None
     requests: int
     empty: int
+    hidden: int
     scored: int
     under_half: int
     mean_top: float | None
@@ -118,7 +120,7 @@ def series(
     """Steps without traffic are left out. `step` is a whole number of quarters of an hour."""
     sql = f"""
         SELECT {_STEP} AS step, embedding_model, sum(requests) AS requests, sum(empty) AS empty,
-            sum(scored) AS scored, sum(under_half) AS under_half,
+            sum(hidden) AS hidden, sum(scored) AS scored, sum(under_half) AS under_half,
             sum(top_sum) / sum(scored) AS mean_top
         FROM traffic {_WITHIN} GROUP BY ALL ORDER BY step, embedding_model
     """

@@ -13,7 +13,7 @@ from monitor.errors import InputError, StoreUnavailable, TooLarge
 from monitor.ingest.files import GZIP_MAGIC
 from monitor.limits import MAX_BODY_BYTES, MAX_WAITING_BYTES, MIB
 
-_TOO_LARGE = f"The body is over {MAX_BODY_BYTES // MIB} MiB. Send less at a time."
+_LIMIT = f"{MAX_BODY_BYTES // MIB} MiB"
 
 
 class BodyBudget:
@@ -35,15 +35,18 @@ class BodyBudget:
         def grow_to(new_size: int) -> None:
             nonlocal size
             if new_size > MAX_BODY_BYTES:
-                raise TooLarge(_TOO_LARGE)
+                raise _too_large()
             if self._held + new_size - size > MAX_WAITING_BYTES:
-                raise StoreUnavailable("Records are arriving faster than they can be stored.")
+                raise StoreUnavailable(
+                    in_terminal="Records are arriving faster than they can be stored.",
+                    in_browser="ragmon is too busy just now. Try again in a moment.",
+                )
             self._held += new_size - size
             size = new_size
 
         try:
             if declared > MAX_BODY_BYTES:
-                raise TooLarge(_TOO_LARGE)
+                raise _too_large()
             pieces = []
             async for piece in request.stream():
                 grow_to(size + len(piece))
@@ -57,6 +60,13 @@ class BodyBudget:
             yield body
         finally:
             self._held -= size
+
+
+def _too_large() -> TooLarge:
+    return TooLarge(
+        in_terminal=f"The body is over {_LIMIT}. Send less at a time.",
+        in_browser=f"That file is larger than {_LIMIT}.",
+    )
 
 
 def _inflate(body: bytes) -> bytes:

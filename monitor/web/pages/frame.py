@@ -1,13 +1,12 @@
-"""What every page shares: its headers, its frame, and how a failure is shown."""
+"""What every page shares: its headers and its frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from http import HTTPStatus
 from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Depends, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse
 
 from monitor.store.state.tokens import Token
 from monitor.web.access.roles import Role
@@ -54,22 +53,6 @@ def page(request: Request, template: str, *, status: int = 200, **values: Any) -
         "pipelines": (),
     }
     return HTMLResponse(render(template, **frame | values), status, PRIVATE)
-
-
-def wants_page(request: Request) -> bool:
-    return "text/html" in request.headers.get("accept", "")
-
-
-def problem(
-    request: Request, status: int, reason: str, headers: Mapping[str, str] | None = None
-) -> Response:
-    """A page for a person, and JSON for a script."""
-    if not wants_page(request):
-        return JSONResponse({"error": reason}, status, headers)
-    title = "That did not work" if status == 400 else HTTPStatus(status).phrase.capitalize()
-    response = page(request, "problem.html", status=status, title=title, reason=reason)
-    response.headers.update(headers or {})
-    return response
 
 
 def chosen_pipeline(asked: str, known: Sequence[str]) -> str | None:

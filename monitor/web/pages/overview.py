@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 from statistics import median
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
 from monitor.drift import operations as drift
+from monitor.drift.model import Incident
 from monitor.pipelines import readings
 from monitor.store.traffic import browsing, rejects, rollups
 from monitor.store.traffic.browsing import Activity
@@ -16,7 +18,8 @@ from monitor.store.traffic.rollups import TrafficPoint
 from monitor.web.charts.over_time import MOST_LINES, Period, traffic_chart
 from monitor.web.charts.recall import recall_chart
 from monitor.web.pages.frame import Now, Ws, chosen_pipeline, page
-from monitor.web.pages.standing import Standing, standings
+from monitor.web.pages.standing import Standing, open_alerts, standings
+from monitor.web.pages.tasks import by_urgency
 from monitor.workspace import Workspace
 
 router = APIRouter()
@@ -42,27 +45,40 @@ def overview(
         rejected = sum(rejects.totals(ws.db).values())
         return page(request, "welcome.html", settings=ws.settings, rejected=rejected)
     name = chosen_pipeline(pipeline, list(known))
+    alerts, silences = open_alerts(ws, name, now), drift.silences(ws, now)
     if name is None:
-        every = standings(ws, list(known.values()), now)
-        return page(request, "pipelines.html", pipelines=list(known), standings=every)
-    [standing] = standings(ws, [known[name]], now)
+        return page(
+            request,
+            "pipelines.html",
+            pipelines=list(known),
+            standings=standings(ws, list(known.values()), alerts, now),
+            shared=by_urgency(alerts.get(None, [])),
+            silences=silences,
+        )
+    # What belongs to no pipeline is shown once: on the list of them, or with the only one.
+    owners = [name, None] if len(known) == 1 else [name]
+    own = [task for owner in owners for task in alerts.get(owner, [])]
+    [standing] = standings(ws, [known[name]], {name: own}, now)
     span = span or _default_span(standing)
+    period = _period(known[name], span, now)
+    incidents = drift.list_incidents(ws, name, since=period.start)
     return page(
         request,
         "overview.html",
         pipeline=name,
         pipelines=list(known),
         standing=standing,
+        silences=[incident for incident in silences if incident.pipeline in owners],
         recall_chart=recall_chart(standing.history.weeks, standing.history.target),
         span=span,
         spans=SPANS,
-        **_traffic(ws, name, _period(known[name], span, now), now),
+        **_traffic(ws, name, period, [one for one in incidents if one.pipeline in owners], now),
     )
 
 
 def _default_span(standing: Standing) -> Span:
     """Long enough to show how things were before an open incident began."""
-    began = [incident.began_at for incident in standing.incidents if incident.severity == "alert"]
+    began = [task.incident.began_at for task in standing.alerts if task.incident]
     age = standing.now - min(began, default=standing.now)
     return "7d" if age.days < 6 else "30d" if age.days < 27 else "90d"
 
@@ -88,10 +104,22 @@ def _thin_last_step(points: Sequence[TrafficPoint]) -> datetime | None:
     )
 
 
-def _traffic(ws: Workspace, pipeline: str, period: Period, now: datetime) -> dict[str, Any]:
+def _empty_share(points: Sequence[TrafficPoint]) -> float | None:
+    """Of the requests whose results were logged. Hidden ones may or may not be empty."""
+    known = sum(point.requests - point.hidden for point in points)
+    return sum(point.empty for point in points) / known if known else None
+
+
+def _percent_empty(points: Sequence[TrafficPoint]) -> dict[datetime, float]:
+    shares = {at: _empty_share(list(step)) for at, step in groupby(points, lambda p: p.start)}
+    return {at: 100 * share for at, share in shares.items() if share is not None}
+
+
+def _traffic(
+    ws: Workspace, pipeline: str, period: Period, incidents: Sequence[Incident], now: datetime
+) -> dict[str, Any]:
     zone, bounds = ws.settings.schedule.timezone, (period.start, period.end, period.step)
     points = rollups.series(ws.db, pipeline, *bounds)
-    incidents = drift.list_incidents(ws, pipeline, since=period.start)
     by_model = {model: read for (_, model), read in readings(ws, now, pipeline).items()}
     used = {point.embedding_model for point in points}
     in_force = [(model, read) for model, read in by_model.items() if model in used][-MOST_LINES:]
@@ -99,8 +127,9 @@ def _traffic(ws: Workspace, pipeline: str, period: Period, now: datetime) -> dic
     top_measure = f"Top-1 {nouns.pop() if len(nouns) == 1 else 'score'}"
     thin = _thin_last_step(points)
     tops: defaultdict[str, dict[datetime, float]] = defaultdict(dict)
-    for point in points:
-        if point.mean_top is not None and point.start != thin:
+    charted = [point for point in points if point.start != thin]
+    for point in charted:
+        if point.mean_top is not None:
             tops[point.embedding_model or "Mean"][point.start] = point.mean_top
     latency = rollups.latency_series(
         ws.db, pipeline, period.start, thin or period.end, period.step, 0.95
@@ -110,15 +139,19 @@ def _traffic(ws: Workspace, pipeline: str, period: Period, now: datetime) -> dic
         title: {stage.capitalize(): latency.get(stage, {}) for stage in stages}
         for title, stages in _LATENCY_CHARTS.items()
     }
-    requests = sum(point.requests for point in points)
+    empties = {"Percent empty": _percent_empty(charted)}
     return {
         "period": period,
-        "requests": requests,
-        "empty_share": sum(point.empty for point in points) / requests if requests else None,
+        "requests": sum(point.requests for point in points),
+        "hidden": sum(point.hidden for point in points),
+        "empty_share": _empty_share(points),
         "incidents": incidents[::-1],
         "readings": in_force,
         "top_measure": top_measure,
         "top_chart": traffic_chart(top_measure, tops, period, zone, incidents, from_zero=False),
+        "empty_chart": traffic_chart(
+            "Empty results", empties, period, zone, incidents, from_zero=True
+        ),
         "latency_charts": {
             title: chart
             for title, series in timings.items()

@@ -30,7 +30,7 @@ for (const chart of document.querySelectorAll(".chart")) {
 // Signing out must leave nothing to see: not in other tabs, and not in the back/forward cache,
 // which keeps even a page marked no-store.
 if (document.getElementById("sign-out")) {
-  addEventListener("pagehide", () => (document.body.hidden = true));
+  addEventListener("pagehide", () => document.body.classList.add("concealed"));
   addEventListener("pageshow", (event) => event.persisted && location.reload());
   new BroadcastChannel("signed-out").onmessage = () => location.reload();
 }
