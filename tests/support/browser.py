@@ -3,9 +3,9 @@
 import shutil
 from contextlib import ExitStack, contextmanager
 
-import httpx
 import pytest
 
+from tests.support.daemon import local_client
 from tests.support.workspace import configured
 
 QUIET = [
@@ -43,9 +43,7 @@ class Site:
         services = parts.enter_context(open_services(self.ws, Exporter(self.ws, [])))
         parts.enter_context(HttpServer(create_app(services), listener))
         self.url = f"http://127.0.0.1:{http.port}"
-        self.http = parts.enter_context(
-            httpx.Client(base_url=self.url, timeout=60, trust_env=False)
-        )
+        self.http = parts.enter_context(local_client(self.url))
 
     def stop(self):
         self._parts.close()
