@@ -169,7 +169,7 @@ def _address(path: Path) -> Iterator[str]:
     if len(bytes(path)) <= _LONGEST_SOCKET_PATH:
         yield str(path)
         return
-    with TemporaryDirectory() as short:
+    with TemporaryDirectory(dir="/tmp") as short:  # TMPDIR may be too long itself
         link = Path(short, "data")
         link.symlink_to(path.parent)
         yield str(link / path.name)

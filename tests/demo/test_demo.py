@@ -29,7 +29,7 @@ def test_the_retriever_finds_an_article_until_its_section_is_lost():
     articles, question = load_corpus().articles, "I forgot my password"
     assert Retriever(articles).search(question).reranked[0].id == "sign-in/reset-password"
     broken = Retriever(articles, LOST_SECTIONS).search(question)
-    assert not [one for one in broken.articles if one.doc_id.startswith(LOST_SECTIONS)]
+    assert not [one for one in broken.articles if one.id.startswith(LOST_SECTIONS)]
     assert Retriever(articles).search("zzz").articles == []
 
 

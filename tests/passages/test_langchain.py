@@ -80,10 +80,10 @@ class App(Embeddings):
         kept = [one for one in self.cuts[size] if one.source in {*self.sources} - {*lost}]
         self.store = chroma(self, [Document(c.text, metadata={"source": c.source}) for c in kept])
 
-    def serve(self, daemon, day):
+    def serve(self, daemon, day, requests=A_DAY):
         retriever = self.store.as_retriever(search_kwargs={"k": 5})
         with traced(daemon, day):
-            for _ in range(A_DAY):
+            for _ in range(requests):
                 retriever.invoke(self.unasked.pop())
 
     def search(self, question, k):
@@ -117,7 +117,8 @@ def test_re_indexing_is_harmless_and_losing_documents_is_not(
     monkeypatch.setitem(sys.modules, "app", SimpleNamespace(search=app.search))
     monkeypatch.chdir(tmp_path)
     daemon = start_daemon(slack__webhook_url=slack.webhook_url, review__sample_size=REVIEWED)
-    days = [datetime.now(UTC) - timedelta(days=ago) for ago in range(7, 0, -1)]
+    midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    days = [midnight - timedelta(days=ago) for ago in range(8, 0, -1)]
     scored = "eval", "--golden", "golden.jsonl", "--retriever", "app:search"
 
     def gate():
@@ -127,27 +128,27 @@ def test_re_indexing_is_harmless_and_losing_documents_is_not(
     def alerts():
         return [one for one in ragmon("drift", "--json").json if one["severity"] == "alert"]
 
-    for day in days[:2]:
-        app.index(800)
-        app.serve(daemon, day)
-    week = Week.containing(days[1], UTC)
-    review(ragmon, app, week, tmp_path / "sheet.csv")
+    # The sample is all of the first day's requests, so that no run draws differently.
+    app.index(800)
+    app.serve(daemon, days[0], REVIEWED)
+    review(ragmon, app, Week.containing(days[0], UTC), tmp_path / "sheet.csv")
     assert ragmon("golden", "export", "-o", "golden.jsonl", "--json").json["cases"] > 0.8 * REVIEWED
     recall = ragmon(*scored, "--save", "baseline.json", "--json").json["metrics"]["recall@5"]
     assert 0.7 < recall < 0.95
 
-    app.index(800)
-    app.serve(daemon, days[2])
+    for day in days[1:4]:
+        app.index(800)
+        app.serve(daemon, day)
     assert gate() == (0, {"text"})
-    for day in days[3:5]:
+    for day in days[4:6]:
         app.index(400)
         app.serve(daemon, day)
-    assert gate() == (0, {"text", "overlap"})
+    assert gate() == (0, {"overlap"})
     assert ragmon("golden", "check", "golden.jsonl").status == 0
     assert alerts() == []
 
     lost = app.sources[::2]
-    for day in days[5:]:
+    for day in days[6:]:
         app.index(400, lost)
         app.serve(daemon, day)
     [alert] = alerts()
