@@ -1,6 +1,7 @@
 """A real store on disk, and ways to fill it."""
 
 import json
+import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -21,10 +22,19 @@ def data_dir(tmp_path):
     return tmp_path / "data"
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Copying a store is quicker than creating one."""
+    folder = tmp_path_factory.mktemp("empty") / "data"
+    with open_workspace(Settings(data_dir=folder)):
+        return folder
+
+
 @pytest.fixture
-def ws(tmp_path):
+def ws(tmp_path, empty_store):
     """In a folder of its own: while it is open, no command or daemon could use that folder."""
-    with open_workspace(Settings(data_dir=tmp_path / "workspace")) as opened:
+    folder = shutil.copytree(empty_store, tmp_path / "workspace")
+    with open_workspace(Settings(data_dir=folder)) as opened:
         yield opened
 
 
