@@ -9,7 +9,8 @@ from monitor.limits import MAX_ID_LENGTH
 from monitor.quality.labels import Label
 from monitor.review.cards import Card, review_card
 from monitor.review.labelling import count_again, save_labels
-from monitor.store.state import review_labels
+from monitor.store.state import review_labels, review_page
+from monitor.text import shorten
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -21,7 +22,7 @@ def mark_passage(
 
     def change(card: Card) -> Label:
         if doc_id not in card.request.shown_doc_ids:
-            raise InputError(f"{doc_id[:80]!r} is not one of this request's passages.")
+            raise InputError(f"{shorten(doc_id, 80)!r} is not one of this request's passages.")
         return _with_mark(card, doc_id, relevant)
 
     return _change(ws, seq, reviewer, change, now)
@@ -36,19 +37,29 @@ def mark_missing(
 
 
 def mark_none_relevant(ws: Workspace, seq: int, reviewer: str, on: bool, now: datetime) -> Card:
+    """Taking it off brings back the marks that it cleared."""
+
     def change(card: Card) -> Label:
-        if not on:
-            return replace(card.label, none_relevant=False)
-        return replace(card.label, none_relevant=True, relevant=frozenset(), unanswerable=False)
+        if on:
+            return replace(card.label, none_relevant=True, relevant=frozenset(), unanswerable=False)
+        if not card.label.none_relevant:
+            return card.label
+        before = _last_marks(ws, card, lambda old: not (old.none_relevant or old.unanswerable))
+        return replace(card.label, none_relevant=False, relevant=before.relevant)
 
     return _change(ws, seq, reviewer, change, now)
 
 
 def mark_unanswerable(ws: Workspace, seq: int, reviewer: str, on: bool, now: datetime) -> Card:
+    """Taking it off brings back the marks that it cleared."""
+
     def change(card: Card) -> Label:
-        if not on:
-            return replace(card.label, unanswerable=False)
-        return Label(reviewer, unanswerable=True, notes=card.label.notes)
+        if on:
+            return Label(reviewer, unanswerable=True, notes=card.label.notes)
+        if not card.label.unanswerable:
+            return card.label
+        before = _last_marks(ws, card, lambda old: not old.unanswerable)
+        return replace(before, notes=card.label.notes)
 
     return _change(ws, seq, reviewer, change, now)
 
@@ -85,6 +96,12 @@ def undo(ws: Workspace, reviewer: str, pipeline: str, week: Week, now: datetime)
             return None
         count_again(ws, pipeline, week, "page", now)
     return review_card(ws, seq, reviewer)
+
+
+def _last_marks(ws: Workspace, card: Card, wanted: Callable[[Label], bool]) -> Label:
+    reviewer = card.label.reviewer
+    versions = review_page.earlier_marks(ws.db, card.request.seq, reviewer)
+    return next(filter(wanted, versions), Label(reviewer))
 
 
 def _with_mark(card: Card, doc_id: str, mark: bool | None) -> Label:

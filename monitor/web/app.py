@@ -10,7 +10,6 @@ from monitor.web.context import Services
 from monitor.web.pages import assets, incidents, overview, reports, requests
 from monitor.web.problems import HANDLERS
 from monitor.web.review import routes as review
-from monitor.web.review.steps import OpenRequests
 
 ROUTERS = [
     module.router
@@ -33,7 +32,6 @@ ROUTERS = [
 def create_app(services: Services) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers=HANDLERS)
     app.state.services = services
-    app.state.open_requests = OpenRequests()
     # A plain route: FastAPI's parameter handling would halve the rate of single records.
     app.add_route("/v1/logs", post_logs, methods=["POST"])
     for router in ROUTERS:

@@ -37,13 +37,24 @@ def test_a_reviewer_is_shown_no_score(serve, ws):
     assert "0.87" not in text and "0.88" not in text
 
 
-def test_two_reviewers_at_work_are_given_different_requests(serve, ws):
+def test_who_has_a_request_open_is_known_to_another_daemon(serve, ws):
+    seqs, one, other = queued(ws, count=1), serve(), serve()
+    assert shown(one.open("/review")) == seqs[0]
+    page = other.open("/review")
+    assert shown(page) == "summary"
+    assert "Other reviewers have 1 of these open" in page.text
+
+
+def test_a_new_name_keeps_the_request_and_leaves_an_older_tab_its_own(serve, ws):
     seqs, site = queued(ws), serve()
-    assert shown(site.open("/review")) == seqs[0]
+    site.open("/review")
     site.http.post("/review/name", params=QUEUE, data={"name": "reviewer-ü"})
     page = site.open("/review")
-    assert shown(page) == seqs[1]
+    assert shown(page) == seqs[0]
     assert 'value="reviewer-ü"' in page.text
+    change = {"kind": "none", "seq": seqs[0]}
+    site.http.post("/review/change", params=QUEUE | {"as": "earlier"}, json=change)
+    assert queue_entries(ws, "default", WEEK)[0].reviewers == ("earlier",)
 
 
 def test_next_passes_over_reviewed_requests_unless_a_second_opinion_is_given(serve, ws):
@@ -53,9 +64,9 @@ def test_next_passes_over_reviewed_requests_unless_a_second_opinion_is_given(ser
     def moved(seq, move, **more):
         return shown(site.open("/review/card", **QUEUE, request=seq, move=move, **more))
 
-    assert moved(seqs[0], "next") == seqs[2]
-    assert moved(seqs[0], "next", again=1) == moved(seqs[0], "forward") == seqs[1]
-    assert moved(seqs[0], "back") == seqs[0]
+    assert moved(seqs[0], "next") == moved(seqs[0], "forward") == seqs[2]
+    assert moved(seqs[0], "next", again=1) == moved(seqs[2], "back", again=1) == seqs[1]
+    assert moved(seqs[0], "back") == moved(seqs[2], "back") == seqs[0]
     assert moved(seqs[2], "next") == "summary"
     assert moved("summary", "back") == seqs[2]
     assert "2 requests still without a mark" in site.open("/review", request="summary").text
@@ -85,6 +96,14 @@ def test_a_change_sent_twice_is_one_change(serve, ws):
         assert shown(site.http.post("/review/change", params=QUEUE, json=change)) == seqs[0]
     undone = [site.http.post("/review/undo", params=QUEUE).status_code for _ in range(2)]
     assert undone == [200, 204]
+
+
+def test_a_first_try_that_arrives_late_does_not_overwrite_what_followed(serve, ws):
+    seqs, site = queued(ws), serve()
+    on = {"id": "1", "kind": "none", "seq": seqs[0]}
+    for change in (on, on | {"id": "2", "on": False}, on):
+        assert site.http.post("/review/change", params=QUEUE, json=change).is_success
+    assert not queue_entries(ws, "default", WEEK)[0].reviewed
 
 
 def test_a_bad_change_is_refused_with_its_cause(serve, ws):

@@ -1,9 +1,9 @@
 """The review page. Its script posts each change and is sent the page's parts afresh."""
 
 import asyncio
+from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Any, Literal
-from urllib.parse import quote
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -13,30 +13,31 @@ from monitor.config.cron import next_run
 from monitor.errors import InputError, describe_invalid
 from monitor.judge.audit import audit_question
 from monitor.pipelines import pipeline_names
-from monitor.review import marking
-from monitor.review.cards import Entry, queue_entries, review_card
-from monitor.review.history import weekly_history
+from monitor.review.cards import queue_entries, review_card
+from monitor.review.history import WeekResult, weekly_history
+from monitor.review.posting import post_verdict
 from monitor.review.queues import list_queues
+from monitor.search import excerpt
+from monitor.store.state import review_page
 from monitor.store.traffic import passages
 from monitor.web.access.tokens import checked_name
 from monitor.web.context import services
-from monitor.web.pages.frame import Now, Ws, page
+from monitor.web.pages.frame import Now, Ws, page, signed_in
 from monitor.web.review import uploads
-from monitor.web.review.changes import Change
-from monitor.web.review.sitting import NAME_COOKIE, At, Sitting, reviewer_of
-from monitor.web.review.steps import OpenRequests, Steps
+from monitor.web.review.changes import Change, Sent, Undo
+from monitor.web.review.sitting import At, Sitting, new_name, remember_name, reviewer_of
+from monitor.web.review.steps import Move, Shown, Steps
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
 router = APIRouter(routes=uploads.router.routes)
 
-_YEAR_SECONDS = 365 * 24 * 3600
 # A request shows at most twenty passages.
 PASSAGE_KEYS = "1234567890abcdefghij"
 MOST_QUEUES_LISTED = 200
+_HIT_LENGTH = 300
 
-
-Shown = Annotated[int | Literal["first", "summary"], Query(alias="request")]
+Asked = Annotated[Shown, Query(alias="request")]
 
 
 @router.get("/review")
@@ -47,7 +48,7 @@ def review(
     pipeline: str = "",
     week: str = "",
     again: bool = False,
-    shown: Shown = "first",
+    shown: Asked = "first",
 ) -> Response:
     """Opens the queue that is asked for or the only one waiting, and otherwise lists them."""
     queues = list_queues(ws, pipeline or None)
@@ -56,8 +57,11 @@ def review(
         raise HTTPException(404, f"{Week.parse(week)} has no review queue.")
     if len(wanted) != 1:
         return queue_list(request, ws, now, pipeline)
-    at = Sitting(reviewer_of(request), wanted[0].pipeline, wanted[0].week, again)
-    return page(request, "review.html", **_view(request, ws, at, shown, now))
+    at = Sitting(reviewer_of(request) or new_name(), wanted[0].pipeline, wanted[0].week, again)
+    response = page(request, "review.html", **_view(ws, at, shown, now))
+    if not signed_in(request):
+        remember_name(response, at.reviewer)
+    return response
 
 
 @router.get("/review/queues")
@@ -80,63 +84,68 @@ def show_card(
     ws: Ws,
     now: Now,
     at: At,
-    shown: Shown = "first",
-    move: Literal["next", "forward", "back"] | None = None,
+    shown: Asked = "first",
+    move: Move | None = None,
 ) -> Response:
-    return page(request, "review_card.html", **_view(request, ws, at, shown, now, move))
+    return page(request, "review_card.html", **_view(ws, at, shown, now, move))
 
 
 @router.post("/review/change")
 async def save_change(request: Request, ws: Ws, now: Now, at: At) -> Response:
-    async with services(request).bodies.read(request) as body:
-        try:
-            change = Change.model_validate_json(body)
-        except ValidationError as error:
-            raise InputError(describe_invalid(error)) from None
-    await asyncio.to_thread(change.save, ws, at.reviewer, now)
-    return await asyncio.to_thread(show_card, request, ws, now, at, change.seq)
+    return await _apply(Change, request, ws, now, at)
 
 
 @router.post("/review/undo")
-def undo(request: Request, ws: Ws, now: Now, at: At) -> Response:
-    card = marking.undo(ws, at.reviewer, at.pipeline, at.week, now)
-    return show_card(request, ws, now, at, card.request.seq) if card else Response(status_code=204)
+async def undo(request: Request, ws: Ws, now: Now, at: At) -> Response:
+    return await _apply(Undo, request, ws, now, at)
 
 
 @router.get("/review/passages")
 def search_passages(request: Request, ws: Ws, pipeline: str, q: str = "") -> Response:
     found = passages.search(ws.db, q, pipeline)
-    return page(request, "review_passages.html", q=q.strip(), found=found)
+    excerpts = [excerpt(passage.text or "", q, _HIT_LENGTH) for passage in found]
+    return page(request, "review_passages.html", q=q.strip(), found=found, excerpts=excerpts)
 
 
 @router.post("/review/name")
-async def set_name(at: At, name: Annotated[str, Form()]) -> Response:
-    """Tells reviewers apart where there are no tokens to name them."""
+def set_name(ws: Ws, now: Now, at: At, name: Annotated[str, Form()]) -> Response:
     response = RedirectResponse(at.link(), 303)
-    value = quote(checked_name(name), safe="")
-    response.set_cookie(NAME_COOKIE, value, _YEAR_SECONDS, httponly=True)
+    remember_name(response, checked_name(name))
+    review_page.set_open(ws.db, at.reviewer, None, now)
     return response
 
 
+async def _apply(
+    kind: type[Sent], request: Request, ws: Workspace, now: datetime, at: Sitting
+) -> Response:
+    async with services(request).bodies.read(request) as body:
+        try:
+            sent = kind.model_validate_json(body or b"{}")
+        except ValidationError as error:
+            raise InputError(
+                "That change could not be read.",
+                in_terminal=describe_invalid(error),
+                in_browser="Reload the page and try again.",
+            ) from None
+    seq = await asyncio.to_thread(sent.apply, ws, at, now)
+    if seq is None:
+        return Response(status_code=204)
+    return await asyncio.to_thread(show_card, request, ws, now, at, seq)
+
+
 def _view(
-    request: Request,
-    ws: Workspace,
-    at: Sitting,
-    shown: int | str,
-    now: datetime,
-    move: str | None = None,
+    ws: Workspace, at: Sitting, shown: Shown, now: datetime, move: Move | None = None
 ) -> dict[str, Any]:
-    open_requests: OpenRequests = request.app.state.open_requests
     entries = queue_entries(ws, at.pipeline, at.week)
-    steps = Steps(
-        entries, at.reviewer, at.second_opinion, open_requests.of_others(at.reviewer, now)
-    )
-    entry = _step(steps, shown, move)
+    # In one transaction, so that two who ask at the same moment are given different requests.
+    with ws.db.transaction():
+        taken = review_page.open_to_others(ws.db, at.reviewer, now)
+        steps = Steps(entries, at.reviewer, at.second_opinion, taken)
+        entry = steps.reached(shown, move)
+        review_page.set_open(ws.db, at.reviewer, entry.seq if entry else None, now)
     values = {"pipeline": at.pipeline, "at": at, "steps": steps, "entry": entry}
     if entry is None:
-        result = next(each for each in weekly_history(ws, at.pipeline) if each.week == at.week)
-        return values | {"result": result}
-    open_requests.note(at.reviewer, entry.seq, now)
+        return values | _summary(ws, at, steps, now)
     return values | {
         "card": review_card(ws, entry.seq, at.reviewer),
         "audit": audit_question(ws, entry.seq, at.reviewer),
@@ -144,13 +153,17 @@ def _view(
     }
 
 
-def _step(steps: Steps, shown: int | str, move: str | None) -> Entry | None:
-    if shown == "first":
-        return steps.first(top_up=False)
-    entry = next((each for each in steps.entries if each.seq == shown), None)
-    if entry is None:
-        mine = [each for each in steps.entries if steps.reviewer in each.reviewers]
-        return (mine or steps.entries)[-1] if move == "back" and steps.entries else None
-    if move == "next":
-        return steps.next_to_do(entry)
-    return steps.beside(entry, -1 if move == "back" else 1) if move else entry
+def _summary(ws: Workspace, at: Sitting, steps: Steps, now: datetime) -> dict[str, Any]:
+    def result() -> WeekResult:
+        for each in weekly_history(ws, at.pipeline):
+            if each.week == at.week:
+                return each
+        raise HTTPException(404, f"{at.week} has no review queue.")
+
+    found = result()
+    finished = all(entry.reviewed and not entry.top_up for entry in steps.entries)
+    if finished and found.verdict == "possible_drop":
+        # The daemon's job would draw the top-up only after the reviewer has left.
+        post_verdict(ws, at.pipeline, now)
+        found, steps = result(), replace(steps, entries=queue_entries(ws, at.pipeline, at.week))
+    return {"result": found, "steps": steps}

@@ -1,29 +1,13 @@
 """Which request of a queue a reviewer sees next."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from monitor.review.cards import Entry
 
-_LEFT_OPEN = timedelta(minutes=5)
-
-
-@dataclass
-class OpenRequests:
-    """What each reviewer has on screen, so that two who work at once are not given the same."""
-
-    _by_reviewer: dict[str, tuple[int, datetime]] = field(default_factory=dict)
-
-    def note(self, reviewer: str, seq: int, now: datetime) -> None:
-        self._by_reviewer[reviewer] = seq, now
-
-    def of_others(self, reviewer: str, now: datetime) -> set[int]:
-        return {
-            seq
-            for other, (seq, since) in self._by_reviewer.copy().items()
-            if other != reviewer and now - since < _LEFT_OPEN
-        }
+Shown = int | Literal["first", "summary"]
+Move = Literal["next", "forward", "back"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +17,8 @@ class Steps:
     entries: Sequence[Entry]
     reviewer: str
     second_opinion: bool
-    taken: Collection[int]
+    taken: Mapping[int, Sequence[str]]
+    """By seq: who else has it open."""
 
     def is_done(self, entry: Entry) -> bool:
         return self.reviewer in entry.reviewers if self.second_opinion else entry.reviewed
@@ -45,23 +30,38 @@ class Steps:
     def has_others_work(self) -> bool:
         return any(e.reviewed and self.reviewer not in e.reviewers for e in self.entries)
 
-    def first(self, *, top_up: bool) -> Entry | None:
-        return self._free([e for e in self.entries if e.top_up == top_up and not self.is_done(e)])
-
     def batch_of(self, entry: Entry) -> list[Entry]:
         return [other for other in self.entries if other.top_up == entry.top_up]
 
-    def next_to_do(self, entry: Entry) -> Entry | None:
-        """Never from the sample into the top-up, which is optional."""
-        batch = self.batch_of(entry)
-        later = batch[batch.index(entry) + 1 :]
-        return self._free([other for other in later if not self.is_done(other)])
+    def left(self, *, top_up: bool) -> list[Entry]:
+        """Still to do, with those that someone else has open last."""
+        left = [e for e in self.entries if e.top_up == top_up and not self.is_done(e)]
+        return sorted(left, key=lambda entry: entry.seq in self.taken)
 
-    def beside(self, entry: Entry, offset: int) -> Entry | None:
+    def reached(self, shown: Shown, move: Move | None) -> Entry | None:
+        """A move passes over others' requests, and never leads into the optional top-up."""
+        if shown == "first":
+            return next(filter(self._is_free, self.left(top_up=False)), None)
+        entry = next((each for each in self.entries if each.seq == shown), None)
+        if entry is None:
+            return self._last() if move == "back" else None
+        if move is None:
+            return entry
         batch = self.batch_of(entry)
-        index = max(0, batch.index(entry) + offset)
-        return batch[index] if index < len(batch) else None
+        before, after = batch[: batch.index(entry)], batch[batch.index(entry) + 1 :]
+        if move == "back":
+            return next(filter(self._is_own_or_free, reversed(before)), entry)
+        return next(filter(self._is_free if move == "next" else self._is_own_or_free, after), None)
 
-    def _free(self, entries: Sequence[Entry]) -> Entry | None:
-        free = [entry for entry in entries if entry.seq not in self.taken]
-        return next(iter(free or entries), None)
+    def _last(self) -> Entry | None:
+        """From the summary. A top-up that the reviewer has not begun is left alone."""
+        own = [each for each in self.entries if self.reviewer in each.reviewers]
+        batch = self.batch_of(own[-1] if own else self.entries[0]) if self.entries else []
+        return next(filter(self._is_own_or_free, reversed(batch)), None)
+
+    def _is_free(self, entry: Entry) -> bool:
+        # A second opinion is meant to be on the same request as someone else's.
+        return not self.is_done(entry) and (self.second_opinion or entry.seq not in self.taken)
+
+    def _is_own_or_free(self, entry: Entry) -> bool:
+        return self.reviewer in entry.reviewers or self._is_free(entry)

@@ -1,12 +1,24 @@
-// Keys and clicks become steps in one queue, and each step waits for the daemon's reply to the one
-// before. So however fast someone types, a key acts on the request that the keys before it led to.
+// A key or a click acts on the request that is on screen at that moment. It becomes a step in one
+// queue, and each step waits for the daemon's reply to the one before.
+
+const WAITING_SHOWS_MS = 600;
+const TIME_TO_LOOK_MS = 500;
+const TIMEOUT_MS = 10_000;
+const RETRY_MS = 2000;
 
 const byId = (id) => document.getElementById(id);
 const review = byId("review");
+const shownRequest = () => byId("card").dataset.request;
+const pause = (ms) => new Promise((done) => setTimeout(done, ms));
+
+/** Each has `run`, which may return words to show. One that `moves` may bring another request. */
 const steps = [];
-// One entry for each save. The daemon undoes marks; an audit's answer has its reverse here.
-const reverses = [];
+const leaving = () => steps.some((step) => step.moves);
+const unsaved = () => steps.filter((step) => step.sent).length;
 let running = false;
+let waiting = false;
+let ignored = false;
+let outcome = "";
 
 class Refused extends Error {}
 
@@ -16,64 +28,93 @@ function address(path, more = {}) {
 
 /** The reply's text. A `Refused` request would be refused again; any other failure may pass. */
 async function ask(url, options = {}) {
-  const reply = await fetch(url, { signal: AbortSignal.timeout(30_000), ...options }).catch(() => {
-    throw new Error("The ragmon daemon cannot be reached.");
-  });
-  if (reply.ok) return reply.text();
+  const unreachable = () => Promise.reject(new Error("The ragmon daemon cannot be reached."));
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const reply = await fetch(url, { signal, ...options }).catch(unreachable);
+  if (reply.ok) return reply.text().catch(unreachable);
   if (reply.status === 401) {
     throw new Error("You are signed out. Open your sign-in link in another tab.");
   }
   const { error } = await reply.json().catch(() => ({ error: `Error ${reply.status}.` }));
-  throw reply.status < 500 ? new Refused(error) : new Error(error);
+  // After a 409, the right person can sign in again.
+  throw reply.status < 500 && reply.status !== 409 ? new Refused(error) : new Error(error);
 }
 
 function enqueue(step) {
+  if (!steps.length) [outcome, ignored] = ["", false];
   steps.push(step);
   run();
+  showState();
 }
 
 async function run() {
   if (running) return;
   running = true;
-  review.setAttribute("aria-busy", "true");
+  const timer = setTimeout(() => {
+    waiting = true;
+    showState();
+  }, WAITING_SHOWS_MS);
   try {
     while (steps.length) {
-      await steps[0]();
-      steps.shift();
+      const before = shownRequest();
+      outcome = (await steps[0].run()) ?? outcome;
+      const surprising = (waiting || byId("failure").open) && shownRequest() !== before;
       if (byId("failure").open) byId("failure").close();
+      // After a wait, a key may already be on its way when the next request appears.
+      if (surprising) await pause(TIME_TO_LOOK_MS);
+      steps.shift();
+      showState();
     }
-    review.setAttribute("aria-busy", "false");
+    waiting = false;
   } catch (error) {
     showFailure(error);
   } finally {
+    clearTimeout(timer);
     running = false;
+    showState();
   }
 }
 
+function unsavedInWords() {
+  return `Your last ${unsaved() === 1 ? "action is" : `${unsaved()} actions are`} not saved`;
+}
+
+function showState() {
+  const busy = steps.length > 0;
+  const failed = byId("failure").open;
+  review.setAttribute("aria-busy", busy);
+  review.classList.toggle("leaving", leaving());
+  const saving = failed ? "Not saved" : "Saving…";
+  byId("saving").textContent = unsaved() ? saving : busy ? "Loading…" : outcome;
+  byId("said").textContent = busy ? "" : outcome;
+  const notice = [
+    busy && waiting && "Waiting for the daemon.",
+    waiting && unsaved() && `${unsavedInWords()} yet.`,
+    ignored && "What you pressed while the next request was loading was ignored.",
+  ].filter(Boolean).join(" ");
+  if (byId("notice").textContent !== notice) byId("notice").textContent = notice;
+  byId("notice").hidden = failed || !notice;
+}
+
 function showFailure(error) {
-  const waiting = steps.length === 1 ? "Your last action is" : `Your last ${steps.length} actions are`;
   const passing = !(error instanceof Refused);
+  const lost = unsaved() ? `${unsavedInWords()}${passing ? " yet" : ""}.` : "Your marks are saved.";
+  byId("failure-title").lastChild.textContent = unsaved() ? "Not saved" : "Not loaded";
   byId("failure-reason").textContent =
-    `${error.message}\n${waiting} not saved${passing ? " yet. Keep this page open: it keeps trying" : ""}.`;
-  byId("saving").textContent = "Not saved";
+    `${error.message}\n${lost}${passing ? " Keep this page open: it keeps trying." : ""}`;
   if (!byId("failure").open) {
     byId("failure").showModal();
     // Off the buttons, so that an Enter meant for the queue presses neither.
     byId("failure").focus();
   }
-  if (passing) setTimeout(() => steps.length && run(), 2000);
+  if (passing) setTimeout(() => steps.length && run(), RETRY_MS);
 }
-
-function say(words) {
-  byId("saving").textContent = byId("said").textContent = words;
-}
-
-const shownRequest = () => byId("card").dataset.request;
 
 function render(html) {
   const template = document.createElement("template");
   template.innerHTML = html;
   const card = template.content.getElementById("card");
+  if (!card) throw new Error("The reply did not come from ragmon.");
   const focused = byId("card").contains(document.activeElement) && document.activeElement.id;
   if (card.dataset.request === shownRequest() && shownRequest() !== "summary") {
     for (const part of card.querySelectorAll("[data-part]")) byId(part.id)?.replaceWith(part);
@@ -81,134 +122,125 @@ function render(html) {
     return;
   }
   byId("card").replaceWith(card);
-  history.replaceState(null, "", address("/review", { request: shownRequest() }));
+  history.replaceState(null, "", card.dataset.address);
   byId("question").focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
-async function show(request, more = {}) {
-  render(await ask(address("/review/card", { request, ...more })));
+/** Without a request, from the one that is shown when its turn comes. */
+function show(request, more = {}) {
+  const card = () => address("/review/card", { request: request ?? shownRequest(), ...more });
+  enqueue({ moves: true, run: async () => render(await ask(card())) });
 }
 
-function post(change) {
-  byId("saving").textContent = "Saving…";
-  return ask(address("/review/change"), { method: "POST", body: JSON.stringify(change) });
+/** The daemon does an action once, however often its id is sent. */
+function send(path, action, whenDone, moves = false) {
+  const sent = { ...action, id: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  const options = { method: "POST", body: JSON.stringify(sent) };
+  enqueue({ sent, moves, run: async () => whenDone(await ask(address(path), options)) });
 }
 
-async function save(change, reverse) {
-  const html = await post(change);
-  reverses.push(reverse);
-  // A click may have been on a request that the keys before it have since moved away from.
-  if (String(change.seq) === shownRequest()) render(html);
-  say("Saved");
+function save(change) {
+  send("/review/change", change, (html) => {
+    // An earlier reply would wipe the marks that are still on their way.
+    const isLast = !steps.slice(1).some((step) => step.sent?.seq === change.seq);
+    if (isLast && String(change.seq) === shownRequest()) render(html);
+    return "Saved";
+  });
 }
 
-async function undo() {
-  if (reverses.at(-1)) {
-    render(await post(reverses.at(-1)));
-    reverses.pop();
-    return say("Undone");
-  }
-  reverses.pop();
-  // A second try could take back a second change, so it only shows how things stand.
-  steps[0] = async () => {
-    await show(shownRequest());
-    say("Check whether the undo worked");
+function undo() {
+  const whenDone = (html) => {
+    if (html) render(html);
+    return html ? "Undone" : "Nothing to undo";
   };
-  const html = await ask(address("/review/undo"), { method: "POST" });
-  if (html) render(html);
-  say(html ? "Undone" : "Nothing to undo");
+  send("/review/undo", {}, whenDone, true);
 }
 
-function changeOf(button) {
+/** Shows the new state at once, so that the next key toggles what the reviewer sees. */
+function toggled(button) {
   const change = JSON.parse(button.dataset.change);
   if (!button.hasAttribute("aria-pressed")) return change;
-  const current = String(change.seq) === shownRequest() ? byId(button.id) : button;
-  const on = current.getAttribute("aria-pressed") !== "true";
-  current.setAttribute("aria-pressed", on);
+  const on = button.getAttribute("aria-pressed") !== "true";
+  for (const other of on ? review.querySelectorAll('[aria-pressed="true"]') : []) {
+    const kinds = [change.kind, JSON.parse(other.dataset.change).kind];
+    const excluded = kinds.includes("audit") ? kinds[0] === kinds[1] : kinds[0] !== kinds[1];
+    if (excluded) other.setAttribute("aria-pressed", false);
+  }
+  button.setAttribute("aria-pressed", on);
   return { ...change, on };
-}
-
-function reverseOfAudit(change) {
-  if (change.kind !== "audit") return null;
-  const answer = document.querySelector('#audit [aria-pressed="true"]');
-  return answer ? JSON.parse(answer.dataset.change) : { ...change, on: false };
 }
 
 function press(button) {
   const { change, move, show: request } = button.dataset;
-  if (change) {
-    // Fixed now, so that a second try does not toggle it back.
-    const reverse = reverseOfAudit(JSON.parse(change));
-    const wanted = changeOf(button);
-    steps[0] = () => save(wanted, reverse);
-    return steps[0]();
+  if (button.id === "undo") return undo();
+  if (request) return show(request);
+  if (move === "back" || move === "forward") return show(null, { move });
+  if (leaving()) {
+    // It was meant neither for this request nor, unseen, for the next.
+    ignored = true;
+    return showState();
   }
-  if (move) return show(shownRequest(), { move });
-  return request ? show(request) : undo();
+  if (move) show(shownRequest(), { move });
+  else if (change) save(toggled(button));
 }
 
-/** On the request that is shown when its turn comes. */
-function saveHere(kind, getValue) {
-  enqueue(async () => {
-    if (shownRequest() === "summary") throw new Refused("There was no request on the screen.");
-    await save({ kind, value: getValue(), seq: Number(shownRequest()) });
-  });
+/** The request that the open dialog is about, which it names, and the note that it began with. */
+let subject;
+
+// A dialog opens even on a request that is being left: what is typed next must not count as keys.
+function open(id) {
+  if (shownRequest() === "summary") return;
+  const seq = Number(shownRequest());
+  const pending = steps.findLast(({ sent }) => sent?.kind === "notes" && sent.seq === seq);
+  subject = { seq, note: pending?.sent.value ?? byId("saved-note")?.textContent ?? "" };
+  const { textContent, dir } = byId("question");
+  Object.assign(byId(id).querySelector(".dialog-question"), { textContent, dir });
+  byId("note-text").value = subject.note && `${subject.note} `;
+  byId("search-words").value = "";
+  searchPassages();
+  byId(id).showModal();
 }
 
-// Dialogs open at once, ahead of the queue: what is typed next is text, and must not count as keys.
-const dialogs = {
-  search() {
-    byId("search-words").value = "";
-    byId("search-results").replaceChildren();
-    byId("search").showModal();
-    enqueue(() => (byId("search-question").textContent = byId("question").textContent));
-  },
-  note() {
-    const draft = { earlier: "", closed: false };
-    byId("note-text").value = "";
-    byId("note").showModal();
-    enqueue(() => {
-      const saved = byId("saved-note")?.textContent;
-      if (!saved) return;
-      if (draft.closed) draft.earlier = `${saved} `;
-      else byId("note-text").value = `${saved} ${byId("note-text").value}`;
-    });
-    finishNote = () => {
-      const typed = byId("note-text").value;
-      draft.closed = true;
-      saveHere("notes", () => draft.earlier + typed);
-    };
-  },
-};
-let finishNote;
+function saveNote() {
+  const value = byId("note-text").value.trim();
+  if (value !== subject.note) save({ kind: "notes", seq: subject.seq, value });
+}
 
 function close(dialog) {
-  if (dialog.id === "note") finishNote();
+  if (dialog.id === "note") saveNote();
   dialog.close();
   byId("question").focus({ preventScroll: true });
 }
 
 let searches = 0;
 async function searchPassages() {
-  const search = ++searches;
-  await new Promise((done) => setTimeout(done, 150));
-  if (search !== searches) return;
-  const results = byId("search-results");
+  const [search, results, q] = [++searches, byId("search-results"), byId("search-words").value];
+  // The hits for earlier words go at once, so that none can be chosen.
+  results.textContent = q.trim() && "Searching…";
+  await pause(150);
+  if (search !== searches || !q.trim()) return;
   try {
-    const html = await ask(address("/review/passages", { q: byId("search-words").value }));
+    const html = await ask(address("/review/passages", { q }));
     if (search === searches) results.innerHTML = html;
   } catch (error) {
-    results.textContent = error.message;
+    if (search === searches) results.textContent = error.message;
   }
 }
 
+/** Enter leads from the words to the first hit. Only an arrow leads to adding them as an id. */
 function searchKey(event) {
-  const stops = [byId("search-words"), ...byId("search-results").querySelectorAll("button")];
-  const offset = { ArrowDown: 1, ArrowUp: -1, Enter: event.target === stops[0] ? 1 : 0 }[event.key];
-  if (!offset) return;
-  event.preventDefault();
-  stops[stops.indexOf(event.target) + offset]?.focus();
+  const results = byId("search-results");
+  const stops = [byId("search-words"), ...results.querySelectorAll("button")];
+  const offset = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (offset) {
+    event.preventDefault();
+    const from = event.target.closest("li")?.querySelector("button") ?? event.target;
+    stops[stops.indexOf(from) + offset]?.focus();
+  } else if (event.key === "Enter" && (event.repeat || event.target === stops[0])) {
+    event.preventDefault();
+    if (!event.repeat) results.querySelector(".hit")?.focus();
+  }
 }
 
 function dialogKey(event, dialog) {
@@ -242,32 +274,35 @@ document.addEventListener("keydown", (event) => {
   if (event.repeat) return;
   // Otherwise the next Enter would press whatever had the focus.
   byId("question").focus({ preventScroll: true });
-  if (key === "/" || key === "m") {
-    if (steps.length || shownRequest() !== "summary") dialogs[key === "/" ? "search" : "note"]();
-    return;
-  }
-  enqueue(() => {
-    const button = document.querySelector(`[data-key="${key}"]`);
-    return button && press(button);
-  });
+  if (key === "/" || key === "m") return open(key === "/" ? "search" : "note");
+  const button = document.querySelector(`[data-key="${key}"]`);
+  if (button) press(button);
 });
 
-document.addEventListener("click", (event) => {
-  // Selecting text is not marking. The second click of a double click takes back the first.
-  const selecting = !getSelection().isCollapsed && event.detail !== 2;
-  const passage = !selecting && !event.target.closest("a") && event.target.closest(".passage");
-  const button = event.target.closest("button") ?? (passage && passage.querySelector("[aria-pressed]"));
-  if (!button) return;
-  const { open, passage: found } = button.dataset;
-  if (open) return dialogs[open]();
+/** The passage whose text the last click marked. */
+let clicked;
+
+document.addEventListener("click", ({ target, detail: clicks }) => {
+  const passage = !target.closest("a, button, summary") && target.closest(".passage");
+  // By a second click, something else may lie under the pointer. It only takes back the mark of a
+  // first that turns out to have been selecting a word.
+  const counts = clicks > 1 ? clicks === 2 && passage && passage === clicked : true;
+  const selecting = clicks < 2 && !getSelection().isCollapsed;
+  clicked = !selecting && clicks < 2 && passage;
+  // Otherwise the next Enter would press what was clicked.
+  if (clicks && target.closest("#card :is(button, summary)")) {
+    byId("question").focus({ preventScroll: true });
+  }
+  const button = passage ? !selecting && passage.querySelector("[aria-pressed]") : target.closest("button");
+  if (!counts || !button) return;
+  const { open: dialog, passage: found } = button.dataset;
+  if (dialog) return open(dialog);
   if ("close" in button.dataset) return close(button.closest("dialog"));
   if (found) {
     close(byId("search"));
-    return saveHere("missing", () => JSON.parse(found));
+    return save({ kind: "missing", seq: subject.seq, value: JSON.parse(found) });
   }
-  if (!button.closest("#card")) return;
-  if (event.detail) byId("question").focus({ preventScroll: true });
-  enqueue(() => press(button));
+  if (button.closest("#card")) press(button);
 });
 
 byId("retry").addEventListener("click", run);
@@ -275,15 +310,15 @@ byId("discard").addEventListener("click", () => {
   steps.length = 0;
   location.reload();
 });
-byId("note").addEventListener("cancel", () => finishNote());
+byId("note").addEventListener("cancel", saveNote);
 byId("search-words").addEventListener("input", searchPassages);
-document.addEventListener("labels-uploaded", () => enqueue(() => show("first")));
+document.addEventListener("labels-uploaded", () => show("first"));
 byId("use-keys").checked = localStorage.getItem("ragmon-keys") !== "off";
 byId("use-keys").addEventListener("change", (event) => {
   localStorage.setItem("ragmon-keys", event.target.checked ? "on" : "off");
 });
 addEventListener("beforeunload", (event) => {
-  if (steps.length || byId("note").open) event.preventDefault();
+  if (unsaved() || byId("note").open) event.preventDefault();
 });
-history.replaceState(null, "", address("/review", { request: shownRequest() }));
+history.replaceState(null, "", byId("card").dataset.address);
 review.setAttribute("aria-busy", "false");
