@@ -9,7 +9,13 @@ from pathlib import Path
 from monitor.errors import InputError
 from monitor.evaluate.formats.files import read_file
 from monitor.evaluate.gate.baseline import SavedResult, parse_baseline
-from monitor.evaluate.gate.comparison import ROUNDING, Change, Comparison, compare, shared_cases
+from monitor.evaluate.gate.comparison import (
+    ROUNDING,
+    Comparison,
+    MetricChange,
+    compare,
+    shared_cases,
+)
 from monitor.evaluate.golden.cases import GoldenSet
 from monitor.evaluate.scoring.result import HEADLINE, Evaluation
 from monitor.evaluate.scoring.segments import estimate_known
@@ -21,7 +27,7 @@ MOST_SET_ASIDE = 0.1
 
 
 @dataclass(frozen=True)
-class Check:
+class Criterion:
     name: str
     passed: bool
     detail: str
@@ -29,7 +35,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Outcome:
-    checks: Sequence[Check]
+    checks: Sequence[Criterion]
     comparison: Comparison | None
 
     @property
@@ -87,7 +93,7 @@ class Limits:
         if result.grading:
             summary = result.grading.summary
             checks.append(
-                Check("enough answers scored", summary.enough_scored, summary.scored_detail)
+                Criterion("enough answers scored", summary.enough_scored, summary.scored_detail)
             )
         if not self.saved:
             return Outcome(checks, None)
@@ -107,11 +113,11 @@ class Limits:
             checks.append(_other_judge(series, saved_series))
         return Outcome(drops + checks, comparison)
 
-    def _floors(self, result: Evaluation) -> Iterator[Check]:
+    def _floors(self, result: Evaluation) -> Iterator[Criterion]:
         for metric, floor in self.floors.items():
             yield _limit(metric, _mean(result, metric), floor, is_floor=True)
 
-    def _ceilings(self, result: Evaluation) -> Iterator[Check]:
+    def _ceilings(self, result: Evaluation) -> Iterator[Criterion]:
         counts: dict[str, float | None] = {"errors": len(result.run.errors), "tenant_leaks": None}
         ceilings = dict(self.ceilings)
         if result.leaks is not None:
@@ -124,17 +130,17 @@ class Limits:
             value = counts[metric] if metric in counts else _mean(result, metric)
             yield _limit(metric, value, ceiling, is_floor=False)
 
-    def _drop(self, metric: str, change: Change | None) -> Check:
+    def _drop(self, metric: str, change: MetricChange | None) -> Criterion:
         name = f"{metric} within {self.max_drop * 100:g}% of the baseline"
         if change is None:
-            return Check(name, False, f"No case has {metric} both here and in the baseline.")
+            return Criterion(name, False, f"No case has {metric} both here and in the baseline.")
         passed = change.after >= change.before * (1 - self.max_drop) - ROUNDING
         if abs(change.after - change.before) < ROUNDING:
-            return Check(name, passed, f"{metric} is unchanged at {change.after:.3f}.")
+            return Criterion(name, passed, f"{metric} is unchanged at {change.after:.3f}.")
         figures = f"from {change.before:.3f} to {change.after:.3f}"
         if change.after > change.before:
-            return Check(name, passed, f"{metric} rose {figures}.")
-        return Check(
+            return Criterion(name, passed, f"{metric} rose {figures}.")
+        return Criterion(
             name,
             passed,
             f"{metric} fell {1 - change.after / change.before:.1%}, {figures}, "
@@ -142,11 +148,11 @@ class Limits:
         )
 
 
-def _other_judge(series: str | None, saved_series: str) -> Check:
+def _other_judge(series: str | None, saved_series: str) -> Criterion:
     here = f"these by {series}" if series else "these were not"
     advice = "Save a new baseline, or pass --no-judge to gate on retrieval alone."
     detail = f"The baseline's answers were graded by {saved_series}, and {here}. {advice}"
-    return Check("the same judge as the baseline", False, detail)
+    return Criterion("the same judge as the baseline", False, detail)
 
 
 def _mean(result: Evaluation, metric: str) -> float | None:
@@ -154,14 +160,14 @@ def _mean(result: Evaluation, metric: str) -> float | None:
     return estimate.value if estimate else None
 
 
-def _limit(metric: str, value: float | None, limit: float, *, is_floor: bool) -> Check:
+def _limit(metric: str, value: float | None, limit: float, *, is_floor: bool) -> Criterion:
     name = f"{metric} {'at least' if is_floor else 'at most'} {limit:g}"
     if value is None:
-        return Check(
+        return Criterion(
             name, False, f"{metric} has a limit of {limit:g}, but no case counts towards it."
         )
     passed = value >= limit - ROUNDING if is_floor else value <= limit + ROUNDING
     kind, beyond = ("floor", "under") if is_floor else ("ceiling", "over")
     relation = ("meeting" if is_floor else "within") if passed else beyond
     shown = f"{value:.3f}" if round(value, 3) not in (limit, round(value)) else f"{value:g}"
-    return Check(name, passed, f"{metric} is {shown}, {relation} its {kind} of {limit:g}.")
+    return Criterion(name, passed, f"{metric} is {shown}, {relation} its {kind} of {limit:g}.")

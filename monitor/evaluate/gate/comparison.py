@@ -16,7 +16,7 @@ ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Change:
+class MetricChange:
     """One metric over the cases that have it in both runs."""
 
     before: float
@@ -53,7 +53,7 @@ class Comparison:
     compared: int
     difference: str | None
     """How the two golden sets differ, if they do."""
-    changes: Mapping[str, Change]
+    changes: Mapping[str, MetricChange]
     regressions: Sequence[Regression]
     """The cases whose recall@5 fell, furthest first."""
 
@@ -124,14 +124,16 @@ def _rankings(result: Evaluation, shared: Mapping[int, SavedCase]) -> tuple[Rank
     )
 
 
-def _change(before: Floats, after: Floats) -> Change | None:
+def _change(before: Floats, after: Floats) -> MetricChange | None:
     known = ~np.isnan(before + after)
     if not known.any():
         return None
     steps = (after - before)[known]
     worse, better = int((steps < -ROUNDING).sum()), int((steps > ROUNDING).sum())
     p_value = _paired_test(steps) if worse or better else 1.0
-    return Change(float(before[known].mean()), float(after[known].mean()), worse, better, p_value)
+    return MetricChange(
+        float(before[known].mean()), float(after[known].mean()), worse, better, p_value
+    )
 
 
 def _paired_test(steps: Floats) -> float:

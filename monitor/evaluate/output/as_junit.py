@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from monitor.evaluate.gate.checks import Check, Outcome
+from monitor.evaluate.gate.checks import Criterion, Outcome
 from monitor.evaluate.output.summary import summarise
 from monitor.evaluate.scoring.result import HEADLINE, Evaluation
 from monitor.quality.intervals import with_interval
@@ -13,7 +13,7 @@ from monitor.text import printable
 
 def to_junit(result: Evaluation, outcome: Outcome | None) -> bytes:
     """A test for each of the gate's checks. Without a gate, a passing one for each main metric."""
-    figures = [Check(name, True, with_interval(result.metrics[name])) for name in HEADLINE]
+    figures = [Criterion(name, True, with_interval(result.metrics[name])) for name in HEADLINE]
     checks = figures if outcome is None else outcome.checks
     report = to_text(summarise(result, outcome))
     totals = {"tests": str(len(checks)), "failures": str(sum(not one.passed for one in checks))}

@@ -16,7 +16,7 @@ from monitor.evaluate.scoring.confidence import false_confidence
 from monitor.evaluate.scoring.notes import find_notes
 from monitor.evaluate.scoring.patterns import Pattern, find_patterns
 from monitor.evaluate.scoring.placing import Placement, by_document, place
-from monitor.evaluate.scoring.segments import Segment, estimate_known, segment
+from monitor.evaluate.scoring.segments import SegmentScores, estimate_known, segment
 from monitor.evaluate.scoring.tenants import Leak, find_leaks
 from monitor.passages.matching import first_match, slots
 from monitor.passages.passage import Passage
@@ -125,7 +125,7 @@ class Evaluation:
         return {name: estimate_known(self.values(name)) for name in names}
 
     @cached_property
-    def segments(self) -> list[Segment]:
+    def segments(self) -> list[SegmentScores]:
         if not self.golden.described:
             return []
         names = (*HEADLINE, *self.other_values)

@@ -15,7 +15,7 @@ MOST_SEGMENTS_A_TAG = 200
 
 
 @dataclass(frozen=True)
-class Segment:
+class SegmentScores:
     tag: str
     value: str
     cases: int
@@ -26,7 +26,7 @@ def estimate_known(values: Floats) -> Estimate | None:
     return estimate_mean(values[~np.isnan(values)])
 
 
-def segment(golden: GoldenSet, values: Mapping[str, Floats]) -> list[Segment]:
+def segment(golden: GoldenSet, values: Mapping[str, Floats]) -> list[SegmentScores]:
     segments = []
     for tag, groups in sorted(_members(golden).items()):
         largest = sorted(groups, key=lambda value: -len(groups[value]))[:MOST_SEGMENTS_A_TAG]
@@ -36,7 +36,7 @@ def segment(golden: GoldenSet, values: Mapping[str, Floats]) -> list[Segment]:
         for value in sorted(largest):
             estimates = {name: estimate_known(v[groups[value]]) for name, v in values.items()}
             known = {name: estimate for name, estimate in estimates.items() if estimate}
-            segments.append(Segment(tag, value, len(groups[value]), known))
+            segments.append(SegmentScores(tag, value, len(groups[value]), known))
     return segments
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError, RetriableError
 
-from monitor.store.state.kafka import Position
+from monitor.store.state.kafka import PartitionOffset
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +20,14 @@ class GroupOffsets:
         self._consumer = consumer
         self._warned = False
 
-    def publish(self, positions: Iterable[Position]) -> None:
+    def publish(self, positions: Iterable[PartitionOffset]) -> None:
         """Does not wait. Repeated even when nothing moved, as Kafka expires idle offsets."""
         try:
             self._consumer.commit_async(_offsets(positions), self._on_reply)
         except KafkaError as error:
             self._on_reply(None, error)
 
-    def publish_last(self, positions: Iterable[Position]) -> None:
+    def publish_last(self, positions: Iterable[PartitionOffset]) -> None:
         with suppress(KafkaError):
             self._consumer.commit(_offsets(positions), timeout_ms=1000)
 
@@ -41,7 +41,7 @@ class GroupOffsets:
             )
 
 
-def _offsets(positions: Iterable[Position]) -> dict[TopicPartition, OffsetAndMetadata]:
+def _offsets(positions: Iterable[PartitionOffset]) -> dict[TopicPartition, OffsetAndMetadata]:
     return {
         TopicPartition(p.topic, p.partition): OffsetAndMetadata(p.next_offset, "", -1)
         for p in positions

@@ -20,7 +20,7 @@ from monitor.ingest.kafka.parse import Write, parse
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.parsing import RecordParser
 from monitor.store.state import kafka
-from monitor.store.state.kafka import Gap, Position
+from monitor.store.state.kafka import OffsetGap, PartitionOffset
 from monitor.workspace import Workspace
 
 _SURVEY_SECONDS = 2
@@ -62,7 +62,7 @@ class Reader:
         self._writing: Future[None] | None = None
         self._topology = topics.describe(admin, ws.settings.kafka.topics)
         self._parser = RecordParser(ws.settings)
-        self._stored: dict[TopicPartition, Position] = {}
+        self._stored: dict[TopicPartition, PartitionOffset] = {}
         self._stored_through: datetime | None = None
         self._goal: tuple[datetime, dict[TopicPartition, int]] | None = None
 
@@ -107,9 +107,9 @@ class Reader:
     def _topology_changed(self) -> bool:
         return topics.describe(self._admin, self._ws.settings.kafka.topics) != self._topology
 
-    def _position(self, partition: TopicPartition, offset: int, epoch: int = -1) -> Position:
+    def _position(self, partition: TopicPartition, offset: int, epoch: int = -1) -> PartitionOffset:
         topic_id = self._topology.topic_ids[partition.topic]
-        return Position(partition.topic, partition.partition, topic_id, offset, epoch)
+        return PartitionOffset(partition.topic, partition.partition, topic_id, offset, epoch)
 
     def _write_behind(self, fetched: Fetched) -> None:
         writes = parse(self._ws, self._parser, fetched, self._topology.topic_ids)
@@ -122,19 +122,19 @@ class Reader:
         self._finish_writing()
         self._writing = self._writer.submit(self._write, moved, writes)
 
-    def _pass_skipped(self, moved: dict[TopicPartition, Position]) -> Write:
+    def _pass_skipped(self, moved: dict[TopicPartition, PartitionOffset]) -> Write:
         """Moves the positions past the unreadable batches. The write reports them."""
         now, gaps = datetime.now(UTC), []
         for partition, fault, start, end in self._skipped:
             gaps.append(
-                Gap(now, partition.topic, partition.partition, fault, start, end, end - start)
+                OffsetGap(now, partition.topic, partition.partition, fault, start, end, end - start)
             )
             if partition not in moved or moved[partition].next_offset < end:
                 moved[partition] = self._position(partition, end)
         self._skipped.clear()
         return partial(resume.move, self._ws, [], gaps, now)
 
-    def _write(self, moved: dict[TopicPartition, Position], writes: list[Write]) -> None:
+    def _write(self, moved: dict[TopicPartition, PartitionOffset], writes: list[Write]) -> None:
         with self._ws.db.transaction():
             for write in writes:
                 write()
@@ -186,6 +186,8 @@ class Reader:
             offset = min(expected, fork.offset if fork else first[partition])
             starts.append(self._position(partition, offset))
             gaps.append(
-                Gap(now, partition.topic, partition.partition, "rewound", expected, offset, None)
+                OffsetGap(
+                    now, partition.topic, partition.partition, "rewound", expected, offset, None
+                )
             )
         resume.move(self._ws, starts, gaps, now)

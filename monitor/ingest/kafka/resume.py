@@ -11,13 +11,15 @@ from monitor.alerts.transitions import announce
 from monitor.ingest.kafka.compression import MAX_BATCH_BYTES
 from monitor.limits import MIB
 from monitor.store.state import kafka
-from monitor.store.state.kafka import Gap, Position
+from monitor.store.state.kafka import OffsetGap, PartitionOffset
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
-def resume(ws: Workspace, held: Sequence[tuple[Position, int]], now: datetime) -> list[Position]:
+def resume(
+    ws: Workspace, held: Sequence[tuple[PartitionOffset, int]], now: datetime
+) -> list[PartitionOffset]:
     """`held` has the first position and the end offset of each partition on the broker."""
     stored = {(p.topic, p.partition): p for p in kafka.positions(ws.db)}
     starts, gaps = [], []
@@ -31,20 +33,24 @@ def resume(ws: Workspace, held: Sequence[tuple[Position, int]], now: datetime) -
     return starts
 
 
-def find_gap(stored: Position, first: Position, end: int, now: datetime) -> Gap | None:
+def find_gap(
+    stored: PartitionOffset, first: PartitionOffset, end: int, now: datetime
+) -> OffsetGap | None:
     expected, resumed = stored.next_offset, first.next_offset
     if stored.topic_id and first.topic_id and stored.topic_id != first.topic_id:
-        return Gap(now, first.topic, first.partition, "recreated", expected, resumed, None)
+        return OffsetGap(now, first.topic, first.partition, "recreated", expected, resumed, None)
     if expected < resumed:
         lost = resumed - expected
-        return Gap(now, first.topic, first.partition, "truncated", expected, resumed, lost)
+        return OffsetGap(now, first.topic, first.partition, "truncated", expected, resumed, lost)
     if expected > end:
         # Where the log was cut is not known. Records that are read again are stored once.
-        return Gap(now, first.topic, first.partition, "rewound", expected, resumed, None)
+        return OffsetGap(now, first.topic, first.partition, "rewound", expected, resumed, None)
     return None
 
 
-def move(ws: Workspace, starts: Sequence[Position], gaps: Sequence[Gap], now: datetime) -> None:
+def move(
+    ws: Workspace, starts: Sequence[PartitionOffset], gaps: Sequence[OffsetGap], now: datetime
+) -> None:
     """Store the new positions together with the gaps that explain them."""
     alike = defaultdict(list)
     for gap in gaps:
@@ -59,7 +65,7 @@ def move(ws: Workspace, starts: Sequence[Position], gaps: Sequence[Gap], now: da
             announce(ws, f"kafka/{topic}/{reason}/{now:%FT%H}", message, pipeline=None, now=now)
 
 
-def _message(gaps: Sequence[Gap]) -> Message:
+def _message(gaps: Sequence[OffsetGap]) -> Message:
     topic = gaps[0].topic
     lost = sum(gap.lost or 0 for gap in gaps)
     match gaps[0].reason:

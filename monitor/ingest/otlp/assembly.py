@@ -14,7 +14,7 @@ from typing import Any
 from monitor.limits import MAX_TAGS
 from monitor.passages.ids import named_as_retrieved
 from monitor.records import IDENTITY_FIELDS
-from monitor.store.traffic.spans import Role, Span
+from monitor.store.traffic.spans import Span, SpanRole
 
 Fields = dict[str, Any]
 
@@ -28,16 +28,16 @@ _END = attrgetter("end_ns")
 _BY_END = attrgetter("end_ns", "span_id")
 _BY_START = attrgetter("start_ns", "span_id")
 # A model called inside one of these rewrites the query or checks the answer.
-_NOT_ANSWERING = (Role.RETRIEVER, Role.UNUSABLE, Role.RERANKER, Role.CHECK)
+_NOT_ANSWERING = (SpanRole.RETRIEVER, SpanRole.UNUSABLE, SpanRole.RERANKER, SpanRole.CHECK)
 
 
 def assemble(trace_id: bytes, spans: list[Span]) -> dict[int, Fields]:
     """By span id of each outermost retriever, all of its request but the question and results."""
-    if len(spans) == 1 and spans[0].role is Role.RETRIEVER:
+    if len(spans) == 1 and spans[0].role is SpanRole.RETRIEVER:
         only = spans[0]
         total = only if _is_entry(only) else None
         return {only.span_id: _own(only, trace_id.hex(), total) | only.facts}
-    if not any(span.role in (Role.RETRIEVER, Role.UNUSABLE) for span in spans):
+    if not any(span.role in (SpanRole.RETRIEVER, SpanRole.UNUSABLE) for span in spans):
         return {}
     return _Trace(trace_id, spans).requests()
 
@@ -46,19 +46,21 @@ class _Trace:
     def __init__(self, trace_id: bytes, spans: list[Span]) -> None:
         self._name = trace_id.hex()
         self._spans = {span.span_id: span for span in spans}
-        self._below: defaultdict[tuple[Role, int], list[Span]] = defaultdict(list)
+        self._below: defaultdict[tuple[SpanRole, int], list[Span]] = defaultdict(list)
         """By role and span id, the spans that count at or under that span, by their end."""
         self._rerankers_in: defaultdict[int, list[Span]] = defaultdict(list)
         for span in sorted(spans, key=_BY_END):
-            if span.role is Role.RERANKER and (retriever := self._retriever_around(span)):
+            if span.role is SpanRole.RERANKER and (retriever := self._retriever_around(span)):
                 self._rerankers_in[retriever.span_id].append(span)
-            if span.role not in (Role.OTHER, Role.CHECK) and self._counts(span):
+            if span.role not in (SpanRole.OTHER, SpanRole.CHECK) and self._counts(span):
                 for holder in self._lineage(span):
                     self._below[span.role, holder].append(span)
-        self._asked = {span.query_mark for span in self._below[Role.RETRIEVER, _WHOLE_TRACE]} - {0}
+        self._asked = {
+            span.query_mark for span in self._below[SpanRole.RETRIEVER, _WHOLE_TRACE]
+        } - {0}
 
     def requests(self) -> dict[int, Fields]:
-        retrievers = self._below[Role.RETRIEVER, _WHOLE_TRACE]
+        retrievers = self._below[SpanRole.RETRIEVER, _WHOLE_TRACE]
         requests = {}
         taken = set()
         for span in sorted(retrievers, key=_BY_START):
@@ -66,13 +68,13 @@ class _Trace:
             if fields["request_id"] in taken:
                 fields["request_id"] += f"-{span.span_id:016x}"
             taken.add(fields["request_id"])
-        for span in self._below[Role.UNUSABLE, _WHOLE_TRACE]:
+        for span in self._below[SpanRole.UNUSABLE, _WHOLE_TRACE]:
             requests[span.span_id] = _own(span, self._name, None) | span.facts
         return requests
 
     def _request(self, span: Span, alone: bool) -> Fields:
         ancestors = self._ancestors(span)
-        holder, calls = self._following(span, Role.LLM)
+        holder, calls = self._following(span, SpanRole.LLM)
         entries = [outer for outer in (span, *ancestors) if _is_entry(outer)]
         whole = entries[-1] if entries else None
         # One trace may serve many questions, each under a span of its own.
@@ -99,7 +101,7 @@ class _Trace:
         if not calls:
             return {}
         last = next((call for call in reversed(calls) if "answer" in call.facts), calls[-1])
-        inner = self._below[Role.LLM, last.span_id][-_MOST_CALLS:]
+        inner = self._below[SpanRole.LLM, last.span_id][-_MOST_CALLS:]
         model = _last(inner, "llm_model") or _last(self._ancestors(last), "llm_model")
         return {
             "answer": last.facts.get("answer"),
@@ -108,7 +110,7 @@ class _Trace:
         }
 
     def _reranked(self, span: Span) -> Any:
-        later = self._following(span, Role.RERANKER)[1]
+        later = self._following(span, SpanRole.RERANKER)[1]
         same_query = [reranker for reranker in later if reranker.query_mark == span.query_mark]
         # One that was given another retriever's question ordered that retriever's results.
         unclaimed = [reranker for reranker in later if reranker.query_mark not in self._asked]
@@ -117,7 +119,7 @@ class _Trace:
 
     def _embedding_model(self, span: Span) -> Any:
         for holder in self._lineage(span):
-            calls = self._below.get((Role.EMBEDDING, holder), [])
+            calls = self._below.get((SpanRole.EMBEDDING, holder), [])
             before = (
                 len(calls) if holder == span.span_id else bisect_right(calls, span.end_ns, key=_END)
             )
@@ -125,7 +127,7 @@ class _Trace:
                 return calls[before - 1].facts["embedding_model"]
         return None
 
-    def _following(self, span: Span, role: Role) -> tuple[int, list[Span]]:
+    def _following(self, span: Span, role: SpanRole) -> tuple[int, list[Span]]:
         """The nearest span that holds later spans of this role, and those of them that end before
         another round of retrieval does."""
         for holder in self._lineage(span)[1:]:
@@ -133,7 +135,7 @@ class _Trace:
             first = bisect_left(calls, span.end_ns, key=_END)
             if first == len(calls):
                 continue
-            retrievers = self._below[Role.RETRIEVER, holder]
+            retrievers = self._below[SpanRole.RETRIEVER, holder]
             next_round = bisect_right(retrievers, calls[first].end_ns, key=_END)
             stop = len(calls)
             if next_round < len(retrievers):
@@ -142,14 +144,14 @@ class _Trace:
         return _WHOLE_TRACE, []
 
     def _counts(self, span: Span) -> bool:
-        if span.role is Role.EMBEDDING:
+        if span.role is SpanRole.EMBEDDING:
             return "embedding_model" in span.facts
-        if span.role is Role.LLM:
+        if span.role is SpanRole.LLM:
             return not any(outer.role in _NOT_ANSWERING for outer in self._ancestors(span))
         return not self._retriever_around(span)
 
     def _retriever_around(self, span: Span) -> Span | None:
-        return next((one for one in self._ancestors(span) if one.role is Role.RETRIEVER), None)
+        return next((one for one in self._ancestors(span) if one.role is SpanRole.RETRIEVER), None)
 
     def _lineage(self, span: Span) -> list[int]:
         """The span's id, then those above it. The last known parent counts even before it comes."""

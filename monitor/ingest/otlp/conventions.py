@@ -12,24 +12,24 @@ from monitor.limits import MAX_NAME_LENGTH, MAX_TAGS
 from monitor.passages.ids import with_hashes
 from monitor.passages.results import Results, completed
 from monitor.records import RESULT_FIELDS
-from monitor.store.traffic.spans import Role
+from monitor.store.traffic.spans import SpanRole
 
 Fields = dict[str, Any]
 
 _KIND = "openinference.span.kind"
 _OPERATION = "gen_ai.operation.name"
 _ROLES = {
-    "RETRIEVER": Role.RETRIEVER,
-    "RERANKER": Role.RERANKER,
-    "EMBEDDING": Role.EMBEDDING,
-    "LLM": Role.LLM,
-    "GUARDRAIL": Role.CHECK,
-    "EVALUATOR": Role.CHECK,
-    "RETRIEVAL": Role.RETRIEVER,
-    "EMBEDDINGS": Role.EMBEDDING,
-    "CHAT": Role.LLM,
-    "TEXT_COMPLETION": Role.LLM,
-    "GENERATE_CONTENT": Role.LLM,
+    "RETRIEVER": SpanRole.RETRIEVER,
+    "RERANKER": SpanRole.RERANKER,
+    "EMBEDDING": SpanRole.EMBEDDING,
+    "LLM": SpanRole.LLM,
+    "GUARDRAIL": SpanRole.CHECK,
+    "EVALUATOR": SpanRole.CHECK,
+    "RETRIEVAL": SpanRole.RETRIEVER,
+    "EMBEDDINGS": SpanRole.EMBEDDING,
+    "CHAT": SpanRole.LLM,
+    "TEXT_COMPLETION": SpanRole.LLM,
+    "GENERATE_CONTENT": SpanRole.LLM,
 }
 _TAG = "ragmon.tags."
 # What frameworks put in the metadata for their own use.
@@ -47,21 +47,21 @@ _NOT_RECORDED = (
 _DROPPED = "the SDK dropped the span's documents. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
 
 
-def role_of(span: WireSpan) -> Role:
+def role_of(span: WireSpan) -> SpanRole:
     attributes = span.attributes
     kind = attributes.get(_KIND) or attributes.get(_OPERATION)
     if type(kind) is str:
-        return _ROLES.get(kind.upper(), Role.OTHER)
+        return _ROLES.get(kind.upper(), SpanRole.OTHER)
     # Past its limit an SDK drops the oldest or the newest attributes, and the kind may be either.
     if span.dropped_attributes:
         for prefix, role in (
-            (documents.RETRIEVED, Role.RETRIEVER),
-            (documents.RERANKED, Role.RERANKER),
-            ("llm.output_messages.", Role.LLM),
+            (documents.RETRIEVED, SpanRole.RETRIEVER),
+            (documents.RERANKED, SpanRole.RERANKER),
+            ("llm.output_messages.", SpanRole.LLM),
         ):
             if any(key.startswith(prefix) for key in attributes):
                 return role
-    return Role.OTHER
+    return SpanRole.OTHER
 
 
 def retrieval(span: WireSpan, query: str, settings: OtlpSettings) -> tuple[Fields, str | None]:
@@ -117,21 +117,21 @@ class Sender:
         return cls(known, _tags(resource, settings))
 
 
-def facts(span: WireSpan, role: Role, sender: Sender, settings: OtlpSettings) -> Fields:
+def facts(span: WireSpan, role: SpanRole, sender: Sender, settings: OtlpSettings) -> Fields:
     """What a span may add to the requests of its trace, under the record's names."""
     attributes = span.attributes
     found: Fields = {}
-    if role is Role.EMBEDDING:
+    if role is SpanRole.EMBEDDING:
         found["embedding_model"] = _model(attributes, "embedding.model_name")
-    elif role is Role.LLM:
+    elif role is SpanRole.LLM:
         found["llm_model"] = _model(attributes, "llm.model_name")
         found["answer"] = _answer(attributes)
-    elif role is Role.RERANKER:
+    elif role is SpanRole.RERANKER:
         reranked = documents.flattened(span, documents.RERANKED, settings.doc_id_keys)
         ids = with_hashes(reranked.ids, reranked.texts)
         found["reranked_doc_ids"] = ids if ids.count(None) < len(ids) else None
     else:
-        tags = sender.tags if role is Role.RETRIEVER else {}
+        tags = sender.tags if role is SpanRole.RETRIEVER else {}
         if "metadata" in attributes and type(own := structured(attributes["metadata"])) is dict:
             attributes = own | attributes
             tags = tags | {key: tag for key, tag in own.items() if not key.startswith(_NOT_TAGS)}
@@ -142,7 +142,7 @@ def facts(span: WireSpan, role: Role, sender: Sender, settings: OtlpSettings) ->
         # Not from the metadata: there they are tags, which a privacy rule may name.
         for field, keys in _IDENTITIES.items():
             found[field] = _name(span.attributes, *keys)
-    if role is Role.RETRIEVER:
+    if role is SpanRole.RETRIEVER:
         found["pipeline"] = _pipeline(attributes, sender, settings)
         found["embedding_model"] = _name(attributes, "embedding.model_name", "ls_embedding_model")
     return {name: value for name, value in found.items() if value}

@@ -18,11 +18,11 @@ from monitor.ingest.payloads import Payloads
 from monitor.ingest.privacy import Privacy
 from monitor.passages.ids import SPLIT
 from monitor.store.traffic.batch import Batch
-from monitor.store.traffic.spans import Role, Span
+from monitor.store.traffic.spans import Span, SpanRole
 
 WITHOUT_IDS = "Some spans have no valid trace and span id."
 
-_WITH_QUERY = (Role.RETRIEVER, Role.RERANKER)
+_WITH_QUERY = (SpanRole.RETRIEVER, SpanRole.RERANKER)
 _LAST_NANOSECOND = 2**63 - 1
 
 
@@ -88,7 +88,7 @@ def _arrival(
     facts = conventions.facts(wire, role, sender, settings)
     query = conventions.query_of(wire.attributes) if role in _WITH_QUERY else ""
     retrieval = problem = None
-    if role is Role.RETRIEVER:
+    if role is SpanRole.RETRIEVER:
         retrieval, problem = conventions.retrieval(wire, query, settings)
         ids = retrieval["retrieved_doc_ids"]
         # A reranker's span may come later, and is matched to these.
@@ -102,7 +102,7 @@ def _arrival(
         int.from_bytes(wire.span_id),
         int.from_bytes(wire.parent_id[:8]),
         wire.parent_is_remote,
-        Role.UNUSABLE if problem else role,
+        SpanRole.UNUSABLE if problem else role,
         wire.start_ns if 0 < wire.start_ns <= _LAST_NANOSECOND else 0,
         wire.end_ns if 0 < wire.end_ns <= _LAST_NANOSECOND else 0,
         conventions.query_mark(query),

@@ -9,7 +9,7 @@ from monitor.store.database import Database
 
 
 @dataclass(frozen=True)
-class Position:
+class PartitionOffset:
     topic: str
     partition: int
     topic_id: str | None
@@ -19,7 +19,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Gap:
+class OffsetGap:
     noticed_at: datetime
     topic: str
     partition: int
@@ -36,11 +36,11 @@ class GapTotals:
     lost: int = 0
 
 
-def positions(db: Database) -> list[Position]:
-    return [Position(**row) for row in db.rows("SELECT * FROM kafka_positions ORDER BY ALL")]
+def positions(db: Database) -> list[PartitionOffset]:
+    return [PartitionOffset(**row) for row in db.rows("SELECT * FROM kafka_positions ORDER BY ALL")]
 
 
-def save_positions(db: Database, moved: Sequence[Position]) -> None:
+def save_positions(db: Database, moved: Sequence[PartitionOffset]) -> None:
     if moved:
         db.execute(
             """INSERT OR REPLACE INTO kafka_positions
@@ -49,14 +49,14 @@ def save_positions(db: Database, moved: Sequence[Position]) -> None:
         )
 
 
-def add_gaps(db: Database, found: Sequence[Gap]) -> None:
+def add_gaps(db: Database, found: Sequence[OffsetGap]) -> None:
     db.insert("kafka_gaps", [asdict(gap) for gap in found])
 
 
-def gaps(db: Database, limit: int) -> list[Gap]:
+def gaps(db: Database, limit: int) -> list[OffsetGap]:
     """Newest first."""
     sql = "SELECT * FROM kafka_gaps ORDER BY noticed_at DESC, topic, partition LIMIT ?"
-    return [Gap(**row) for row in db.rows(sql, [limit])]
+    return [OffsetGap(**row) for row in db.rows(sql, [limit])]
 
 
 def gap_totals(db: Database) -> dict[str, GapTotals]:

@@ -18,7 +18,7 @@ _SETTLES_WITHIN = timedelta(seconds=60)
 _LONGEST_TRACE = timedelta(days=1)
 
 
-class Role(IntEnum):
+class SpanRole(IntEnum):
     """The numbers are stored."""
 
     OTHER = 0
@@ -37,7 +37,7 @@ class Span(NamedTuple):
     span_id: int
     parent_id: int
     parent_is_remote: bool
-    role: Role
+    role: SpanRole
     start_ns: int
     end_ns: int
     query_mark: int
@@ -45,7 +45,7 @@ class Span(NamedTuple):
 
 
 _TYPES = [*[pa.uint64()] * 3, pa.bool_(), pa.uint8(), pa.int64(), pa.int64(), pa.uint16()]
-_ROLES = list(Role)
+_ROLES = list(SpanRole)
 
 
 def add(db: Database, spans: Sequence[Span], now: datetime) -> None:
@@ -99,7 +99,7 @@ def settled_seq(db: Database, now: datetime) -> int | None:
             FROM spans WHERE received_at BETWEEN $start AND $end
         )
         SELECT min(received_at)
-        FROM (FROM recent WHERE role = {Role.RETRIEVER} AND NOT is_entry)
+        FROM (FROM recent WHERE role = {SpanRole.RETRIEVER} AND NOT is_entry)
         ANTI JOIN (FROM recent WHERE is_entry) USING (trace_key)
         """,
         recent,
