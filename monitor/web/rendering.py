@@ -108,6 +108,8 @@ _templates.filters.update(
     metric_notes=metric_notes,
     opening=opening,
     shorten=shorten,
+    # Jinja's own cuts at the last space, which may be all of a Japanese text.
+    truncate=shorten,
     when=_when,
 )
 

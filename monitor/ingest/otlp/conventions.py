@@ -35,8 +35,10 @@ _TAG = "ragmon.tags."
 # What frameworks put in the metadata for their own use.
 _NOT_TAGS = ("ls_", "lc_", "langgraph_", "checkpoint_", "ragmon.", "request_id", "_")
 _IDENTITIES = {
-    "user_id": ("user.id", "enduser.id"),
-    "session_id": ("session.id", "gen_ai.conversation.id"),
+    "user.id": "user_id",
+    "enduser.id": "user_id",
+    "session.id": "session_id",
+    "gen_ai.conversation.id": "session_id",
 }
 _SCALARS = (str, int, float, bool)
 
@@ -140,8 +142,9 @@ def facts(span: WireSpan, role: SpanRole, sender: Sender, settings: OtlpSettings
             found["tags"] = dict(usable[:MAX_TAGS])
         found["request_id"] = _name(attributes, "ragmon.request_id", "request_id")
         # Not from the metadata: there they are tags, which a privacy rule may name.
-        for field, keys in _IDENTITIES.items():
-            found[field] = _name(span.attributes, *keys)
+        for key, field in _IDENTITIES.items():
+            if key in span.attributes and not found.get(field):
+                found[field] = _name(span.attributes, key)
     if role is SpanRole.RETRIEVER:
         found["pipeline"] = _pipeline(attributes, sender, settings)
         found["embedding_model"] = _name(attributes, "embedding.model_name", "ls_embedding_model")
