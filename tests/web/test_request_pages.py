@@ -109,18 +109,18 @@ def test_a_request_is_shown_with_its_final_list_and_what_the_reranker_left_out(s
         ("/requests/7", 404, "Retention may have removed it"),
         (f"/requests/{10**30}", 404, "There is no request"),
         ("/requests?tag=acme", 400, "key=value"),
-        ("/requests?until=soon", 400, "until: "),
-        ("/requests?before=x", 400, "before: "),
+        ("/requests?until=soon", 400, '"until" cannot be used'),
+        ("/requests?before=x", 400, '"before" cannot be used'),
         (f"/incidents/{10**30}", 404, "There is no incident"),
         ("/reports/last", 400, "Write it like 2026-W50"),
-        ("/?span=1y", 400, "span: "),
+        ("/?span=1y", 400, '"span" cannot be used'),
         ("/static/..%2Fapp.py", 404, "nothing at this address"),
     ],
 )
 def test_a_wrong_address_gets_a_page_that_names_the_cause(serve, path, status, cause):
     reply = serve().open(path)
     assert reply.status_code == status
-    assert cause in reply.text and "<h1>" in reply.text
+    assert cause in html.unescape(reply.text) and "<h1>" in reply.text
 
 
 def test_long_text_opens_and_keeps_its_indentation_direction_and_score(page, serve, ws):
