@@ -1,6 +1,7 @@
 """`ragmon baseline`."""
 
 import getpass
+import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,7 +47,7 @@ def set_(
         list[str] | None, typer.Option(help="Take this week's recall. Repeat it to pool weeks.")
     ] = None,
     relearn: Annotated[
-        bool, typer.Option("--relearn", help="Learn the baseline again from good weeks.")
+        bool, typer.Option("--relearn", help="Learn the baseline again, once any drop is over.")
     ] = False,
     from_week: Annotated[
         str | None,
@@ -103,6 +104,8 @@ def _show(pipeline: str, history: "History", as_json: bool) -> None:
                 "pipeline": pipeline,
                 "value": baseline.value if baseline else None,
                 "baseline": baseline,
+                "unanswerable": history.unanswerable_baseline,
+                "awaiting_recovery": history.awaiting_recovery,
                 "target": history.target,
                 "changes": history.changes,
             }
@@ -112,6 +115,13 @@ def _show(pipeline: str, history: "History", as_json: bool) -> None:
         say(f"The baseline of {pipeline} is {baseline.value:.3f} ({describe_baseline(baseline)}).")
     else:
         say(f"{pipeline} has no baseline yet. It is learned from the first reviewed weeks.")
+    if history.unanswerable_baseline is not None:
+        say(f"Usually {history.unanswerable_baseline:.0%} of its questions are unanswerable.")
+    if history.awaiting_recovery:
+        say("A drop is not learned from, so learning begins with the next week that is ok.")
+        if latest := history.latest:
+            command = f"ragmon baseline set --week {latest.week} --pipeline {shlex.quote(pipeline)}"
+            say(f"To accept the new level instead: {command}")
     if history.target:
         say(f"The target is {history.target:g}.")
     if history.changes:

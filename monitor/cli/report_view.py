@@ -17,6 +17,7 @@ _LISTED = 10
 
 
 def result_json(result: WeekResult) -> dict[str, object]:
+    share, weeks = result.unanswerable_share, result.judgement.deciding.evidence
     return {
         "week": result.week,
         "pipeline": result.pipeline,
@@ -27,7 +28,10 @@ def result_json(result: WeekResult) -> dict[str, object]:
         "baseline": result.baseline,
         "change": result.change,
         "verdict": result.verdict,
+        "reason": result.reason,
         "explanation": result.explanation,
+        "evidence": {"weeks": weeks, "incident": result.cited_incident},
+        "unanswerable_share": share and vars(share) | {"baseline": result.unanswerable_baseline},
         "top_up": result.top_up,
     }
 

@@ -68,7 +68,7 @@ def _say_pipelines(pipelines: list[PipelineStatus], now: datetime) -> None:
             one.name,
             f"{one.requests:,}",
             _ago(now - one.last_request_at) if one.last_request_at else "in the future",
-            f"{one.recall:.2f} {one.verdict}, {one.week}" if one.week else "not reviewed",
+            f"{_recall(one.recall)} {one.verdict}, {one.week}" if one.week else "not reviewed",
             one.open_incidents,
             one.to_review,
         )
@@ -97,3 +97,7 @@ def _say_visibility(pipelines: list[PipelineStatus]) -> None:
 
 def _ago(age: timedelta) -> str:
     return "just now" if age < timedelta(minutes=1) else f"{duration(age)} ago"
+
+
+def _recall(value: float | None) -> str:
+    return "none" if value is None else f"{value:.2f}"

@@ -8,7 +8,7 @@ from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.quality.verdict import Verdict
 from monitor.review.history import History, histories
 from monitor.review.queues import queues_in
-from monitor.review.sampling import week_span
+from monitor.review.spans import week_span
 from monitor.workspace import Workspace
 
 

@@ -14,8 +14,9 @@ from monitor.judge.verdicts import AnswerReferee, MetricVerdict
 from monitor.pipelines import choose_pipeline
 from monitor.quality.grades import Answer, Series
 from monitor.quality.labels import settle
+from monitor.quality.verdict import VERSION
 from monitor.shared_settings import of_weeks
-from monitor.store.state import answer_grades, review_labels, review_queue
+from monitor.store.state import answer_grades, review_labels, review_queue, review_state
 from monitor.store.state.answer_grades import StoredGrade
 from monitor.store.state.review_queue import SAMPLE
 from monitor.weeks import Week
@@ -77,7 +78,7 @@ class AnswerHistory:
         ws, pipeline = self._ws, self._pipeline
         counts = answer_grades.answer_counts(ws.db, pipeline, SAMPLE)
         unanswerable = self._unanswerable()
-        referee = AnswerReferee()
+        referee, versions = AnswerReferee(), review_state.rule_versions(ws.db, "answers")
         weeks = []
         for week, stored in sorted(self._stored.items()):
             graded = [_graded(each, unanswerable) for each in stored if each.batch == SAMPLE]
@@ -86,7 +87,8 @@ class AnswerHistory:
             scored = [(answer, grade) for answer, grade in graded if grade.outcome != "failed"]
             settings = self._settings_of(week)
             if enough_of(settings.judge, len(scored), counts[week]):
-                rule = settings.review.verdict_rule
+                version = versions.get((pipeline, week), VERSION)
+                rule = replace(settings.review.verdict_rule, version=version)
                 own.verdicts.update(referee.judge(own.name, week, metric_values(scored), rule))
             weeks.append(own)
         return weeks

@@ -38,6 +38,26 @@ class Recalls:
 
 
 @dataclass(frozen=True)
+class WeekLabels:
+    """What a week's verdict rests on."""
+
+    recalls: Recalls = Recalls()
+    reviewed: int = 0
+
+    @classmethod
+    def pooled(cls, parts: Iterable["WeekLabels"]) -> "WeekLabels":
+        return sum(parts, cls())
+
+    def __add__(self, other: "WeekLabels") -> "WeekLabels":
+        return WeekLabels(self.recalls + other.recalls, self.reviewed + other.reviewed)
+
+    @property
+    def answerable(self) -> Recalls:
+        """1 for each question that is answerable, and 0 for the others."""
+        return Recalls(self.reviewed, self.recalls.count, self.recalls.count)
+
+
+@dataclass(frozen=True)
 class Tally:
     """One batch of a week's queue: the sample, or its top-up."""
 

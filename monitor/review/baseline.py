@@ -6,7 +6,7 @@ from datetime import datetime
 
 from monitor.errors import InputError
 from monitor.review.history import History, history_of
-from monitor.review.posting import post_verdict
+from monitor.review.posting import post_new_verdicts
 from monitor.store.state import review_state
 from monitor.store.state.review_state import BaselineChange
 from monitor.weeks import Week
@@ -32,29 +32,36 @@ def set_baseline(
 ) -> History:
     """Sets a value, takes the recall of some weeks, or learns again from the next good weeks.
 
-    By default the newest reviewed week is judged again, and earlier verdicts stand.
+    By default the newest reviewed week is judged again, and earlier verdicts stand. But a low
+    week is never learned from: it stands too, and learning waits for a week that is ok.
     """
     if (value is not None) + bool(weeks) + relearn != 1:
         raise InputError("Give one of: a value such as 0.8, --week, or --relearn.")
     check_recall(value, "baseline")
     history = history_of(ws, pipeline)
     judged = {result.week for result in history.weeks if result.judged}
-    if unjudged := sorted(set(weeks) - judged):
+    measured = {result.week for result in history.weeks if result.recall}
+    if unjudged := sorted(set(weeks) - measured):
         raise InputError(f"{unjudged[0]} has no recall, so it cannot be the baseline.")
+    start = from_week or min(weeks, default=None) or _after_earlier_verdicts(sorted(judged))
+    latest, after_recovery = history.latest, False
+    if relearn and not from_week and latest and latest.reason:
+        start, after_recovery = latest.week.shift(1), True
     change = BaselineChange(
         pipeline,
         "relearn" if relearn else "weeks" if weeks else "value",
         value,
         tuple(sorted(set(weeks))),
-        from_week or min(weeks, default=None) or _after_earlier_verdicts(sorted(judged)),
+        start,
         author.name,
         author.reason,
         now,
+        after_recovery,
     )
     with ws.db.transaction():
         review_state.add_baseline_change(ws.db, change)
         review_state.set_pending(ws.db, pipeline, now)
-    return post_verdict(ws, pipeline, now)
+    return post_new_verdicts(ws, pipeline, {w for w in judged if not start or start <= w}, now)
 
 
 def set_target(

@@ -1,17 +1,19 @@
 """Each sampled week's recall and verdict, worked out from its labels under its own rules."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
 
-from monitor.quality.intervals import Estimate, estimate_sums
-from monitor.quality.tally import Recalls, Tally
-from monitor.quality.verdict import Judgement, Referee, Rule, Verdict, WeeklyBaseline
+from monitor.quality.intervals import Estimate, estimate_share, estimate_sums
+from monitor.quality.tally import Recalls, Tally, WeekLabels
+from monitor.quality.verdict import VERSION, Judgement, Referee, Rule, Verdict, WeeklyBaseline
+from monitor.quality.weekly_verdict import Reason, WeekJudgement, WeekReferee
 from monitor.review import wording
 from monitor.shared_settings import of_weeks
 from monitor.store.state import review_queue, review_state
-from monitor.store.state.review_state import BaselineChange
+from monitor.store.state.review_state import BaselineChange, CitedIncident
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -29,10 +31,12 @@ class WeekResult:
     pipeline: str
     week: Week
     batches: tuple[Tally, ...]
-    judgement: Judgement
+    judgement: WeekJudgement
     drawn_at: datetime | None = None
     drawn_early: bool = False
     """Whether the sample was drawn before the week was over."""
+    incident: CitedIncident | None = None
+    """Of the same week and found without labels, as it was when the verdict was given."""
 
     @property
     def verdict(self) -> Verdict:
@@ -40,10 +44,19 @@ class WeekResult:
 
     @property
     def baseline(self) -> WeeklyBaseline | None:
-        return self.judgement.baseline
+        return self.judgement.recall.baseline
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.judgement.reason
+
+    @property
+    def cited_incident(self) -> CitedIncident | None:
+        return self.incident if self.reason else None
 
     @property
     def judged(self) -> bool:
+        """Such a week has no recall if every question was unanswerable."""
         return self.verdict not in ("no_data", "incomplete")
 
     @property
@@ -62,17 +75,27 @@ class WeekResult:
     def unanswerable(self) -> int:
         return sum(tally.unanswerable for tally in self.counted)
 
+    @property
+    def unanswerable_share(self) -> Estimate | None:
+        return estimate_share(self.unanswerable, _labels(self.batches).reviewed)
+
+    @property
+    def unanswerable_baseline(self) -> float | None:
+        answerable = self.judgement.answerable.baseline
+        return 1 - answerable.value if answerable else None
+
     @cached_property
     def recall(self) -> Estimate | None:
-        recalls = _recalls(self.batches)
+        recalls = _labels(self.batches).recalls
         return estimate_sums(recalls.count, recalls.total, recalls.squares)
 
     @property
     def change(self) -> float | None:
         """Relative to the baseline: -0.05 is 5% under it."""
-        if not (self.judged and self.baseline and self.baseline.value):
+        recalls = _labels(self.batches).recalls
+        if not (recalls.count and self.baseline and self.baseline.value):
             return None
-        return _recalls(self.batches).mean / self.baseline.value - 1
+        return recalls.mean / self.baseline.value - 1
 
     @property
     def top_up(self) -> TopUp | None:
@@ -86,8 +109,11 @@ class WeekResult:
 
     @property
     def explanation(self) -> str:
-        said = wording.explain(self.judgement, self.batches, self.change)
-        return f"{said} {wording.DRAWN_EARLY}" if self.drawn_early else said
+        return wording.explain(self)
+
+    @property
+    def headline(self) -> str:
+        return wording.headline(self)
 
 
 @dataclass(frozen=True)
@@ -97,10 +123,13 @@ class History:
     baseline: WeeklyBaseline | None
     """What the next week will be held against."""
     changes: list[BaselineChange]
+    awaiting_recovery: bool = False
+    """Whether the baseline is to be learned again once a week is ok."""
+    unanswerable_baseline: float | None = None
 
     @property
     def latest(self) -> WeekResult | None:
-        """The newest week that has a recall, which is the one that alerts follow."""
+        """The newest week that has a verdict, which is the one that alerts follow."""
         return next((result for result in reversed(self.weeks) if result.judged), None)
 
     @property
@@ -123,53 +152,95 @@ def histories(ws: Workspace, pipeline: str | None = None) -> dict[str, History]:
     changes = review_state.baseline_changes(ws.db, pipeline)
     settings_of = of_weeks(ws, "recall", pipeline)
     posted = review_state.verdicts_before_upgrade(ws.db)
+    versions = review_state.rule_versions(ws.db, "recall")
+    incidents = review_state.cited_incidents(ws.db, pipeline)
 
     def judge(name: str) -> History:
         weeks = {week: list(own) for week, own in groupby(batches.get(name, []), lambda b: b.week)}
         tallies = {week: tuple(batch.tally for batch in own) for week, own in weeks.items()}
         own_changes = [change for change in changes if change.pipeline == name]
-        moves = [change for change in own_changes if change.kind != "target"]
-        results, referee, in_force = [], Referee(Rule()), None
+        results, baselines = [], _Baselines(own_changes, tallies)
         for week, own in tallies.items():
-            move = next(
-                (m for m in reversed(moves) if not m.from_week or m.from_week <= week), None
-            )
-            if move and move is not in_force:
-                referee, in_force = Referee(Rule(), _fixed_baseline(move, tallies)), move
-            settings = settings_of(name, week)
-            referee.rule = settings.review.verdict_rule
-            judgement = _judge(referee, week, own, posted.get((name, week), []))
+            settings, version = settings_of(name, week), versions.get((name, week), VERSION)
+            incident = incidents.get((name, week)) if version > 1 else None
+            rule = replace(settings.review.verdict_rule, version=version)
+            referee = baselines.referee(week, rule)
+            judgement = _judge(referee, week, own, bool(incident), posted.get((name, week), []))
             drawn_at = weeks[week][0].drawn_at
             early = drawn_at < week.end(settings.schedule.timezone)
-            results.append(WeekResult(name, week, own, judgement, drawn_at, early))
-        if moves and moves[-1] is not in_force:
-            referee = Referee(Rule(), _fixed_baseline(moves[-1], tallies))
-        referee.rule = ws.settings.review.verdict_rule
-        return History(results, referee.baseline, own_changes)
+            results.append(WeekResult(name, week, own, judgement, drawn_at, early, incident))
+        referee = baselines.referee(None, ws.settings.review.verdict_rule)
+        answerable = referee.answerable.baseline
+        unanswerable = 1 - answerable.value if answerable else None
+        return History(
+            results, referee.recall.baseline, own_changes, baselines.waiting, unanswerable
+        )
 
     return {name: judge(name) for name in sorted({*batches, *(c.pipeline for c in changes)})}
 
 
+class _Baselines:
+    """Hands out the referee for each week in turn, and a new one where the baseline was moved."""
+
+    def __init__(
+        self, changes: Sequence[BaselineChange], tallies: Mapping[Week, tuple[Tally, ...]]
+    ) -> None:
+        self._moves = [change for change in reversed(changes) if change.kind != "target"]
+        self._tallies, self._referee = tallies, WeekReferee()
+        self._in_force: BaselineChange | None = None
+        self.waiting = False
+
+    def referee(self, week: Week | None, rule: Rule) -> WeekReferee:
+        """None stands for the weeks to come."""
+        begun = (m for m in self._moves if not (week and m.from_week and week < m.from_week))
+        move = next(begun, None)
+        self._referee.follow(rule)
+        if move and move is not self._in_force:
+            self.waiting = move.after_recovery and not self._is_good(week)
+            if not self.waiting:
+                self._referee, self._in_force = self._moved(move), move
+                self._referee.follow(rule)
+        return self._referee
+
+    def _is_good(self, week: Week | None) -> bool:
+        labels = _labels(self._tallies[week]) if week else WeekLabels()
+        if not (week and labels.reviewed):
+            return False
+        return self._referee.judge(week, labels).verdict in ("ok", "learning")
+
+    def _moved(self, move: BaselineChange) -> WeekReferee:
+        if move.kind == "value" and move.value is not None:
+            # A typed recall says nothing about how many questions are unanswerable.
+            typed = WeeklyBaseline(move.value, 0, (), "set")
+            return WeekReferee(Referee(Rule(), typed), self._referee.answerable)
+        pooled = WeekLabels.pooled(_labels(self._tallies[week]) for week in move.weeks)
+
+        def held_to(sums: Recalls) -> Referee:
+            fixed = WeeklyBaseline(sums.mean, sums.count, move.weeks, "set") if sums.count else None
+            return Referee(Rule(), fixed)
+
+        return WeekReferee(held_to(pooled.recalls), held_to(pooled.answerable))
+
+
 def _judge(
-    referee: Referee, week: Week, batches: tuple[Tally, ...], posted: list[Verdict]
-) -> Judgement:
-    recalls = _recalls(batches)
-    if not recalls.count:
-        return Judgement("incomplete" if batches[0].shortfall else "no_data", referee.baseline)
-    judgement = referee.judge(week, recalls)
-    if posted and judgement.verdict not in posted:
-        judgement = Judgement(posted[-1], judgement.baseline)
-    referee.record(week, recalls, judgement.verdict)
+    referee: WeekReferee,
+    week: Week,
+    batches: tuple[Tally, ...],
+    incident: bool,
+    posted: list[Verdict],
+) -> WeekJudgement:
+    labels = _labels(batches)
+    if not labels.reviewed:
+        return without_labels("incomplete", referee.recall.baseline)
+    judgement = referee.judge(week, labels, incident=incident)
+    if posted and labels.recalls.count and judgement.verdict not in posted:
+        judgement = WeekJudgement(posted[-1], Judgement(posted[-1], judgement.recall.baseline))
+    referee.record(week, labels, judgement.verdict, incident=incident)
     return judgement
 
 
-def _fixed_baseline(
-    move: BaselineChange, tallies: dict[Week, tuple[Tally, ...]]
-) -> WeeklyBaseline | None:
-    if move.kind == "value" and move.value is not None:
-        return WeeklyBaseline(move.value, 0, (), "set")
-    pooled = Recalls.pooled(_recalls(tallies[week]) for week in move.weeks)
-    return WeeklyBaseline(pooled.mean, pooled.count, move.weeks, "set") if pooled.count else None
+def without_labels(verdict: Verdict, baseline: WeeklyBaseline | None) -> WeekJudgement:
+    return WeekJudgement(verdict, Judgement(verdict, baseline))
 
 
 def _counted(batches: tuple[Tally, ...]) -> tuple[Tally, ...]:
@@ -179,7 +250,7 @@ def _counted(batches: tuple[Tally, ...]) -> tuple[Tally, ...]:
     )
 
 
-def _recalls(batches: tuple[Tally, ...]) -> Recalls:
+def _labels(batches: tuple[Tally, ...]) -> WeekLabels:
     if not batches or batches[0].shortfall:
-        return Recalls()
-    return Recalls.pooled(tally.recalls for tally in _counted(batches))
+        return WeekLabels()
+    return WeekLabels.pooled(WeekLabels(each.recalls, each.reviewed) for each in _counted(batches))

@@ -7,7 +7,7 @@ from datetime import datetime
 from monitor.quality.labels import Label
 from monitor.review.history import WeekResult
 from monitor.review.labelling import save_labels
-from monitor.review.posting import post_verdict
+from monitor.review.posting import post_new_verdicts
 from monitor.review.sheet import read_sheet
 from monitor.store.state import review_labels
 from monitor.store.state.review_queue import REPLACED, SampledRequest
@@ -47,7 +47,9 @@ def import_labels(
     weeks = [
         result
         for each in sorted({each for each, _ in queues})
-        for result in post_verdict(ws, each, now).weeks
+        for result in post_new_verdicts(
+            ws, each, [w for p, w in queues if changed and p == each], now
+        ).weeks
         if (result.pipeline, result.week) in queues
     ]
     reviewed = {request.seq for request, label in sheet.labels if label.reviewed}

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from monitor.errors import InputError
 from monitor.quality.labels import Label
 from monitor.quality.tally import Recalls, Tally
+from monitor.review.incidents import note_incident
 from monitor.review.settled import RECALL, metric_values
 from monitor.store.state import review_labels, review_queue, review_state
 from monitor.store.state.review_labels import Source
@@ -56,6 +57,7 @@ def count_again(ws: Workspace, pipeline: str, week: Week, source: Source, now: d
         tally = _tally(batch.tally.sampled, own)
         review_queue.save_tally(ws.db, pipeline, week, batch.number, tally)
         under_way |= 0 < tally.reviewed < tally.sampled
+    note_incident(ws, pipeline, week)
     wait = PAUSE_THAT_ENDS_A_SITTING if under_way and source == "page" else timedelta()
     review_state.set_pending(ws.db, pipeline, now + wait)
 

@@ -1,12 +1,15 @@
 """Acts on a verdict: queues the top-up, and opens, keeps or resolves the alert."""
 
+from collections.abc import Collection
 from datetime import datetime
 from urllib.parse import urlencode
 
 from monitor.alerts import transitions
 from monitor.alerts.message import Message, Severity
+from monitor.drift.operations import catch_up
 from monitor.quality.intervals import in_words
 from monitor.review.history import History, WeekResult, history_of
+from monitor.review.incidents import note_incident
 from monitor.review.sampling import draw_batch
 from monitor.review.settled import RECALL
 from monitor.store.state import review_state
@@ -15,6 +18,7 @@ from monitor.weeks import Week
 from monitor.workspace import Workspace
 
 _SEVERITIES: dict[str, Severity] = {"drop": "alert", "possible_drop": "notice"}
+_STILL = {"recall": "recall is still low", "unanswerable": "many questions are unanswerable"}
 
 
 def post_due_verdicts(ws: Workspace, now: datetime) -> None:
@@ -41,28 +45,50 @@ def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> History:
     return history
 
 
+def post_new_verdicts(
+    ws: Workspace, pipeline: str, weeks: Collection[Week], now: datetime
+) -> History:
+    """For weeks just judged by a command, which may have no daemon to find their incidents."""
+    results = history_of(ws, pipeline).weeks
+    if low := [r.week for r in results if r.week in weeks and r.reason and not r.incident]:
+        catch_up(ws, now)
+        with ws.db.transaction():
+            for week in low:
+                note_incident(ws, pipeline, week)
+    return post_verdict(ws, pipeline, now)
+
+
+def withdraw_verdict(ws: Workspace, pipeline: str, week: Week, now: datetime) -> None:
+    """If the week has lost its verdict with labels that were a mistake, so has its alert."""
+    history = history_of(ws, pipeline)
+    if any(result.week == week and result.judged for result in history.weeks):
+        return
+    was_posted = review_state.forget_posted(ws.db, pipeline, week)
+    still_low = history.latest and history.latest.reason
+    if was_posted and not still_low and not review_state.posted_after(ws.db, pipeline, week):
+        lines = ["The upload that it rested on was undone."]
+        link = review_link("Open the queue", pipeline, week)
+        message = Message(f"{pipeline}, {week}: the verdict is withdrawn", lines, [link])
+        transitions.resolve(ws, f"recall/{pipeline}", message, now=now)
+
+
 def review_link(label: str, pipeline: str, week: Week) -> tuple[str, str]:
     return label, "/review?" + urlencode({"pipeline": pipeline, "week": str(week)})
 
 
 def _wanting_top_up(history: History) -> list[Week]:
-    return [
-        r.week for r in history.weeks if r.verdict == "possible_drop" and len(r.batches) < TOP_UP
-    ]
+    return [r.week for r in history.weeks if r.judgement.wants_labels and len(r.batches) < TOP_UP]
 
 
 def _post(ws: Workspace, result: WeekResult, target: float | None, now: datetime) -> None:
     pipeline, key = result.pipeline, f"recall/{result.pipeline}"
     outcome = f"{result.verdict}/{len(result.counted)}" + ("/early" if result.drawn_early else "")
     unposted = review_state.note_posted(ws.db, pipeline, result.week, outcome)
+    message = _message(result, result.headline, target)
     if severity := _SEVERITIES.get(result.verdict):
-        headline = "drop in recall" if severity == "alert" else "possible drop in recall"
-        message = _message(result, headline, target)
         said = transitions.fire(ws, key, message, pipeline=pipeline, severity=severity, now=now)
-        message = _message(result, "recall is still low", target)
+        message = _message(result, _STILL[result.reason or "recall"], target)
     else:
-        headline = "recall is ok" if result.verdict == "ok" else "learning the baseline"
-        message = _message(result, headline, target)
         said = transitions.resolve(ws, key, message, now=now)
     if unposted and not said:
         transitions.announce(
@@ -71,19 +97,18 @@ def _post(ws: Workspace, result: WeekResult, target: float | None, now: datetime
 
 
 def _message(result: WeekResult, headline: str, target: float | None) -> Message:
-    recall = result.recall
-    assert recall
-    lines = [
-        f"{RECALL} is {in_words(recall)}, from {recall.count} reviewed requests.",
-        result.explanation,
-    ]
-    if target:
+    recall, lines = result.recall, [result.explanation]
+    if recall:
+        lines.insert(0, f"{RECALL} is {in_words(recall)}, from {recall.count} reviewed requests.")
+    if recall and target:
         lines.append(
             f"The target of {target:.2f} is {'met' if recall.value >= target else 'not met'}."
         )
     links = [
         ("Open the report", f"/reports/{result.week}?" + urlencode({"pipeline": result.pipeline}))
     ]
+    if incident := result.cited_incident:
+        links.append((f"Open incident {incident.id}", f"/incidents/{incident.id}"))
     if result.top_up and not result.top_up.counted:
         links.append(review_link("Review the top-up", result.pipeline, result.week))
     return Message(f"{result.pipeline}, {result.week}: {headline}", lines, links)

@@ -11,10 +11,9 @@ from monitor.judge.weekly import WeeklyAnswers, weekly_answers
 from monitor.quality.intervals import Estimate, estimate_mean, estimate_share
 from monitor.quality.labels import Agreement, agreement
 from monitor.quality.query_length import length_segment
-from monitor.quality.verdict import Judgement
-from monitor.review.history import WeekResult, history_of
-from monitor.review.sampling import requests_in_week, week_span
+from monitor.review.history import WeekResult, history_of, without_labels
 from monitor.review.settled import RECALL, K, document_recalls, metric_values
+from monitor.review.spans import requests_in_week, week_span
 from monitor.store.state.reviewed import Reviewed, labelled_passages, reviewed_requests
 from monitor.store.traffic.review_feedback import feedback_bands
 from monitor.weeks import Week
@@ -91,7 +90,7 @@ class Report:
 
 def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
     history = history_of(ws, pipeline)
-    unsampled = WeekResult(pipeline, week, (), Judgement("no_data", history.baseline))
+    unsampled = WeekResult(pipeline, week, (), without_labels("no_data", history.baseline))
     result = next((each for each in history.weeks if each.week == week), unsampled)
     reviewed = reviewed_requests(ws.db, pipeline, week)
     answerable = [each for each in reviewed if not each.unanswerable]

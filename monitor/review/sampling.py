@@ -7,7 +7,7 @@ from random import Random
 from monitor.quality.sampling import POOL_FACTOR, spread_sample
 from monitor.quality.tally import Tally
 from monitor.review.labelling import count_again
-from monitor.shared_settings import of_weeks
+from monitor.review.spans import requests_in_week, week_span
 from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import SAMPLE, Batch
 from monitor.store.traffic import rollups
@@ -83,20 +83,10 @@ def _pick(ws: Workspace, pipeline: str, week: Week, number: int) -> list[int]:
     return [seqs[place] for place in picked]
 
 
-def requests_in_week(ws: Workspace, pipeline: str, week: Week) -> int:
-    return rollups.request_count(ws.db, pipeline, *week_span(ws, pipeline, week))
-
-
 def newest_week(ws: Workspace, pipeline: str, now: datetime) -> Week | None:
     """The last that has requests."""
     newest = [min(each.last_at, now) for each in rollups.pipelines(ws.db) if each.name == pipeline]
     return Week.containing(newest[0], ws.settings.schedule.timezone) if newest else None
-
-
-def week_span(ws: Workspace, pipeline: str, week: Week) -> tuple[datetime, datetime]:
-    """In the zone that the week was drawn in, if it has been."""
-    zone = of_weeks(ws, "recall", pipeline)(pipeline, week).schedule.timezone
-    return week.start(zone), week.end(zone)
 
 
 def last_week(ws: Workspace, now: datetime) -> Week:

@@ -1,35 +1,89 @@
 """A week's verdict in plain sentences, the same in the terminal, on the pages and in alerts."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from monitor.quality.tally import LEAST_REVIEWED, Tally
-from monitor.quality.verdict import Judgement, WeeklyBaseline
+from monitor.quality.verdict import LOW, Judgement, WeeklyBaseline
+
+if TYPE_CHECKING:
+    from monitor.review.history import WeekResult
 
 DRAWN_EARLY = "The sample was drawn before the week was over, and covers only requests until then."
+_ACCEPT = "If the marks are right and that is normal, make this week the baseline."
 
 
-def explain(judgement: Judgement, batches: Sequence[Tally], change: float | None) -> str:
-    baseline = judgement.baseline
-    if not batches:
-        return "No sample has been drawn for this week."
+def headline(result: "WeekResult") -> str:
+    """To follow a colon."""
+    if not result.reason:
+        return "recall is ok" if result.verdict == "ok" else "learning the baseline"
+    what = "drop in recall" if result.reason == "recall" else "surge of unanswerable questions"
+    return what if result.verdict == "drop" else f"possible {what}"
+
+
+def explain(result: "WeekResult") -> str:
+    return " ".join([*_sentences(result), *([DRAWN_EARLY] if result.drawn_early else [])])
+
+
+def _sentences(result: "WeekResult") -> Iterator[str]:
+    judgement = result.judgement
+    if not result.batches:
+        yield "No sample has been drawn for this week."
+    elif result.verdict == "no_data":
+        yield "Every reviewed question was unanswerable, so there is no recall to measure."
+    elif result.verdict == "incomplete":
+        yield explain_shortfall(result.batches[0])
+    else:
+        figures = [_recall(result)]
+        if judgement.answerable.verdict in LOW:
+            figures.insert(0 if result.reason == "unanswerable" else 1, _surge(result))
+        yield from figures
+        if incident := result.cited_incident:
+            title = incident.title.rstrip(".")
+            yield f"Incident {incident.id}, found without labels, was open that week: {title}."
+        if judgement.wants_labels:
+            yield _what_would_settle(result.batches)
+
+
+def _recall(result: "WeekResult") -> str:
+    judgement, baseline = result.judgement.recall, result.baseline
+    surge = result.judgement.answerable.verdict in LOW
     if judgement.verdict == "no_data":
-        return "Every reviewed question was unanswerable, so there is no recall to measure."
-    if judgement.verdict == "incomplete":
-        return explain_shortfall(batches[0])
+        return "There is no recall to measure."
+    if baseline is None and surge:
+        return "Recall has no baseline yet."
     if baseline is None:
         return "There is no baseline yet. It is learned from this week and the next good ones."
-    against = f"Recall is {_relative(change)} the baseline of {baseline.value:.2f}"
-    if judgement.verdict == "ok":
-        return f"{against}."
-    if judgement.verdict == "possible_drop":
-        return f"{against}. {_what_would_settle(batches)}"
+    subject = "Recall, which leaves unanswerable questions out," if surge else "Recall"
+    against = f"{subject} is {_relative(result.change)} the baseline of {baseline.value:.2f}"
+    return against + _how_sure(judgement)
+
+
+def _surge(result: "WeekResult") -> str:
+    usual = result.unanswerable_baseline
+    count = f"{result.unanswerable} of {result.reviewed} questions are unanswerable"
+    if usual is None:
+        return f"{count}, and no earlier week shows that so many are usual. {_ACCEPT}"
+    against = f"{count} ({result.unanswerable / result.reviewed:.0%}, against a usual {usual:.0%})"
+    if result.judgement.relabelled:
+        doubt = "As much is found as before, so misses may have been marked as unanswerable."
+        return f"{against}. {doubt} {_ACCEPT}"
+    return against + _how_sure(result.judgement.answerable)
+
+
+def _how_sure(judgement: Judgement) -> str:
+    """The end of a sentence that gives a figure."""
+    if judgement.verdict != "drop":
+        return "."
     if not judgement.evidence:
-        return f"{against}, which is past the threshold."
+        return ", which is past the threshold."
+    if judgement.needed_incident:
+        return ", which is more than sampling noise explains in a week with an incident."
     if len(judgement.evidence) == 1:
-        return f"{against}, which is more than sampling noise explains."
+        return ", which is more than sampling noise explains."
     weeks = f"{judgement.evidence[0]} to {judgement.evidence[-1]}"
-    return f"{against}. Taken together, {weeks} are lower than sampling noise explains."
+    return f". Taken together, {weeks} are worse than sampling noise explains."
 
 
 def explain_shortfall(tally: Tally) -> str:
@@ -37,8 +91,9 @@ def explain_shortfall(tally: Tally) -> str:
     progress = f"{tally.reviewed} of {tally.sampled} requests are reviewed"
     remedy = "Where no passage is relevant, mark one as no, or the question as unanswerable."
     if tally.shortfall == "only_hits":
+        marked = "hits and unanswerable questions" if tally.unanswerable else "hits"
         return (
-            f"{progress}, and only hits are marked. The {blank} left blank may be the misses, "
+            f"{progress}, and only {marked} are marked. The {blank} left blank may be the misses, "
             f"and leaving them out would make recall look too high. {remedy}"
         )
     if tally.shortfall == "skipped":

@@ -5,23 +5,24 @@ import numpy as np
 import pytest
 
 from benchmarks.collection import Collection
-from benchmarks.verdict import missed_targets, simulate
+from benchmarks.verdict import SCENARIOS, missed_targets, simulate
 from monitor.quality.labels import Label, agreement, settle
 from monitor.quality.sampling import spread_sample
-from monitor.quality.tally import Recalls, Tally
+from monitor.quality.tally import Recalls, Tally, WeekLabels
 from monitor.quality.verdict import Referee, Rule, WeeklyBaseline
+from monitor.quality.weekly_verdict import WeekReferee
 from monitor.weeks import Week
 
 FIRST = Week.parse("2026-W01")
 
 
-def judge(hits, labels=50, baseline=None, rule=None):
+def judge(hits, labels=50, baseline=None, rule=None, incidents=()):
     referee = Referee(rule or Rule(), baseline and WeeklyBaseline(baseline, 0, (), "set"))
     verdicts = []
     for n, count in enumerate(hits):
         recalls = Recalls(labels, count, count)
-        verdicts.append(referee.judge(FIRST.shift(n), recalls).verdict)
-        referee.record(FIRST.shift(n), recalls, verdicts[-1])
+        verdicts.append(referee.judge(FIRST.shift(n), recalls, incident=n in incidents).verdict)
+        referee.record(FIRST.shift(n), recalls, verdicts[-1], incident=n in incidents)
     return verdicts, referee.baseline
 
 
@@ -52,6 +53,43 @@ def test_one_miss_out_of_one_is_not_a_drop():
 def test_a_disaster_does_not_condemn_the_weeks_after_it():
     verdicts, _ = judge([10, 37, 40, 37], baseline=0.8)
     assert verdicts == ["drop", "possible_drop", "ok", "possible_drop"]
+
+
+@pytest.mark.parametrize("baseline", [None, 0.85, 0.9])
+def test_a_week_is_not_condemned_by_the_fault_before_it(baseline):
+    verdicts, _ = judge([90, 63, 79], labels=100, baseline=baseline)
+    alone, _ = judge([90, 79], labels=100, baseline=baseline)
+    assert verdicts[1:] == ["drop", alone[1]]
+
+
+def test_weeks_are_not_pooled_across_the_end_of_an_incident():
+    assert judge([36, 33], baseline=0.8, labels=50)[0][1] == "drop"
+    assert judge([36, 33], baseline=0.8, incidents=[0])[0] == ["possible_drop"] * 2
+
+
+def test_an_incident_lowers_the_evidence_needed_and_is_not_enough_alone():
+    verdicts = [judge([hits], baseline=0.8, incidents=[0])[0][0] for hits in (38, 37, 35)]
+    assert verdicts == ["ok", "possible_drop", "drop"]
+
+
+@pytest.mark.parametrize(
+    ("hits", "unanswerable", "verdict", "reason"),
+    [
+        (36, 4, "ok", None),
+        (31, 9, "possible_drop", "unanswerable"),
+        (24, 20, "drop", "unanswerable"),
+        (20, 2, "drop", "recall"),
+        # The same hits as ever, with the misses called unanswerable.
+        (37, 13, "possible_drop", "unanswerable"),
+    ],
+)
+def test_the_unanswerable_share_has_its_own_baseline(hits, unanswerable, verdict, reason):
+    referee = WeekReferee()
+    referee.follow(Rule())
+    for n in range(3):
+        referee.record(FIRST.shift(n), WeekLabels(Recalls(48, 37, 37), 50), "ok")
+    judged = referee.judge(FIRST.shift(3), WeekLabels(Recalls(50 - unanswerable, hits, hits), 50))
+    assert (judged.verdict, judged.reason) == (verdict, reason)
 
 
 def test_the_baseline_holds_still_so_that_slow_decay_is_caught():
@@ -130,6 +168,6 @@ def test_agreement_is_over_the_passages_of_shared_requests():
 @pytest.mark.parametrize("name", ["scifact", "xquad_en"])
 def test_the_verdict_meets_its_targets_over_simulated_weeks(public_data, name):
     collection = Collection(public_data / name)
-    figures = simulate(collection, Rule(), histories=110)
+    figures = simulate(collection, {"default": SCENARIOS["default"]}, range(110))["default"]
     assert figures["healthy weeks judged"] >= 2000
-    assert missed_targets(collection, figures) == []
+    assert missed_targets(SCENARIOS["default"], figures) == []

@@ -1,4 +1,4 @@
-"""What the weekly loop remembers: baseline changes, verdicts posted, and weeks drawn."""
+"""What the weekly loop remembers: baselines, what verdicts rest on, posts, and weeks drawn."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,7 +6,11 @@ from typing import Literal
 
 from monitor.quality.verdict import Verdict
 from monitor.store.database import Database
+from monitor.store.state.review_queue import Batch
+from monitor.store.state.shared_settings import Figure
 from monitor.weeks import Week
+
+_AS_DRAWN = "SEMI JOIN review_batches USING (pipeline, week, drawn_at)"
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,15 @@ class BaselineChange:
     set_by: str
     reason: str
     set_at: datetime
+    after_recovery: bool = False
+    """It waits for the first week from `from_week` on that is ok against the old baseline."""
+
+
+@dataclass(frozen=True)
+class CitedIncident:
+    id: int
+    title: str
+    began_at: datetime
 
 
 def add_baseline_change(db: Database, change: BaselineChange) -> None:
@@ -75,6 +88,35 @@ def verdicts_before_upgrade(db: Database) -> dict[tuple[str, Week], list[Verdict
     """What 0.1.0 posted, under rules that it did not record, while the labels are as they were."""
     rows = db.rows("FROM verdicts_before_upgrade NATURAL JOIN review_totals")
     return {(row["pipeline"], Week(row["week"])): row["verdicts"] for row in rows}
+
+
+def rule_versions(db: Database, figure: Figure) -> dict[tuple[str, Week], int]:
+    """Of the weeks that were first judged by an earlier version of the rule."""
+    rows = db.rows(f"FROM rule_versions {_AS_DRAWN} WHERE figure = ?", [figure])
+    return {(row["pipeline"], Week(row["week"])): row["version"] for row in rows}
+
+
+def cite_incident(db: Database, sample: Batch, incident: CitedIncident) -> None:
+    key = {"pipeline": sample.pipeline, "week": sample.week.monday, "drawn_at": sample.drawn_at}
+    db.insert("review_incidents", [key | vars(incident)])
+
+
+def cited_incidents(db: Database, pipeline: str | None) -> dict[tuple[str, Week], CitedIncident]:
+    rows = db.rows(
+        f"FROM review_incidents {_AS_DRAWN} WHERE $1 IS NULL OR pipeline = $1", [pipeline]
+    )
+    return {
+        (row["pipeline"], Week(row["week"])): CitedIncident(
+            row["id"], row["title"], row["began_at"]
+        )
+        for row in rows
+    }
+
+
+def forget_posted(db: Database, pipeline: str, week: Week) -> bool:
+    """False if nothing was posted about the week."""
+    sql = "DELETE FROM review_posts WHERE pipeline = ? AND week = ? RETURNING outcome"
+    return bool(db.column(sql, [pipeline, week.monday]))
 
 
 def posted_after(db: Database, pipeline: str, week: Week) -> bool:

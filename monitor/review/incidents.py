@@ -1,0 +1,63 @@
+"""Finds the incident that is independent evidence about a week, and keeps it for the verdict."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from monitor.drift.model import Finding
+from monitor.drift.operations import list_incidents
+from monitor.review.spans import week_span
+from monitor.store.state import review_queue, review_state
+from monitor.store.state.review_state import CitedIncident
+from monitor.store.traffic import rollups
+from monitor.weeks import Week
+from monitor.workspace import Workspace
+
+# These come from reviewers' labels, and so are no second witness.
+LABELLED_SIGNALS = {"known_answers"}
+# Of the week's requests. A fault that ended on Monday morning says little about the week.
+LEAST_COVERED = 0.25
+
+
+def note_incident(ws: Workspace, pipeline: str, week: Week) -> None:
+    """For when a verdict is given. The first incident that is noted stays."""
+    sample = review_queue.batches(ws.db, pipeline, week)[0]
+    if sample.tally.shortfall or (pipeline, week) in review_state.cited_incidents(ws.db, pipeline):
+        return
+    if incident := _incident_of(ws, pipeline, week):
+        review_state.cite_incident(ws.db, sample, incident)
+
+
+def _incident_of(ws: Workspace, pipeline: str, week: Week) -> CitedIncident | None:
+    start, end = week_span(ws, pipeline, week)
+    found = [
+        (incident.id, finding)
+        for incident in list_incidents(ws, pipeline, since=start)
+        for finding in incident.findings
+        if incident.pipeline == pipeline and finding.began_at < end and _is_evidence(finding)
+    ]
+
+    def requests_under(findings: Iterable[Finding]) -> int:
+        count, counted_to = 0, start
+        for finding in sorted(findings, key=lambda finding: finding.began_at):
+            since, until = max(finding.began_at, counted_to), min(finding.ended_at or end, end)
+            if since < until:
+                count += rollups.request_count(ws.db, pipeline, since, until)
+                counted_to = until
+        return count
+
+    covered = requests_under(finding for _, finding in found)
+    if not covered or covered < LEAST_COVERED * rollups.request_count(ws.db, pipeline, start, end):
+        return None
+    incident_id, longest = max(found, key=lambda each: _days_within(each[1], start, end))
+    return CitedIncident(incident_id, longest.evidence.title, longest.began_at)
+
+
+def _is_evidence(finding: Finding) -> bool:
+    about_retrieval = (finding.family, finding.severity) == ("retrieval", "alert")
+    return about_retrieval and finding.signal not in LABELLED_SIGNALS
+
+
+def _days_within(finding: Finding, start: datetime, end: datetime) -> int:
+    """Whole days, so that of findings that began together the incident's leading one is cited."""
+    overlap = min(finding.ended_at or end, end) - max(finding.began_at, start)
+    return round(overlap.total_seconds() / 86_400)
