@@ -1,14 +1,15 @@
 """The weekly report for a terminal, and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from monitor.judge.wording import weekly_lines
 from monitor.quality.diagnosis import STAGES
 from monitor.quality.intervals import in_words, with_interval
+from monitor.review import wording
 from monitor.review.history import WeekResult
 from monitor.review.report import FeedbackBand, Report
 from monitor.review.settled import RECALL, K
-from monitor.review.wording import describe_baseline, metric_notes
 from monitor.sections import Section, show
 from monitor.text import shorten
 
@@ -39,7 +40,13 @@ def result_json(result: WeekResult) -> dict[str, object]:
 def report_json(report: Report) -> dict[str, object]:
     details = {name: value for name, value in vars(report).items() if name != "result"}
     return (
-        result_json(report.result) | details | {"history": list(map(result_json, report.history))}
+        result_json(report.result)
+        | details
+        | {
+            "history": list(map(result_json, report.history)),
+            "segments": [segment for segment in report.segments if segment.recall],
+            "unanswerable_segments": [segment for segment in report.segments if not segment.recall],
+        }
     )
 
 
@@ -53,31 +60,19 @@ def say_report(report: Report) -> None:
         _review(report),
         _metrics(report),
         *_reranker(report),
-        Section(
-            "Segments",
-            headers=["By", "Value", "Requests", RECALL],
-            rows=[
-                [s.dimension, s.value, str(s.recall.count), with_interval(s.recall)]
-                for s in report.segments
-            ],
-        ),
+        _segments(report),
         Section("Answers", weekly_lines(report.answers) if report.answers else []),
         *_failures(report),
         Section(
             "Gaps in the corpus: questions that no document answers",
-            headers=["Request", "Question", "Notes"],
-            rows=[[g.request_id, shorten(g.query, 60), shorten(g.notes, 60)] for g in report.gaps],
+            headers=["Request", "Question", "Tags"],
+            rows=[[g.request_id, shorten(g.query, 60), _tags(g.tags)] for g in report.gaps],
         ),
-        Section(
-            "Thumbs-down by top score, over all of the week's requests",
-            headers=["Top score", "Rated", "Thumbs-down"],
-            rows=[
-                [_scores(b), f"{b.rated:,}", with_interval(b.thumbs_down)] for b in report.feedback
-            ],
-        ),
+        _notes(report),
+        _feedback(report),
         _recent_weeks(report.history[-_RECENT_WEEKS:] if len(report.history) > 1 else []),
     ]
-    show([section for section in sections if section.rows or section.lines])
+    show([_without_empty_tags(section) for section in sections if section.rows or section.lines])
 
 
 def _verdict(result: WeekResult) -> Section:
@@ -91,10 +86,12 @@ def _review(report: Report) -> Section:
     result = report.result
     lines = [
         f"Requests   {report.requests:,} in the week, {result.sampled} sampled, "
-        f"{result.reviewed} reviewed, {result.unanswerable} unanswerable"
+        f"{result.reviewed} reviewed, {wording.describe_unanswerable(result)}"
     ]
+    if left_out := wording.top_up_left_out(result):
+        lines.append(f"Top-up     {left_out}")
     if baseline := result.baseline:
-        lines.append(f"Baseline   {baseline.value:.3f} ({describe_baseline(baseline)})")
+        lines.append(f"Baseline   {baseline.value:.3f} ({wording.describe_baseline(baseline)})")
     if report.target:
         met = result.recall and (", met" if result.recall.value >= report.target else ", not met")
         lines.append(f"Target     {report.target:g}{met or ''}")
@@ -111,7 +108,7 @@ def _review(report: Report) -> Section:
 
 def _metrics(report: Report) -> Section:
     rows = [[metric, with_interval(estimate)] for metric, estimate in report.metrics.items()]
-    lines = ["Brackets hold 95% intervals.", *metric_notes(report.metrics)] if rows else []
+    lines = ["Brackets hold 95% intervals.", *wording.metric_notes(report.metrics)] if rows else []
     return Section("The final list", lines, ["Metric", "Value"], rows)
 
 
@@ -137,6 +134,7 @@ def _failures(report: Report) -> Iterator[Section]:
                 shorten(f.query, 60),
                 _figure(f.recall),
                 shorten(", ".join(f.missed_doc_ids), 60),
+                _tags(f.tags),
             ]
             for f in report.failures
             if f.stage == stage.title
@@ -146,9 +144,50 @@ def _failures(report: Report) -> Iterator[Section]:
             yield Section(
                 f"{stage.title}: {len(rows)} failing. {stage.inspect}",
                 more if len(rows) > _LISTED else [],
-                ["Request", "Question", "Recall", "Missed"],
+                ["Request", "Question", "Recall", "Missed", "Tags"],
                 rows[:_LISTED],
             )
+
+
+def _segments(report: Report) -> Section:
+    rows = [
+        [s.dimension, s.value, str(s.answerable), with_interval(s.recall), str(s.unanswerable)]
+        for s in report.segments
+    ]
+    return Section("Segments", (), ["By", "Value", "Requests", RECALL, "Unanswerable"], rows)
+
+
+def _notes(report: Report) -> Section:
+    lines = [
+        line
+        for note in report.notes
+        for line in (
+            f"{note.request_id}: {shorten(note.query, 60)}",
+            *(f"  {part}" for part in f"{note.reviewer}: {note.text}".splitlines()),
+        )
+    ]
+    return Section("Reviewers' notes", lines)
+
+
+def _feedback(report: Report) -> Section:
+    left_out = wording.ratings_left_out(report)
+    over = "the requests that are still stored" if left_out else "all of the week's requests"
+    return Section(
+        f"Thumbs-down by top score, over {over}",
+        [left_out] if left_out else [],
+        ["Top score", "Rated", "Thumbs-down"],
+        [[_scores(b), f"{b.rated:,}", with_interval(b.thumbs_down)] for b in report.feedback],
+    )
+
+
+def _tags(tags: Mapping[str, str]) -> str:
+    return shorten(", ".join(wording.describe_tags(tags)), 60)
+
+
+def _without_empty_tags(section: Section) -> Section:
+    if section.headers[-1:] != ["Tags"] or any(row[-1] for row in section.rows):
+        return section
+    return replace(section, headers=section.headers[:-1], rows=[r[:-1] for r in section.rows])
 
 
 def _recent_weeks(weeks: Sequence[WeekResult]) -> Section:

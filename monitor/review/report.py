@@ -1,7 +1,7 @@
 """The weekly report, as data. The terminal and the pages each lay it out."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +9,19 @@ import numpy as np
 from monitor.judge.failures import FailingRequest, week_diagnoses
 from monitor.judge.weekly import WeeklyAnswers, weekly_answers
 from monitor.quality.intervals import Estimate, estimate_mean, estimate_share
-from monitor.quality.labels import Agreement, agreement
-from monitor.quality.query_length import length_segment
+from monitor.quality.labels import Agreement, Label, agreement
 from monitor.review.history import WeekResult, history_of, without_labels
+from monitor.review.segments import Segment, segments
 from monitor.review.settled import RECALL, K, document_recalls, metric_values
 from monitor.review.spans import requests_in_week, week_span
+from monitor.store.state import review_labels, review_queue
+from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.store.state.reviewed import Reviewed, labelled_passages, reviewed_requests
-from monitor.store.traffic.review_feedback import feedback_bands
+from monitor.store.traffic.review_feedback import feedback_bands, stored_requests
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
 METRICS = (RECALL, f"precision@{K}", f"hit_rate@{K}", "mrr", "ndcg@10")
-# Past this many values, as with a user id, those seen only once are left out.
-MOST_VALUES_A_SEGMENT = 20
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,6 @@ class Reranker:
     after: dict[str, Estimate]
     helped: int
     hurt: int
-
-
-@dataclass(frozen=True)
-class Segment:
-    dimension: str
-    value: str
-    recall: Estimate
 
 
 @dataclass(frozen=True)
@@ -53,6 +46,7 @@ class Failure:
     evidence: str
     advice: str
     """The first thing to inspect, which is the same for all of a stage."""
+    tags: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -61,6 +55,17 @@ class Gap:
     request_id: str
     query: str
     notes: str
+    tags: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Note:
+    seq: int
+    request_id: str
+    query: str
+    reviewer: str
+    text: str
+    tags: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,11 @@ class Report:
     segments: list[Segment]
     failures: list[Failure]
     gaps: list[Gap]
+    notes: list[Note]
+    """Every one of the week, whatever became of its request."""
     feedback: list[FeedbackBand]
+    requests_kept: int
+    """Those that retention has left, which is all that `feedback` covers."""
     reviewers: dict[str, int]
     agreement: Agreement | None
     answers: WeeklyAnswers | None
@@ -92,10 +101,16 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
     history = history_of(ws, pipeline)
     unsampled = WeekResult(pipeline, week, (), without_labels("no_data", history.baseline))
     result = next((each for each in history.weeks if each.week == week), unsampled)
-    reviewed = reviewed_requests(ws.db, pipeline, week)
+    queued = review_queue.sampled_requests(ws.db, pipeline, week)
+    labels = review_labels.current_labels(ws.db, pipeline, week)
+    # A top-up is left out of everything but the notes until it counts.
+    batches = max(SAMPLE, len(result.counted))
+    listed = {request.seq: request for request in queued if request.batch <= batches}
+    reviewed = [r for r in reviewed_requests(ws.db, pipeline, week) if r.request.seq in listed]
     answerable = [each for each in reviewed if not each.unanswerable]
     # Figures come only from what the verdict rests on, since a part-done review would flatter.
-    counted = [r for r in answerable if result.judged and r.request.batch <= len(result.counted)]
+    counted = answerable if result.judged else []
+    failing = [each for each in week_diagnoses(ws, pipeline, week) if each.seq in listed]
     return Report(
         result=result,
         requests=requests_in_week(ws, pipeline, week),
@@ -103,14 +118,20 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
         history=[each for each in history.weeks if each.week <= week],
         metrics=_metrics(counted) | _by_document(ws, counted),
         reranker=_reranker([each for each in counted if each.request.reranked_doc_ids]),
-        segments=_segments(counted),
-        failures=_failures(week_diagnoses(ws, pipeline, week), answerable),
+        segments=segments(reviewed) if result.judged else [],
+        failures=_failures(failing, answerable, listed, labels),
         gaps=[
-            Gap(each.request.seq, each.request.request_id, each.request.query, _notes(each))
-            for each in reviewed
-            if each.unanswerable
+            Gap(r.seq, r.request_id, r.query, _notes(labels[r.seq]), r.tags)
+            for r in (each.request for each in reviewed if each.unanswerable)
+        ],
+        notes=[
+            Note(r.seq, r.request_id, r.query, label.reviewer, label.notes, r.tags)
+            for r in queued
+            for label in labels.get(r.seq, [])
+            if label.notes
         ],
         feedback=_feedback(ws, pipeline, week),
+        requests_kept=stored_requests(ws.db, pipeline, *week_span(ws, pipeline, week)),
         reviewers=dict(Counter(label.reviewer for each in reviewed for label in each.labels)),
         agreement=agreement((each.request.shown_doc_ids, each.labels) for each in reviewed),
         answers=weekly_answers(ws, pipeline, week),
@@ -135,47 +156,25 @@ def _reranker(reranked: Sequence[Reviewed]) -> Reranker | None:
     return Reranker(len(reranked), before, after, int(np.sum(gain > 0)), int(np.sum(gain < 0)))
 
 
-def _segments(counted: Sequence[Reviewed]) -> list[Segment]:
-    recalls: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for each, recall in zip(counted, metric_values(counted, RECALL), strict=True):
-        request = each.request
-        values = {f"tag:{key}": value for key, value in request.tags.items()} | {
-            "embedding_model": request.embedding_model,
-            "llm_model": request.llm_model,
-            "query_length": length_segment(request.query),
-        }
-        for dimension, value in values.items():
-            if value is not None:
-                recalls[dimension][value].append(recall)
-    segments = []
-    for dimension, by_value in sorted(recalls.items()):
-        crowded = len(by_value) > MOST_VALUES_A_SEGMENT
-        for value, own in sorted(by_value.items()):
-            estimate = estimate_mean(own)
-            if estimate and not (crowded and len(own) == 1):
-                segments.append(Segment(dimension, value, estimate))
-    return segments
-
-
-def _failures(failing: Sequence[FailingRequest], answerable: Sequence[Reviewed]) -> list[Failure]:
+def _failures(
+    failing: Sequence[FailingRequest],
+    answerable: Sequence[Reviewed],
+    requests: Mapping[int, SampledRequest],
+    labels: Mapping[int, Sequence[Label]],
+) -> list[Failure]:
     """The most severe stage first."""
     recalls = metric_values(answerable, RECALL).tolist()
     known = {
-        each.request.seq: (
-            recall,
-            sorted(each.relevant.difference(each.final_doc_ids[:K])),
-            _notes(each),
-        )
+        each.request.seq: (recall, sorted(each.relevant.difference(each.final_doc_ids[:K])))
         for each, recall in zip(answerable, recalls, strict=True)
     }
     failures = []
     for each in failing:
-        recall, missed, notes = known.get(each.seq, (None, [], ""))
+        recall, missed = known.get(each.seq, (None, []))
+        notes, tags = _notes(labels.get(each.seq, [])), requests[each.seq].tags
         cause = each.diagnosis.title, each.diagnosis.detail, each.diagnosis.inspect
         failures.append(
-            Failure(each.seq, each.request_id, each.query, recall, missed, notes, *cause)
+            Failure(each.seq, each.request_id, each.query, recall, missed, notes, *cause, tags)
         )
     return failures
 
@@ -188,5 +187,5 @@ def _feedback(ws: Workspace, pipeline: str, week: Week) -> list[FeedbackBand]:
     ]
 
 
-def _notes(reviewed: Reviewed) -> str:
-    return "\n".join(label.notes for label in reviewed.labels if label.notes)
+def _notes(labels: Sequence[Label]) -> str:
+    return "\n".join(label.notes for label in labels if label.notes)

@@ -1,7 +1,7 @@
 """A week's verdict in plain sentences, the same in the terminal, on the pages and in alerts."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from monitor.quality.tally import LEAST_REVIEWED, Tally
@@ -9,6 +9,7 @@ from monitor.quality.verdict import LOW, Judgement, WeeklyBaseline
 
 if TYPE_CHECKING:
     from monitor.review.history import WeekResult
+    from monitor.review.report import Report
 
 DRAWN_EARLY = "The sample was drawn before the week was over, and covers only requests until then."
 _ACCEPT = "If the marks are right and that is normal, make this week the baseline."
@@ -112,6 +113,36 @@ def describe_baseline(baseline: WeeklyBaseline) -> str:
     weeks = str(first) if first == last else f"{len(baseline.weeks)} weeks, {first} to {last}"
     how = {"learning": "being learned", "learned": "learned", "set": "set"}
     return f"{how[baseline.source]} from {baseline.labels} labels in {weeks}"
+
+
+def describe_unanswerable(result: "WeekResult") -> str:
+    usual = result.unanswerable_baseline
+    count = f"{result.unanswerable or 'no'} unanswerable"
+    return count if usual is None else f"{count} (usually {usual:.0%})"
+
+
+def describe_tags(tags: Mapping[str, str]) -> list[str]:
+    """The tenant first."""
+    return [f"{name}={tags[name]}" for name in sorted(tags, key=lambda n: (n != "tenant", n))]
+
+
+def top_up_left_out(result: "WeekResult") -> str | None:
+    top_up = result.top_up
+    if not (top_up and top_up.reviewed) or top_up.counted:
+        return None
+    progress = f"{top_up.reviewed} of its {top_up.sampled} requests are reviewed"
+    return f"The top-up does not count yet ({progress}), so only its notes are in this report."
+
+
+def ratings_left_out(report: "Report") -> str | None:
+    if report.requests_kept >= report.requests:
+        return None
+    removed = report.requests - report.requests_kept
+    return (
+        f"{removed:,} of the week's {report.requests:,} requests are no longer stored, nor are any "
+        "ratings of them."
+        + (" These figures cover only the rest, and not the week." if report.feedback else "")
+    )
 
 
 def metric_notes(metrics: Collection[str]) -> list[str]:

@@ -1,13 +1,18 @@
 import csv
+import json
 import random
 import re
+from html import unescape
 
 import pytest
 import pytrec_eval
 from markupsafe import escape
 
-from monitor.cli.report_view import say_report
+from monitor.cli.common import plain
+from monitor.cli.report_view import report_json, say_report
 from monitor.judge import backlog
+from monitor.operate.retention import prune
+from monitor.review.baseline import Author, set_baseline
 from monitor.review.report import weekly_report
 from monitor.web.pages.report_file import report_html
 from tests.support.review import (
@@ -17,6 +22,7 @@ from tests.support.review import (
     as_csv,
     filled,
     queue,
+    review_week,
     send,
     sheet_rows,
     week_of_requests,
@@ -145,3 +151,69 @@ def test_the_commands_take_a_week_from_logs_to_its_report(ragmon, tmp_path):
     printed = ragmon("report").out
     assert "[red]" in printed
     assert "\x1b" not in printed
+
+
+def shown_everywhere(ws, capsys):
+    """The report as JSON, and the words of the terminal and of the page."""
+    report = weekly_report(ws, "default", WEEK)
+    say_report(report)
+    page = re.sub("<.*?>", " ", report_html(ws, "default", WEEK).partition("<body>")[2])
+    texts = [" ".join(text.split()) for text in (capsys.readouterr().out, unescape(page))]
+    return json.loads(json.dumps(report_json(report), default=plain)), texts
+
+
+def test_a_top_up_that_does_not_count_yet_is_left_out_but_for_its_notes(ws, capsys):
+    set_baseline(ws, "default", Author("ann"), NOW, 0.8)
+    review_week(ws, WEEK, misses=15)
+    miss, gap, *_ = dict.fromkeys(row["request_id"] for row in sheet_rows(ws, remaining=True))
+    send(ws, f"request_id,relevant_doc_ids,unanswerable,notes\n{miss},none,,odd\n{gap},,yes,\n")
+
+    data, texts = shown_everywhere(ws, capsys)
+    assert (len(data["failures"]), data["gaps"], data["reviewers"]) == (15, [], {"reviewer": 50})
+    assert [note["request_id"] for note in data["notes"]] == [miss]
+    assert all("2 of its 50 requests are reviewed" in text for text in texts)
+
+
+def test_each_dimension_accounts_for_every_request_and_failures_name_their_tenant(ws, capsys):
+    tenants = ["big"] * 10 + ["gone"] * 2 + [f"small{n}" for n in range(25)] + [None] * 3
+    records = week_of_requests(count=40)
+    queue(ws, [r | {"tags": t and {"tenant": t}} for r, t in zip(records, tenants, strict=True)])
+    marks = ["d1,"] * 10 + [",yes"] * 2 + ["none,"] * 5 + ["d1,"] * 20 + ["none,"] * 3
+    rows = (f"{r['request_id']},{mark}\n" for r, mark in zip(records, marks, strict=True))
+    send(ws, "request_id,relevant_doc_ids,unanswerable\n" + "".join(rows))
+
+    data, texts = shown_everywhere(ws, capsys)
+    own = [s for s in data["segments"] if s["dimension"] == "tag:tenant"]
+    assert [(s["kind"], s["recall"]["count"], s["recall"]["value"]) for s in own] == [
+        ("value", 10, 1),
+        ("others", 25, 0.8),
+        ("unset", 3, 0),
+    ]
+    assert [(s["value"], s["unanswerable"]) for s in data["unanswerable_segments"]] == [("gone", 2)]
+    assert {"tenant": "small3"} in [failure["tags"] for failure in data["failures"]]
+    for words in ("25 values sampled once", "(not set)", "tenant=small3", "tenant=gone"):
+        assert all(words in text for text in texts)
+
+
+def test_every_note_is_shown_whole_whatever_became_of_its_request(ws, capsys):
+    queue(ws, week_of_requests(count=4))
+    notes = [f"note {n} " + "long " * 30 + "end" for n in range(4)]
+    marks = ["d1,", "none,", ",yes", ","]
+    rows = (f"{WEEK}-{n},{mark},{notes[n]}\n" for n, mark in enumerate(marks))
+    send(ws, "request_id,relevant_doc_ids,unanswerable,notes\n" + "".join(rows))
+
+    data, texts = shown_everywhere(ws, capsys)
+    assert sorted(note["text"] for note in data["notes"]) == notes
+    assert [text.count(note) for text in texts for note in notes] == [1] * 8
+
+
+def test_ratings_that_retention_left_are_not_passed_off_as_the_weeks(ws, capsys):
+    queue(ws, week_of_requests(feedback="down"))
+    assert all("all of the week's" in text for text in shown_everywhere(ws, capsys)[1])
+    prune(configured(ws, retention={"days": 30}), NOW)
+
+    data, texts = shown_everywhere(ws, capsys)
+    assert (data["requests"], data["requests_kept"]) == (200, 50)
+    for text in texts:
+        assert "150 of the week's 200 requests are no longer stored" in text
+        assert "all of the week's" not in text

@@ -30,3 +30,9 @@ def feedback_bands(db: Database, pipeline: str, start: datetime, end: datetime) 
         """,
         [pipeline, start, end],
     )
+
+
+def stored_requests(db: Database, pipeline: str, start: datetime, end: datetime) -> int:
+    """Fewer than the rollups count, once retention has removed some."""
+    sql = "SELECT count(*) FROM request_log WHERE pipeline = ? AND timestamp >= ? AND timestamp < ?"
+    return int(db.value(sql, [pipeline, start, end]))

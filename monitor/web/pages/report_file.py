@@ -6,8 +6,8 @@ from typing import Any
 from monitor.judge.weekly import WeeklyAnswers
 from monitor.judge.wording import MetricRow, metric_rows, weekly_notes
 from monitor.quality.diagnosis import STAGES
+from monitor.review import wording
 from monitor.review.report import weekly_report
-from monitor.review.wording import describe_baseline
 from monitor.web.charts.recall import recall_chart
 from monitor.web.rendering import render
 from monitor.weeks import Week
@@ -17,12 +17,15 @@ from monitor.workspace import Workspace
 def report_values(ws: Workspace, pipeline: str, week: Week) -> dict[str, Any]:
     report = weekly_report(ws, pipeline, week)
     baseline = report.result.baseline
+    shown = {each.seq for each in report.failures} | {each.seq for each in report.gaps}
     return {
         "pipeline": pipeline,
         "week": week,
         "report": report,
         "stages": STAGES.values(),
-        "baseline_source": describe_baseline(baseline) if baseline else None,
+        "baseline_source": wording.describe_baseline(baseline) if baseline else None,
+        "wording": wording,
+        "other_notes": [note for note in report.notes if note.seq not in shown],
         "answer_rows": _answer_rows(report.answers) if report.answers else {},
         "answer_notes": weekly_notes(report.answers) if report.answers else [],
         "recall_chart": recall_chart(report.history, report.target),
