@@ -1,7 +1,6 @@
 """`ragmon baseline`."""
 
 import getpass
-import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,6 +15,7 @@ from monitor.cli.common import (
     print_table,
     say,
 )
+from monitor.cli.week_option import pastable
 from monitor.errors import InputError
 from monitor.weeks import Week
 
@@ -120,7 +120,7 @@ def _show(pipeline: str, history: "History", as_json: bool) -> None:
     if history.awaiting_recovery:
         say("A drop is not learned from, so learning begins with the next week that is ok.")
         if latest := history.latest:
-            command = f"ragmon baseline set --week {latest.week} --pipeline {shlex.quote(pipeline)}"
+            command = pastable("baseline set", pipeline, latest.week)
             say(f"To accept the new level instead: {command}")
     if history.target:
         say(f"The target is {history.target:g}.")

@@ -1,17 +1,14 @@
 """`ragmon sample`, `review`, `docs` and `report`."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli import baseline
-from monitor.cli.baseline import own_name
+from monitor.cli import baseline, review_import
 from monitor.cli.common import (
     JsonOption,
     PipelineOption,
-    call,
     now,
     open_session,
     print_json,
@@ -19,9 +16,9 @@ from monitor.cli.common import (
     say,
     warn,
 )
+from monitor.cli.week_option import parse_week, pastable
 from monitor.errors import InputError
 from monitor.files import write_file
-from monitor.weeks import Week
 
 if TYPE_CHECKING:
     from monitor.review.export import Form
@@ -29,6 +26,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 review = typer.Typer(no_args_is_help=True, help="Hand out a review sheet, and read it back.")
 docs = typer.Typer(no_args_is_help=True, help="Passage texts for reviewers.")
+review.add_typer(review_import.app)
 app.add_typer(review, name="review")
 app.add_typer(baseline.app, name="baseline")
 app.add_typer(docs, name="docs")
@@ -51,7 +49,7 @@ def sample(
     from monitor.pipelines import choose_pipeline
     from monitor.review.sampling import draw_sample, last_week, newest_week
 
-    asked = _parse(week)
+    asked = parse_week(week)
     with open_session() as session:
         last = session.call(last_week, now())
         name = session.call(choose_pipeline, pipeline)
@@ -68,11 +66,11 @@ def sample(
         usable = " whose results are known" if drawn.requests else ""
         say(f"{name} has no stored requests{usable} in {drawn.week}.")
         if newest and newest != drawn.week:
-            say(f"Its newest are in {newest}: {_command('sample', pipeline, newest)}")
+            say(f"Its newest are in {newest}: {pastable('sample', pipeline, newest)}")
     else:
         done = "Drew" if drawn.new else "Already drawn:"
         say(f"{done} {drawn.sampled} of the {drawn.requests:,} requests of {name} in {drawn.week}.")
-        command = _command("review export", pipeline, drawn.week)
+        command = pastable("review export", pipeline, drawn.week)
         say(f"Review them on the daemon's pages, or: {command}")
 
 
@@ -99,7 +97,7 @@ def export(
     if form is None:
         raise InputError(f"{output} must end in .xlsx, .csv or .jsonl.")
     with open_session() as session:
-        name, chosen = session.call(choose_queue, pipeline, _parse(week), now())
+        name, chosen = session.call(choose_queue, pipeline, parse_week(week), now())
         sheet = session.call(export_queue, name, chosen, form, remaining=remaining)
     path = output or Path(sheet.name)
     if output is None and path.exists():
@@ -114,50 +112,6 @@ def export(
         print_json({"week": chosen, "pipeline": name, "requests": sheet.requests, "file": path})
     else:
         say(f"Wrote {sheet.requests} requests of {name}, {chosen} to {path}.")
-
-
-@review.command("import")
-def import_sheet(
-    file: Annotated[Path, typer.Argument(help="A filled-in workbook, CSV or JSON Lines file.")],
-    reviewer: Annotated[
-        str | None,
-        typer.Option(help="Who labelled. By default, the sheet's reviewer column, or your login."),
-    ] = None,
-    week: Annotated[
-        str | None, typer.Option(help="Needed only where the ids fit several queues.")
-    ] = None,
-    pipeline: Annotated[
-        str | None, typer.Option(help="Needed only where the ids fit several queues.")
-    ] = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Read labels back. A file with any problem changes nothing, and a repeat does no harm."""
-    from monitor.cli.report_view import result_json, say_result
-    from monitor.review.importing import import_labels
-
-    imported = call(
-        import_labels,
-        read_bytes(file),
-        file.name,
-        now(),
-        reviewer=reviewer,
-        default_reviewer=own_name(),
-        pipeline=pipeline,
-        week=_parse(week),
-    )
-    for warning in imported.warnings:
-        warn(warning)
-    if as_json:
-        print_json(vars(imported) | {"weeks": list(map(result_json, imported.weeks))})
-        return
-    by = f" by {', '.join(imported.reviewers)}" if imported.reviewers else ""
-    say(f"Read labels for {imported.requests} requests{by}; {imported.changed} new or changed.")
-    for result in imported.weeks:
-        say()
-        say_result(result)
-        if result.top_up and not result.top_up.counted:
-            command = _command("review export", result.pipeline, result.week)
-            say(f"Get it with: {command} --remaining -o top-up.xlsx")
 
 
 @docs.command("import")
@@ -209,7 +163,7 @@ def report(
     from monitor.review.report import weekly_report
 
     with open_session() as session:
-        name, chosen = session.call(choose_queue, pipeline, _parse(week), now())
+        name, chosen = session.call(choose_queue, pipeline, parse_week(week), now())
         found = session.call(weekly_report, name, chosen)
         if html:
             from monitor.web.pages.report_file import report_html
@@ -220,13 +174,3 @@ def report(
         print_json(report_json(found))
     else:
         say_report(found)
-
-
-def _command(words: str, pipeline: str | None, week: Week) -> str:
-    """One that can be pasted, also where there are several pipelines."""
-    named = "" if pipeline is None else f" --pipeline {shlex.quote(pipeline)}"
-    return f"ragmon {words} --week {week}{named}"
-
-
-def _parse(week: str | None) -> Week | None:
-    return None if week is None else Week.parse(week)

@@ -68,7 +68,9 @@ def of_week(ws: Workspace, pipeline: str, week: Week, now: datetime) -> Work:
     configured_url(ws.settings.judge)
     answers = answer_grades.answer_counts(ws.db, pipeline, SAMPLE).get(week)
     if answers is None:
-        raise InputError(f"{week} has no sample. Draw it with: ragmon sample --week {week}")
+        raise InputError(
+            f"{week} has no sample.", in_terminal=f"Draw it with: ragmon sample --week {week}"
+        )
     if not answers:
         raise InputError(f"No request in the sample of {week} was logged with an answer.")
     series = series_of(ws.settings.judge)

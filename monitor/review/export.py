@@ -9,6 +9,7 @@ from xxhash import xxh32_hexdigest
 
 from monitor.review.cards import Card, ShownPassage, queue_entries, review_cards
 from monitor.review.queues import queued_requests
+from monitor.store.state import review_labels
 from monitor.tabular.writer import write_csv
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -19,9 +20,9 @@ SheetRow = dict[str, str]
 COLUMNS = [
     *("request_id", "query", "doc_id", "title", "source", "passage"),
     *("relevant", "earlier_label", "missing_doc_ids", "unanswerable", "notes", "reviewer"),
-    *("link", "reviewed_by", "pipeline", "week", "row_key"),
+    *("link", "reviewed_by", "pipeline", "week", "labels_seen", "row_key"),
 ]
-_LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "source", "link", "reviewed_by"}
+_LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "source", "link", "reviewed_by", "labels_seen"}
 NOTHING_FOUND = "(Nothing was found. Choose no, or mark the question as unanswerable.)"
 NO_TEXT = "(The text of this passage is not known.)"
 
@@ -45,8 +46,13 @@ def export_queue(
     ]
     # What is left to do comes first.
     requests.sort(key=lambda request: bool(reviewers[request.seq]))
+    # By this an import tells the labels that the sheet may replace from those made after it.
+    stored = review_labels.stored_labels(ws.db, [request.seq for request in requests])
+    seen = {seq: f"v{own[-1].id}" for seq, own in stored.items()}
     rows = [
-        row | {"reviewed_by": ", ".join(reviewers[card.request.seq])}
+        row
+        | {"reviewed_by": ", ".join(reviewers[card.request.seq])}
+        | {"labels_seen": seen.get(card.request.seq, "")}
         for card in review_cards(ws, requests, reviewer="")
         for row in _rows(card)
     ]

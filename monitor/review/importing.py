@@ -1,19 +1,22 @@
 """Stores a filled-in sheet, all of it or none, and posts what follows from it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from monitor.quality.labels import Label
 from monitor.review.history import WeekResult
-from monitor.review.labelling import save_labels
-from monitor.review.posting import post_new_verdicts
+from monitor.review.labelling import check_label, save_labels
+from monitor.review.replacing import Clash, fingerprint, plan_import
 from monitor.review.sheet import read_sheet
-from monitor.store.state import review_labels
+from monitor.review.uploads import post_queues
+from monitor.store.state import review_labels, review_uploads
 from monitor.store.state.review_queue import REPLACED, SampledRequest
 from monitor.store.traffic import passages
 from monitor.weeks import Week
 from monitor.workspace import Workspace
+
+MAX_FILE_NAME_LENGTH = 255
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ class Imported:
     reviewers: list[str]
     warnings: list[str]
     weeks: list[WeekResult]
+    replaced: list[Clash]
+    kept: list[Clash]
+    """Newer than the sheet, and so left as they were."""
+    outvoted: list[Clash]
+    upload: int | None
+    """The number by which it can be undone. None where nothing was stored."""
 
 
 def import_labels(
@@ -35,23 +44,36 @@ def import_labels(
     default_reviewer: str = "reviewer",
     pipeline: str | None = None,
     week: Week | None = None,
+    replace_through: int = 0,
+    dry_run: bool = False,
 ) -> Imported:
-    """Each marked request replaces that reviewer's label. Those left blank keep theirs.
+    """Each marked request replaces that reviewer's label. Those left blank keep theirs, and so do
+    those with a label newer than the sheet, unless its id is at most `replace_through`.
 
     `reviewer` overrides the names in the sheet, and `default_reviewer` stands in where it has none.
+    That is also who the upload is recorded under.
     """
     sheet = read_sheet(ws, data, name, reviewer, default_reviewer, pipeline, week)
+    upload, weeks = None, []
     with ws.db.transaction():
-        changed = save_labels(ws, _keeping_marks_under_notes(ws, sheet.labels), "file", now)
-    queues = {(request.pipeline, request.week) for request, _ in sheet.labels}
-    weeks = [
-        result
-        for each in sorted({each for each, _ in queues})
-        for result in post_new_verdicts(
-            ws, each, [w for p, w in queues if changed and p == each], now
-        ).weeks
-        if (result.pipeline, result.week) in queues
-    ]
+        plan = plan_import(ws, sheet, replace_through)
+        for _, label in plan.labels:
+            check_label(label)
+        before = review_labels.last_id(ws.db)
+        if plan.labels and not dry_run:
+            save_labels(ws, plan.labels, "file", now)
+            stored = range(before + 1, review_labels.last_id(ws.db) + 1)
+            upload = review_uploads.add_upload(
+                ws.db,
+                name[:MAX_FILE_NAME_LENGTH],
+                default_reviewer,
+                now,
+                fingerprint(sheet),
+                stored,
+            )
+    if not dry_run:
+        queues = [(request.pipeline, request.week) for request, _ in sheet.labels]
+        weeks = post_queues(ws, queues, now, changed=bool(plan.labels))
     reviewed = {request.seq for request, label in sheet.labels if label.reviewed}
     reviewers = sorted({label.reviewer for _, label in sheet.labels})
     warnings = sheet.warnings + _unknown_passages(ws, sheet.labels)
@@ -62,7 +84,8 @@ def import_labels(
         )
     if not reviewed:
         warnings.append(f"{name} has no marks in it.")
-    return Imported(len(reviewed), changed, reviewers, warnings, weeks)
+    clashes = plan.replaced, plan.kept, plan.outvoted
+    return Imported(len(reviewed), len(plan.labels), reviewers, warnings, weeks, *clashes, upload)
 
 
 def _unknown_passages(ws: Workspace, labels: list[tuple[SampledRequest, Label]]) -> list[str]:
@@ -82,17 +105,3 @@ def _unknown_passages(ws: Workspace, labels: list[tuple[SampledRequest, Label]])
         return []
     listed = ", ".join(repr(doc[:40]) for doc in unknown[:5]) + (", ..." if unknown[5:] else "")
     return [f"Counted as missed, but of no known passage, so check the ids: {listed}"]
-
-
-def _keeping_marks_under_notes(
-    ws: Workspace, labels: list[tuple[SampledRequest, Label]]
-) -> list[tuple[SampledRequest, Label]]:
-    """A note on an otherwise blank request must not wipe the marks that it already has."""
-    stored = review_labels.labels_of(ws.db, [request.seq for request, _ in labels])
-    own = {(seq, label.reviewer): label for seq in stored for label in stored[seq]}
-    return [
-        (request, label)
-        if label.reviewed
-        else (request, replace(own.get((request.seq, label.reviewer), label), notes=label.notes))
-        for request, label in labels
-    ]

@@ -28,7 +28,7 @@ def save_labels(
 ) -> int:
     """Replaces each reviewer's label of each request, all or none. Returns how many changed."""
     for _, label in labels:
-        _check(label)
+        check_label(label)
     named: dict[int, set[str]] = {}
     for request, label in labels:
         named.setdefault(request.seq, set()).update(label.missing)
@@ -73,7 +73,7 @@ def _tally(sampled: int, reviewed: Sequence[Reviewed]) -> Tally:
     )
 
 
-def _check(label: Label) -> None:
+def check_label(label: Label) -> None:
     if not 0 < len(label.reviewer.strip()) <= MAX_NAME_LENGTH:
         raise InputError(f"A reviewer's name must have 1 to {MAX_NAME_LENGTH} characters.")
     if len(label.notes) > MAX_NOTES_LENGTH:

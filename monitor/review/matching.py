@@ -17,6 +17,17 @@ from monitor.workspace import Workspace
 _RETYPE = "Format the column as text and type the id again."
 
 
+class OtherQueue(InputError):
+    """Said once for a whole sheet, and not for each of its rows."""
+
+    def __init__(self, row: Row, request: SampledRequest) -> None:
+        super().__init__(
+            f"{row.where()}: it is from the queue of {request.pipeline}, {request.week}, "
+            "which is not the one asked for.",
+            in_browser="Open that queue under Review, and upload it there.",
+        )
+
+
 class Matcher:
     """Goes by the row_key column, and without it by the ids."""
 
@@ -24,7 +35,7 @@ class Matcher:
         self, ws: Workspace, rows: Sequence[Row], pipeline: str | None, week: Week | None
     ) -> None:
         self._pipeline, self._week = pipeline, week
-        keys = {_key(row)[0] for row in rows}
+        keys = {key_of(row)[0] for row in rows}
         ids = {row.get("request_id") for row in rows if not row.get("row_key")}
         numeric = any(map(NUMBER.fullmatch, ids))
         found = review_queue.named_in_sheet(ws.db, keys, ids, numeric_ids=numeric)
@@ -44,8 +55,11 @@ class Matcher:
             for queue in {(request.pipeline, request.week) for request in requests}
         )
 
+    def keyed(self, key: str) -> SampledRequest | None:
+        return self._by_key.get(key)
+
     def request(self, row: Row) -> SampledRequest:
-        key, cell = _key(row)[0], row.get("request_id")
+        key, cell = key_of(row)[0], row.get("request_id")
         if not key:
             return self._request_by_id(row, cell)
         request = self._by_key.get(key)
@@ -53,23 +67,24 @@ class Matcher:
             raise InputError(f"{row.where('row_key')}: this row is from no review queue here.")
         if cell and not could_have_become(request.request_id, cell):
             raise _moved(row, "request_id", request.request_id)
-        if self._pipeline not in (None, request.pipeline) or self._week not in (None, request.week):
-            raise InputError(
-                f"{row.where()}: it is from the queue of {request.pipeline}, {request.week}, "
-                "which is not the one asked for."
-            )
+        if not self._is_asked_for(request):
+            raise OtherQueue(row, request)
         return request
+
+    def _is_asked_for(self, request: SampledRequest) -> bool:
+        return self._pipeline in (None, request.pipeline) and self._week in (None, request.week)
 
     def _request_by_id(self, row: Row, cell: str) -> SampledRequest:
         if not cell:
             raise InputError(f"{row.where('request_id')}: a marked row needs its request_id.")
-        pipeline = self._pipeline or row.get("pipeline")
-        week = str(self._week or row.get("week")).upper()
         found = self._by_id[cell]
+        pipeline, week = row.get("pipeline"), row.get("week").upper()
         # A sheet's own columns only choose among several, since people put all sorts in them.
-        narrowed = [r for r in found if pipeline in ("", r.pipeline) and week in ("", str(r.week))]
-        if narrowed or self._pipeline or self._week:
-            found = narrowed
+        found = [r for r in found if pipeline in ("", r.pipeline)] or found
+        found = [r for r in found if week in ("", str(r.week))] or found
+        if found and not any(map(self._is_asked_for, found)):
+            raise OtherQueue(row, found[0])
+        found = list(filter(self._is_asked_for, found))
         if len(found) > 1:
             everything = len(self._by_id)
             found = [
@@ -82,13 +97,15 @@ class Matcher:
             queue = "that review queue" if self._pipeline or self._week else "any review queue"
             raise InputError(f"{where} is not in {queue}.")
         if len({(request.pipeline, request.week) for request in found}) == len(found):
-            raise InputError(f"{where} is in several queues. Give --week and --pipeline.")
+            raise InputError(
+                f"{where} is in several queues.", in_terminal="Give --week and --pipeline."
+            )
         raise InputError(f"{where} could be several requests. Keep the export's row_key column.")
 
 
 def passage_of(row: Row, request: SampledRequest) -> str | None:
     """The passage that the row is about, or None where it is about the whole request."""
-    cell, place, shown = row.get("doc_id"), _key(row)[1], request.shown_doc_ids
+    cell, place, shown = row.get("doc_id"), key_of(row)[1], request.shown_doc_ids
     keyed = {str(n): doc for n, doc in enumerate(shown)}.get(place)
     if keyed and not cell and row.get("passage") == NOTHING_FOUND:
         raise InputError(f"{row.where()}: this request's passages are known now. Export again.")
@@ -134,7 +151,7 @@ def _retrieved(request: SampledRequest) -> Ids:
     return Ids(filter(None, [*request.retrieved_doc_ids, *request.final_doc_ids]))
 
 
-def _key(row: Row) -> tuple[str, str]:
+def key_of(row: Row) -> tuple[str, str]:
     key, _, place = row.get("row_key").lower().partition("-")
     return key, place
 

@@ -74,7 +74,8 @@ def queued_requests(ws: Workspace, pipeline: str, week: Week) -> list[SampledReq
     """The sample, then the top-up while it is wanted."""
     result = next((each for each in weekly_history(ws, pipeline) if each.week == week), None)
     if result is None:
-        raise InputError(f"{week} has no review queue. Draw it with: ragmon sample --week {week}")
+        remedy = f"Draw it with: ragmon sample --week {week}"
+        raise InputError(f"{week} has no review queue.", in_terminal=remedy)
     requests = review_queue.sampled_requests(ws.db, pipeline, week)
     return [request for request in requests if request.batch == SAMPLE or result.top_up]
 

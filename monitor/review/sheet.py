@@ -1,22 +1,25 @@
 """Turns a filled-in sheet into labels, or lists everything that is wrong with it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from monitor.errors import InputError
 from monitor.quality.labels import Label
+from monitor.review.cut_off import check_ending
 from monitor.review.export import COLUMNS
-from monitor.review.matching import Matcher, passage_of, passages_listed
+from monitor.review.matching import Matcher, OtherQueue, passage_of, passages_listed
 from monitor.store.state.review_queue import SampledRequest
 from monitor.tabular.marks import yes_or_no
 from monitor.tabular.reader import read_table
-from monitor.tabular.rows import Row
+from monitor.tabular.rows import Row, Table
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
 MAX_SHEET_BYTES = 128 * 2**20
 PROBLEMS_LISTED = 20
 _ANSWERS = ("relevant", "relevant_doc_ids", "missing_doc_ids", "unanswerable", "notes")
+_SEEN = re.compile(r"v([0-9]{1,18})")
 _NOTHING = {"none", "no", "0", "-", "n/a", "[]"}
 
 
@@ -86,6 +89,8 @@ class _Draft:
 class Sheet:
     labels: list[tuple[SampledRequest, Label]]
     warnings: list[str]
+    seen: dict[int, int]
+    """By seq, the id of the newest label that was stored when the sheet was exported."""
 
 
 def read_sheet(
@@ -97,8 +102,11 @@ def read_sheet(
     pipeline: str | None,
     week: Week | None,
 ) -> Sheet:
-    problems: list[str] = []
-    rows = _answered_rows(data, name, problems)
+    table = _read(data, name)
+    every = list(table.rows)
+    problems = [InputError(f"{row.where()}: {row.problem}") for row in every if row.problem]
+    every = [row for row in every if not row.problem]
+    rows = [row for row in every if any(map(row.get, [*_ANSWERS, "reviewer"]))]
     matcher = Matcher(ws, rows, pipeline, week)
     matched = []
     for row in rows:
@@ -106,7 +114,7 @@ def read_sheet(
             if any(map(row.get, _ANSWERS)):
                 matched.append((row, matcher.request(row)))
         except InputError as error:
-            problems.append(str(error))
+            problems.append(error)
     # A name typed once stands for its request, and for the whole sheet if it is the only one.
     names = {row.get("reviewer") for row in rows} - {""}
     usual = next(iter(names)) if len(names) == 1 else default_reviewer
@@ -119,7 +127,7 @@ def read_sheet(
         try:
             drafts.setdefault((request.seq, who), _Draft(request, who)).add(row)
         except InputError as error:
-            problems.append(str(error))
+            problems.append(error)
     if problems:
         raise _refusal(name, problems)
     warnings = [
@@ -128,11 +136,19 @@ def read_sheet(
         for draft in drafts.values()
         if draft.unanswerable and draft.relevant
     ]
+    if matched:
+        warnings += check_ending(table, every, matcher, name)
+    seen = {
+        request.seq: int(v[1])
+        for row, request in matched
+        if (v := _SEEN.fullmatch(row.get("labels_seen")))
+    }
     # In a fixed order, so that sorting the sheet cannot change which reviewer breaks a tie.
-    return Sheet([(drafts[key].request, drafts[key].label()) for key in sorted(drafts)], warnings)
+    labels = [(drafts[key].request, drafts[key].label()) for key in sorted(drafts)]
+    return Sheet(labels, warnings, seen)
 
 
-def _answered_rows(data: bytes, name: str, problems: list[str]) -> list[Row]:
+def _read(data: bytes, name: str) -> Table:
     if len(data) > MAX_SHEET_BYTES:
         raise InputError(f"{name} is larger than {MAX_SHEET_BYTES >> 20} MiB.")
     table = read_table(data, name, [*COLUMNS, "relevant_doc_ids"])
@@ -140,18 +156,15 @@ def _answered_rows(data: bytes, name: str, problems: list[str]) -> list[Row]:
         raise InputError(f"{name} has no request_id column.")
     if not table.columns.keys() & {"relevant", "relevant_doc_ids"}:
         raise InputError(f"{name} has neither a relevant nor a relevant_doc_ids column.")
-    rows = []
-    for row in table.rows:
-        if row.problem:
-            problems.append(f"{row.where()}: {row.problem}")
-        elif any(map(row.get, [*_ANSWERS, "reviewer"])):
-            rows.append(row)
-    return rows
+    return table
 
 
-def _refusal(name: str, problems: Sequence[str]) -> InputError:
+def _refusal(name: str, problems: Sequence[InputError]) -> InputError:
+    misplaced = [problem for problem in problems if isinstance(problem, OtherQueue)]
+    problems = misplaced[:1] or problems
     count = f"{len(problems)} problems" if len(problems) > 1 else "a problem"
-    lines = [f"{name} has {count}, so nothing was imported:", *problems[:PROBLEMS_LISTED]]
-    if len(problems) > PROBLEMS_LISTED:
-        lines.append(f"and {len(problems) - PROBLEMS_LISTED} more.")
-    return InputError("\n".join(lines))
+    opening, listed = f"{name} has {count}, so nothing was imported:", problems[:PROBLEMS_LISTED]
+    more = [f"and {len(problems) - len(listed)} more."] if len(problems) > len(listed) else []
+    refusal = InputError("\n".join([opening, *map(str, listed), *more]))
+    refusal.for_browser = "\n".join([opening, *(each.for_browser for each in listed), *more])
+    return refusal

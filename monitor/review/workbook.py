@@ -44,7 +44,7 @@ _INSTRUCTIONS = [
     "5. Save the file, then upload it on the review page or send it to whoever runs ragmon.",
     "Where there is an earlier_label column, it shows what was said about the same question and "
     "passage before. It counts only if you choose it again.",
-    "You can sort, filter and add columns. Leave the row_key column as it is.",
+    "You can sort, filter and add columns. Leave the row_key and labels_seen columns as they are.",
 ]
 
 

@@ -3,8 +3,9 @@
 import io
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TextIO
 
 from monitor.errors import InputError
@@ -41,7 +42,25 @@ def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
         raise InputError(f"{name} is empty.")
     if JSON_START.match(text) or name.lower().endswith((".json", ".jsonl")):
         return _read_json(text, name)
-    return read_separated(text[:_HEAD_BYTES], io.StringIO(text, newline=""), name, wanted)
+    table = read_separated(text[:_HEAD_BYTES], io.StringIO(text, newline=""), name, wanted)
+    if text.endswith(("\n", "\r")):
+        return table
+    return replace(table, rows=_doubting_the_last(table), unended=True)
+
+
+def _doubting_the_last(table: Table) -> Iterator[Row]:
+    """A last line that is unended, and the only short one, has been cut off."""
+    last, others_are_whole = None, True
+    for row in table.rows:
+        if last:
+            others_are_whole &= len(last.values) >= len(table.headers)
+            yield last
+        last = row
+    if last and others_are_whole and len(last.values) < len(table.headers):
+        problem = "the file is cut off here. If the row is whole, end it with a line break."
+        last = replace(last, problem=problem)
+    if last:
+        yield last
 
 
 def stream_table(stream: io.BufferedIOBase, name: str, known: Collection[str]) -> Table:

@@ -47,6 +47,8 @@ class Table:
     """Each header as `column_name` spells it, with its position."""
     rows: Iterator[Row]
     """Without the empty ones. They can be read once."""
+    unended: bool = False
+    """Text whose last line has no line break, as when it is cut off."""
 
 
 @lru_cache(maxsize=4096)

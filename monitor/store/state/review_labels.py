@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
@@ -18,20 +19,38 @@ _IN_QUEUE = """
 """
 
 
+@dataclass(frozen=True)
+class StoredLabel:
+    id: int
+    """Rises with every change."""
+    seq: int
+    labelled_at: datetime
+    source: Source
+    label: Label
+
+
 def current_labels(db: Database, pipeline: str, week: Week | None = None) -> dict[int, list[Label]]:
     """By seq: one label a reviewer, the most recently changed last."""
-    return _current(db, _IN_QUEUE, [pipeline, week.monday if week else None])
+    return _bare(_current(db, _IN_QUEUE, [pipeline, week.monday if week else None]))
 
 
 def labels_of(db: Database, seqs: Sequence[int]) -> dict[int, list[Label]]:
+    return _bare(stored_labels(db, seqs))
+
+
+def stored_labels(db: Database, seqs: Sequence[int]) -> dict[int, list[StoredLabel]]:
     return _current(db, seq_among(seqs), [])
+
+
+def last_id(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(id), 0) FROM review_labels"))
 
 
 def add_labels(
     db: Database, labels: Sequence[tuple[int, Label]], source: Source, now: datetime
 ) -> None:
     with db.transaction():
-        first_id = db.value("SELECT coalesce(max(id), 0) + 1 FROM review_labels")
+        first_id = last_id(db) + 1
         rows = [
             vars(label)
             | {name: sorted(getattr(label, name)) for name in _ID_SETS}
@@ -63,12 +82,16 @@ def labels_version(db: Database) -> int:
     return int(db.value("SELECT count(*) + count(*) FILTER (undone) FROM review_labels"))
 
 
+def _bare(stored: dict[int, list[StoredLabel]]) -> dict[int, list[Label]]:
+    return {seq: [each.label for each in own] for seq, own in stored.items()}
+
+
 def _current(
     db: Database, where: str, params: Sequence[str | date | None]
-) -> dict[int, list[Label]]:
+) -> dict[int, list[StoredLabel]]:
     rows = db.rows(
         f"""
-        SELECT * EXCLUDE (id, labelled_at, source, undone) FROM review_labels
+        SELECT * EXCLUDE (undone) FROM review_labels
         WHERE id IN (
             SELECT max(id) FROM review_labels WHERE {where} AND NOT undone GROUP BY seq, reviewer
         )
@@ -76,9 +99,9 @@ def _current(
         """,
         params,
     )
-    labels: defaultdict[int, list[Label]] = defaultdict(list)
+    labels: defaultdict[int, list[StoredLabel]] = defaultdict(list)
     for row in rows:
-        seq = row.pop("seq")
+        made = {name: row.pop(name) for name in ("id", "seq", "labelled_at", "source")}
         row.update({name: frozenset(row[name]) for name in _ID_SETS})
-        labels[seq].append(Label(**row))
+        labels[made["seq"]].append(StoredLabel(**made, label=Label(**row)))
     return dict(labels)
