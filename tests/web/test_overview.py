@@ -14,7 +14,7 @@ from monitor.drift.model import Evidence, Finding
 from monitor.pipelines import pipeline_names
 from monitor.store.traffic import browsing, rollups
 from monitor.web.pages.standing import standings
-from tests.support.review import WEEK, queue, review_week
+from tests.support.review import WEEK, queue, review_week, send, sheet_rows
 from tests.support.workspace import record, store
 
 
@@ -76,8 +76,18 @@ def test_a_drop_leads_the_overview_and_links_to_its_report(serve, ws):
     site = serve()
     assert headline(site) == "Needs attention"
     text = site.open("/").text
-    assert '<a href="/reports/2026-W10?pipeline=default">Recall dropped in 2026-W10</a>' in text
+    assert '<a href="/reports/2026-W10?pipeline=default">Drop in recall in 2026-W10</a>' in text
     assert "2026-W10: 0.40 (0.26 to 0.55), drop" in text
+
+
+def test_a_surge_of_unanswerable_questions_is_not_called_a_drop_in_recall(page, serve, ws):
+    for weeks_ago in (4, 3, 2, 1):
+        review_week(ws, WEEK.shift(-weeks_ago), misses=5)
+    queue(ws)
+    send(ws, [row | {"unanswerable": "yes"} for row in sheet_rows(ws)])
+    page.goto(serve().url)
+    assert "urge of unanswerable questions in 2026-W10" in page.inner_text(".banner")
+    assert "Every question was unanswerable" in page.inner_text(".stats")
 
 
 @pytest.mark.parametrize(

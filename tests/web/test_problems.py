@@ -9,7 +9,8 @@ from monitor.errors import InputError
 from monitor.limits import MAX_BODY_BYTES
 from monitor.web.access.roles import Role
 from monitor.web.access.tokens import create_token, revoke_token
-from tests.support.review import WEEK
+from monitor.web.app import ROUTERS
+from tests.support.review import WEEK, queue
 from tests.support.workspace import record, store
 from tests.web.test_overview import break_retrieval
 
@@ -24,7 +25,9 @@ def as_browser(site, method, path, headers=None, **options):
     """The status and the words of the answer to a link or form, and to a page's own script."""
     for kind in ({"Accept": "text/html"}, {"Referer": site.url}):
         reply = site.http.request(method, path, headers=kind | (headers or {}), **options)
-        if reply.status_code >= 400:
+        if reply.is_success:
+            return
+        if reply.is_error:
             shown = reply.text.partition("<main")[2] or reply.json()["error"]
             yield reply.status_code, html.unescape(re.sub("<.*?>", "", shown))
 
@@ -33,6 +36,31 @@ def test_an_error_keeps_both_wordings_on_its_way_to_a_command():
     error = InputError("No week.", in_terminal="Give --week.", in_browser="Choose one.")
     copy = pickle.loads(pickle.dumps(error))
     assert (str(copy), copy.for_browser) == ("No week. Give --week.", "No week. Choose one.")
+
+
+def filled(path):
+    return {re.sub(r"\{\w+\}", x, path.replace("{action}", "accept")) for x in ("999", "2020-W01")}
+
+
+def test_no_page_answers_bad_input_in_a_scripts_words(serve, ws):
+    site = serve()
+    queue(ws)
+    store(ws, [record(pipeline="other")])
+    names = ["span", "request", "until", "before", "only", "save", "again", "form", "move", "link"]
+    no_queue = {"pipeline": "default", "week": "2020-W01", "name": "sheet.csv"}
+    queries = [{}, no_queue, no_queue | {"week": str(WEEK)}, no_queue | dict.fromkeys(names, "x")]
+    answers = {
+        (path, *answer)
+        for router in ROUTERS
+        for route in router.routes
+        if not route.path.startswith(("/v1/", "/metrics", "/healthz", "/readyz", "/sign-"))
+        for path in filled(route.path)
+        for method in {"GET", *route.methods}
+        for query in queries
+        for answer in as_browser(site, method, path, params=query, content=b"{")
+    }
+    assert {400, 404, 405} <= {status for _, status, _ in answers}
+    assert [answer for answer in answers if FOR_SCRIPTS.search(answer[2])] == []
 
 
 def test_no_refusal_is_in_a_scripts_words(serve, ws):

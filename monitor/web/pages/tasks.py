@@ -54,9 +54,9 @@ def alert_task(alert: Alert) -> Task:
 
 
 def drop_task(week: WeekResult) -> Task:
-    state, fell = ("bad", "dropped") if week.verdict == "drop" else ("warn", "may have dropped")
+    state = "bad" if week.verdict == "drop" else "warn"
     link = url(f"/reports/{week.week}", pipeline=week.pipeline)
-    return Task(state, f"Recall {fell} in {week.week}", week.explanation, link)
+    return Task(state, f"{week.headline.capitalize()} in {week.week}", week.explanation, link)
 
 
 def queue_task(queue: Queue, now: datetime) -> Task:
