@@ -77,3 +77,10 @@ def test_a_result_without_end_is_refused(sql):
     outcome = sql("SELECT repeat('x', 10000) FROM range(1000000000)")
     assert outcome.status == 2
     assert "LIMIT" in outcome.err
+
+
+def test_released_columns_keep_their_places(released, ragmon, tmp_path):
+    released("ingest", write_records(tmp_path / "log.jsonl", [record()]))
+    [before] = released("sql", "FROM requests", "--json").json
+    [after] = ragmon("sql", "FROM requests", "--json").json
+    assert list(after.items())[: len(before)] == list(before.items())

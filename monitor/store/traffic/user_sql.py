@@ -23,7 +23,10 @@ _TABLE_FUNCTIONS = {
     *("duckdb_tables", "duckdb_views", "duckdb_columns", "pragma_table_info"),
 }
 _TEXTS = "passage_texts_of(text_hashes) AS retrieved_texts"
-_COLUMNS = [_TEXTS if name == "retrieved_texts" else name for name in RECORD.names]
+# Newer fields go last, so that `SELECT *` keeps each column in its place.
+_LAST = ("extra", "top_score", "received_at", "seq", "retrieved_sources")
+_FIRST = [name for name in RECORD.names if name not in _LAST]
+_COLUMNS = [_TEXTS if name == "retrieved_texts" else name for name in (*_FIRST, *_LAST)]
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ def _show_requests(cursor: duckdb.DuckDBPyConnection, left_out: set[str]) -> Non
     cursor.execute(
         f"""
         CREATE TEMPORARY VIEW requests AS
-        SELECT {", ".join([*_COLUMNS, "extra", "top_score", "received_at", "seq", *who])}
+        SELECT {", ".join([*_COLUMNS, *who])}
         FROM ragmon.main.{"requests" if has_late_feedback else "request_log"}
         """
     )
