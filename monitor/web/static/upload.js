@@ -10,6 +10,7 @@ async function ask(address, query, options) {
   const reply = await fetch(`${address}&${new URLSearchParams(query)}`, options).catch(() => {
     throw new Error("The ragmon daemon did not answer. Earlier uploads shows what it has stored.");
   });
+  if (reply.ok && options) document.dispatchEvent(new Event("labels-uploaded"));
   // 409 brings the question of what to replace.
   if (reply.ok || reply.status === 409) return reply.text();
   if (reply.status === 401) throw new Error("You are signed out. Open your sign-in link again.");
@@ -33,12 +34,7 @@ async function show(waiting, failed, getHtml) {
   outcome.focus();
 }
 
-async function change(address, query, body) {
-  const html = await ask(address, query, { method: "POST", body });
-  document.dispatchEvent(new Event("labels-uploaded"));
-  return html;
-}
-
+const change = (address, query, body) => ask(address, query, { method: "POST", body });
 const send = (more) => change(workbook, { name: sheet.name, ...more }, sheet.data);
 
 byId("upload").addEventListener("change", ({ target }) => {
