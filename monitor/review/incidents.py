@@ -1,7 +1,8 @@
 """Finds the incident that is independent evidence about a week, and keeps it for the verdict."""
 
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from functools import partial
 
 from monitor.drift.model import Finding
 from monitor.drift.operations import list_incidents
@@ -16,6 +17,8 @@ from monitor.workspace import Workspace
 LABELLED_SIGNALS = {"known_answers"}
 # Of the week's requests. A fault that ended on Monday morning says little about the week.
 LEAST_COVERED = 0.25
+# The requests for which a finding may stay open after its fault is mended.
+CLOSING_LAG = 1_000
 
 
 def note_incident(ws: Workspace, pipeline: str, week: Week) -> None:
@@ -35,21 +38,35 @@ def _incident_of(ws: Workspace, pipeline: str, week: Week) -> CitedIncident | No
         for finding in incident.findings
         if incident.pipeline == pipeline and finding.began_at < end and _is_evidence(finding)
     ]
+    if not found:
+        return None
+    requests = partial(rollups.request_count, ws.db, pipeline)
+    enough = max(1, LEAST_COVERED * requests(start, end))
 
-    def requests_under(findings: Iterable[Finding]) -> int:
-        count, counted_to = 0, start
-        for finding in sorted(findings, key=lambda finding: finding.began_at):
-            since, until = max(finding.began_at, counted_to), min(finding.ended_at or end, end)
-            if since < until:
-                count += rollups.request_count(ws.db, pipeline, since, until)
-                counted_to = until
-        return count
+    def is_of_this_week(finding: Finding) -> bool:
+        """One from an earlier week must have outlasted the time that it takes to close."""
+        until = finding.ended_at or end + timedelta(weeks=1)
+        return finding.began_at >= start or requests(start, until) - CLOSING_LAG >= enough
 
-    covered = requests_under(finding for _, finding in found)
-    if not covered or covered < LEAST_COVERED * rollups.request_count(ws.db, pipeline, start, end):
+    found = [each for each in found if is_of_this_week(each[1])]
+    if _requests_under((finding for _, finding in found), requests, start, end) < enough:
         return None
     incident_id, longest = max(found, key=lambda each: _days_within(each[1], start, end))
     return CitedIncident(incident_id, longest.evidence.title, longest.began_at)
+
+
+def _requests_under(
+    findings: Iterable[Finding],
+    requests: Callable[[datetime, datetime], int],
+    start: datetime,
+    end: datetime,
+) -> int:
+    count, counted_to = 0, start
+    for finding in sorted(findings, key=lambda finding: finding.began_at):
+        since, until = max(finding.began_at, counted_to), min(finding.ended_at or end, end)
+        if since < until:
+            count, counted_to = count + requests(since, until), until
+    return count
 
 
 def _is_evidence(finding: Finding) -> bool:

@@ -17,6 +17,7 @@ from tests.support.review import (
     NOW,
     WEEK,
     as_csv,
+    filled,
     queue,
     review_week,
     send,
@@ -108,6 +109,8 @@ def test_an_incident_confirms_a_low_week_and_the_verdict_outlives_it(ws):
         ((1,), {"family": "latency"}),
         ((1,), {"severity": "notice"}),
         ((-7, 0.5), {}),
+        ((-7, 4), {}),
+        ((6,), {}),
         ((7,), {}),
     ],
 )
@@ -116,6 +119,13 @@ def test_other_incidents_are_no_evidence(ws, days, fields):
     incident(ws, *days, **fields)
     result = review_week(ws, WEEK, misses=15)
     assert (result.verdict, result.incident) == ("possible_drop", None)
+
+
+def test_an_incident_from_the_week_before_counts_once_it_has_outlasted_its_closing(ws):
+    set_baseline(ws, "default", ANN, NOW, 0.8)
+    incident(ws, -3)
+    queue(ws, week_of_requests(count=1400))
+    assert send(ws, filled(sheet_rows(ws), misses=15)).weeks[0].verdict == "drop"
 
 
 def test_an_incident_found_later_leaves_the_verdict_as_it_was_given(ws):
