@@ -5,7 +5,7 @@ from datetime import datetime
 
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.judge.budget import Usage
-from monitor.judge.standing import Standing, standings
+from monitor.judge.latest import LatestGrades, latest_grades
 from monitor.judge.weekly import WeeklyAnswers
 from monitor.store.state.answer_grades import spending
 from monitor.workspace import Workspace
@@ -48,11 +48,11 @@ def collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
     yield TOKENS(usage.input_tokens, direction="input")
     yield TOKENS(usage.output_tokens, direction="output")
     yield COST(usage.cost)
-    for pipeline, standing in standings(ws).items():
-        yield from _outcomes(standing.newest, pipeline)
-        if counted := standing.counted:
+    for pipeline, grades in latest_grades(ws).items():
+        yield from _outcomes(grades.newest, pipeline)
+        if counted := grades.counted:
             labels = {"pipeline": pipeline, "judge": counted.summary.series}
-            yield from _scores(standing, counted, labels)
+            yield from _scores(grades, counted, labels)
             yield from _audit(counted, labels)
 
 
@@ -63,12 +63,14 @@ def _outcomes(answers: WeeklyAnswers, pipeline: str) -> Iterator[Sample]:
         yield ANSWERS(count, pipeline=pipeline, judge=summary.series, outcome=outcome)
 
 
-def _scores(standing: Standing, answers: WeeklyAnswers, labels: dict[str, str]) -> Iterator[Sample]:
+def _scores(
+    grades: LatestGrades, answers: WeeklyAnswers, labels: dict[str, str]
+) -> Iterator[Sample]:
     for metric, estimate in answers.summary.metrics.items():
         yield SCORE(estimate.value, metric=metric, **labels)
         yield LOW(estimate.low, metric=metric, **labels)
         yield HIGH(estimate.high, metric=metric, **labels)
-    for metric, (_, verdict) in standing.verdicts.items():
+    for metric, (_, verdict) in grades.verdicts.items():
         yield BASELINE(verdict.baseline, metric=metric, **labels)
         yield DROP(int(verdict.verdict == "drop"), metric=metric, **labels)
 

@@ -8,7 +8,7 @@ from monitor.alerts.message import Message, Severity
 from monitor.alerts.transitions import fire, resolve
 from monitor.judge import wording
 from monitor.judge.backlog import week_of
-from monitor.judge.standing import Standing, standings
+from monitor.judge.latest import LatestGrades, latest_grades
 from monitor.judge.weekly import WeeklyAnswers
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -26,12 +26,12 @@ _HEADLINES = {
 
 def post_alerts(ws: Workspace, now: datetime) -> None:
     """Calling it again says nothing twice."""
-    current = standings(ws)
+    current = latest_grades(ws)
     poster = _Poster(ws, now)
-    for pipeline, standing in current.items():
-        if standing.counted:
-            poster.post_scores(pipeline, standing, standing.counted)
-            poster.post_audit(pipeline, standing.counted)
+    for pipeline, grades in current.items():
+        if grades.counted:
+            poster.post_scores(pipeline, grades, grades.counted)
+            poster.post_audit(pipeline, grades.counted)
     for alert in poster.unvisited.values():
         why = "The judge was changed or turned off, so this can no longer be measured."
         resolve(ws, alert.key, Message(alert.message.title, [why]), now=now)
@@ -45,8 +45,8 @@ class _Poster:
             alert.key: alert for alert in firing(ws) if alert.key.startswith(PREFIX)
         }
 
-    def post_scores(self, pipeline: str, standing: Standing, answers: WeeklyAnswers) -> None:
-        for metric, (week, verdict) in standing.verdicts.items():
+    def post_scores(self, pipeline: str, grades: LatestGrades, answers: WeeklyAnswers) -> None:
+        for metric, (week, verdict) in grades.verdicts.items():
             key = f"{PREFIX}{metric}/{pipeline}"
             if key in self.unvisited and week < _week_of_alert(self.unvisited[key]):
                 # A week can lose its grades to a new draw. Older news must not end its alert.

@@ -9,7 +9,7 @@ from monitor.quality.tally import Tally
 from monitor.review.labelling import count_again
 from monitor.review.spans import requests_in_week, week_span
 from monitor.store.state import review_labels, review_queue
-from monitor.store.state.review_queue import SAMPLE, Batch
+from monitor.store.state.review_queue import SAMPLE, ReviewBatch
 from monitor.store.traffic import rollups
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -49,7 +49,7 @@ def draw_batch(ws: Workspace, pipeline: str, week: Week, number: int, now: datet
             return False
         if number == SAMPLE:
             review_queue.retire_batches(ws.db, pipeline, week)
-        batch = Batch(pipeline, week, number, now, requests, Tally(len(copies)))
+        batch = ReviewBatch(pipeline, week, number, now, requests, Tally(len(copies)))
         review_queue.add_batch(ws.db, batch, copies)
         if labelled:
             count_again(ws, pipeline, week, "file", now)

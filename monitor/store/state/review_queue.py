@@ -74,7 +74,7 @@ class SampledRequest:
 
 
 @dataclass(frozen=True)
-class Batch:
+class ReviewBatch:
     pipeline: str
     week: Week
     number: int
@@ -116,7 +116,7 @@ def random_pool(
     return pool
 
 
-def add_batch(db: Database, batch: Batch, copies: pa.Table) -> None:
+def add_batch(db: Database, batch: ReviewBatch, copies: pa.Table) -> None:
     """Queues the copies in their order, taking over any that a replaced sample holds."""
     seqs = copies["seq"].to_pylist()
     key = {"pipeline": batch.pipeline, "week": batch.week.monday, "batch": batch.number}
@@ -151,7 +151,9 @@ def seqs_of_other_weeks(db: Database, pipeline: str, week: Week) -> list[int]:
     return db.column(sql, [pipeline, week.monday])
 
 
-def batches(db: Database, pipeline: str | None = None, week: Week | None = None) -> list[Batch]:
+def batches(
+    db: Database, pipeline: str | None = None, week: Week | None = None
+) -> list[ReviewBatch]:
     """Oldest first."""
     rows = db.rows(
         """
@@ -161,7 +163,7 @@ def batches(db: Database, pipeline: str | None = None, week: Week | None = None)
         [pipeline, week and week.monday],
     )
     return [
-        Batch(
+        ReviewBatch(
             row["pipeline"],
             Week(row["week"]),
             row["batch"],

@@ -6,7 +6,7 @@ from typing import Literal
 
 from monitor.quality.verdict import Verdict
 from monitor.store.database import Database
-from monitor.store.state.review_queue import Batch
+from monitor.store.state.review_queue import ReviewBatch
 from monitor.store.state.shared_settings import Figure
 from monitor.weeks import Week
 
@@ -96,7 +96,7 @@ def rule_versions(db: Database, figure: Figure) -> dict[tuple[str, Week], int]:
     return {(row["pipeline"], Week(row["week"])): row["version"] for row in rows}
 
 
-def cite_incident(db: Database, sample: Batch, incident: CitedIncident) -> None:
+def cite_incident(db: Database, sample: ReviewBatch, incident: CitedIncident) -> None:
     key = {"pipeline": sample.pipeline, "week": sample.week.monday, "drawn_at": sample.drawn_at}
     db.insert("review_incidents", [key | vars(incident)])
 

@@ -66,7 +66,7 @@ def _keep(db: Database, name: str, value: Any) -> None:
     )
     graded = set(weeks)
     samples = [each for each in review_queue.batches(db) if each.number == review_queue.SAMPLE]
-    settled: dict[Figure, list[review_queue.Batch]] = {
+    settled: dict[Figure, list[review_queue.ReviewBatch]] = {
         "recall": [each for each in samples if name == ZONE or not each.tally.shortfall],
         "answers": [each for each in samples if (each.pipeline, each.week.monday) in graded],
     }

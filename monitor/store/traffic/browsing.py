@@ -53,7 +53,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchPage:
     requests: list[Row]
     stopped_at: Place | None
     """None where everything has been searched."""
@@ -89,7 +89,7 @@ def with_id(db: Database, request_id: str, limit: int) -> list[Row]:
 
 def search(
     db: Database, wanted: Search, before: Place, limit: int, seconds: float = SEARCH_SECONDS
-) -> Found:
+) -> SearchPage:
     """Newest first, in widening stretches, until it has `limit` requests or the time is used up."""
     edges = _edges(db, wanted.pipeline, before)
     began, searched, width = time.monotonic(), 0, 1
@@ -100,9 +100,9 @@ def search(
         found += _matches(db, wanted, edge, before, limit + 1 - len(found))
         spent = time.monotonic() - began
         if len(found) > limit:
-            return Found(listed(db, [place.seq for place in found[:limit]]), found[limit - 1])
+            return SearchPage(listed(db, [place.seq for place in found[:limit]]), found[limit - 1])
         if edge is None or spent >= seconds or searched == _MOST_STRETCHES:
-            return Found(listed(db, [place.seq for place in found]), edge)
+            return SearchPage(listed(db, [place.seq for place in found]), edge)
         before = edge
         width = max(1, min(3 * searched, int(searched * (seconds - spent) / spent)))
 

@@ -11,7 +11,7 @@ from monitor.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Standing:
+class LatestGrades:
     newest: WeeklyAnswers
     counted: WeeklyAnswers | None
     """The newest week with enough verdicts to count."""
@@ -19,24 +19,24 @@ class Standing:
     """The newest for each metric. Many weeks have no unanswerable question."""
 
 
-def standings(ws: Workspace) -> dict[str, Standing]:
+def latest_grades(ws: Workspace) -> dict[str, LatestGrades]:
     """A pipeline's history is read again only when it has changed."""
     if not ws.settings.judge.enabled:
         return {}
-    known: dict[str, tuple[object, Standing | None]] = ws.db.cached("standings", dict)
+    known: dict[str, tuple[object, LatestGrades | None]] = ws.db.cached("latest_grades", dict)
     found = {}
     for pipeline, fingerprint in answer_grades.fingerprints(ws.db).items():
         stamp = fingerprint, ws.settings.judge, ws.settings.review
         # After a start the alerts and the exporter both want it, and one reading will do.
-        with ws.db.lease("standings"):
+        with ws.db.lease("latest_grades"):
             if pipeline not in known or known[pipeline][0] != stamp:
-                known[pipeline] = stamp, _standing(ws, pipeline)
-        if standing := known[pipeline][1]:
-            found[pipeline] = standing
+                known[pipeline] = stamp, _latest_of(ws, pipeline)
+        if grades := known[pipeline][1]:
+            found[pipeline] = grades
     return found
 
 
-def _standing(ws: Workspace, pipeline: str) -> Standing | None:
+def _latest_of(ws: Workspace, pipeline: str) -> LatestGrades | None:
     history = AnswerHistory(ws, pipeline)
     weeks = [week for week in history.weeks if week.series == series_of(ws.settings.judge)]
     if not weeks:
@@ -49,4 +49,4 @@ def _standing(ws: Workspace, pipeline: str) -> Standing | None:
         for metric, verdict in week.verdicts.items()
     }
     newest = history.answers(weeks[-1])
-    return Standing(newest, history.answers(counted[-1]) if counted else None, verdicts)
+    return LatestGrades(newest, history.answers(counted[-1]) if counted else None, verdicts)
