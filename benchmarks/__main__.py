@@ -20,6 +20,7 @@ RUNS = [
     "eval_known_answers",
     "rechunking",
     "drift",
+    "drift_questions",
     "drift_speed",
     "verdict",
     "answer_alerts",

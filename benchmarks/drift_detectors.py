@@ -10,7 +10,8 @@ import numpy as np
 from scipy.stats import wasserstein_distance
 
 from monitor.config.settings import Settings
-from monitor.drift.model import Incident
+from monitor.drift.incidents.ledger import all_findings
+from monitor.drift.model import Finding, Incident
 from monitor.drift.operations import catch_up, list_incidents
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
@@ -26,14 +27,22 @@ class Product:
         self._scratch = scratch
         self._history = scratch / "history"
         shutil.rmtree(self._history, ignore_errors=True)
-        self.while_learning = _replay(self._history, history)
+        self.while_learning, _ = _replay(self._history, history)
 
     def alerts(self, records: list[dict]) -> list[Incident]:
         """The alerts that these records raise, if they follow the history."""
+        return self._after(records)[0]
+
+    def findings(self, records: list[dict]) -> list[Finding]:
+        """What those alerts are made of, in the order of detection."""
+        return self._after(records)[1]
+
+    def _after(self, records: list[dict]) -> list[list]:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             shutil.copytree(self._history, folder, dirs_exist_ok=True)
             start = datetime.fromisoformat(records[0]["timestamp"])
-            return [one for one in _replay(Path(folder), records) if one.detected_at >= start]
+            found = _replay(Path(folder), records)
+            return [[one for one in some if one.detected_at >= start] for some in found]
 
 
 def mean_top_falls(history: np.ndarray, day: np.ndarray) -> bool:
@@ -55,10 +64,11 @@ def daily_alarms(rule, history: list[dict], records: list[dict], per_day: int) -
     return [end for end in ends if rule(before, after[end - per_day : end])]
 
 
-def _replay(folder: Path, records: list[dict]) -> list[Incident]:
+def _replay(folder: Path, records: list[dict]) -> list[list]:
     now = datetime.now(UTC)
     payloads = Payloads("file", [json.dumps(record).encode() for record in records], str)
     with open_workspace(Settings(data_dir=folder)) as ws:
         append(ws.db, build_batch(payloads, RecordParser(ws.settings), now))
         catch_up(ws, now)
-        return [one for one in list_incidents(ws) if one.severity == "alert"]
+        found = list_incidents(ws), all_findings(ws, "default")
+        return [[one for one in some if one.severity == "alert"] for some in found]

@@ -54,10 +54,12 @@ class Traffic:
         rhythm: bool = False,
         reorder: bool = False,
         texts: bool = False,
+        latency: float | None = None,
     ) -> None:
         self.collection, self.seed, self.start = collection, seed, start
         self.per_day, self.verbatim, self.depth = per_day, verbatim, depth
         self.tenants, self.rhythm, self.reorder, self.texts = tenants, rhythm, reorder, texts
+        self.latency = latency
         self.query_ids = list(collection.queries)
         self.random = np.random.default_rng(seed)
         self.popularity = self.random.lognormal(0, POPULARITY_SIGMA, len(self.query_ids))
@@ -131,6 +133,8 @@ class Traffic:
                 record["retrieved_texts"] = list(
                     map(self.collection.passage, doc_ids[: self.depth])
                 )
+            if self.latency:
+                record["total_latency_ms"] = self.latency
             if self.tenants:
                 record["tags"] = {"tenant": f"tenant-{tenant}"}
             yield record | fields

@@ -315,6 +315,16 @@ def incidents():
     }
 
 
+def changes():
+    marks = dashboard.AnnotationQuery().name("Marks").datasource(SOURCE).icon_color("blue")
+    return as_data(marks.enable(True).build()) | {
+        "expr": chosen("ragmon_mark_timestamp_seconds", "text") + " * 1000",
+        "titleFormat": "{{text}}",
+        "useValueForTime": True,
+        "step": "60s",
+    }
+
+
 def board(name, title, rows, all_pipelines):
     pipeline = (
         dashboard.QueryVariable("pipeline")
@@ -357,7 +367,7 @@ def as_data(built):
 def dashboards():
     return {
         "quality.json": board("quality", "ragmon: retrieval quality", quality(), False)
-        | {"annotations": {"list": [incidents()]}},
+        | {"annotations": {"list": [incidents(), changes()]}},
         "monitor.json": board("monitor", "ragmon: the monitor", monitor(), True),
     }
 

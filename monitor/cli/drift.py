@@ -3,7 +3,7 @@
 import getpass
 import re
 import textwrap
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -100,7 +100,7 @@ def silence(
     by: ByOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Send no alert for this fault for a while, even if it ends and comes back."""
+    """Send no alert for this fault for a while, even if it returns, unless it gets worse."""
     from monitor.drift import operations
 
     parts = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) *([mhdw])", duration.strip().lower())
@@ -126,14 +126,55 @@ def accept(
     by: ByOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """End an incident by taking things as they now are for the new normal."""
+    """End an incident by taking its fault, in its segment, for the new normal."""
     from monitor.drift import operations
 
     first, *others = incident_ids
     incident = call(
         operations.accept, first, by=by or getpass.getuser(), now=now(), along_with=others
     )
-    _confirm(incident, "accepted. The next requests make the new baseline", as_json)
+    _confirm(incident, "accepted as the new normal", as_json)
+
+
+@app.command()
+def mark(
+    text: Annotated[str, typer.Argument(help="What changed, such as 'Deployed 4.2'.")],
+    pipeline: Annotated[str | None, typer.Option(help="Only this pipeline changed.")] = None,
+    at: Annotated[
+        str | None, typer.Option(help="When, as in 2026-01-19T09:30Z. Now by default.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Record a deploy, a re-index or another change, for charts and incidents to show."""
+    from monitor.drift import marks
+
+    try:
+        when = datetime.fromisoformat(at) if at else now()
+    except ValueError:
+        raise InputError(f"--at takes a time such as 2026-01-19T09:30Z, not {at!r}.") from None
+    made = call(marks.add, text, when.replace(tzinfo=when.tzinfo or UTC), pipeline)
+    if as_json:
+        print_json(made.model_dump())
+    else:
+        say(f"Marked at {local_clock()(made.at)}: {made.text}")
+
+
+@commands.command("marks")
+def list_marks(
+    pipeline: Annotated[str | None, typer.Option(help="Only this pipeline's marks.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the changes that were marked, by people or by ragmon."""
+    from monitor.drift import marks
+
+    found, when = call(marks.list_marks, pipeline), local_clock()
+    if as_json:
+        print_json([one.model_dump() for one in found])
+    elif found:
+        rows = [(when(one.at), one.pipeline or "all", one.text) for one in found]
+        print_table(["When", "Pipeline", "What"], rows)
+    else:
+        say("No marks. Add one with: ragmon mark TEXT")
 
 
 def _list(incidents: list["Incident"], learning: dict[str, int]) -> None:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from monitor.drift import ledger, reading, rejects, volume
-from monitor.drift.fold import START, Fold, checkpoint_format
+from monitor.drift import reading
+from monitor.drift.incidents import ledger
+from monitor.drift.model import Finding
 from monitor.drift.reading import Counts
+from monitor.drift.run import START, Run, checkpoint_format
 from monitor.drift.sample import DAY, to_datetime, to_time
+from monitor.drift.signals import rejects, volume
 from monitor.store.state import drift_state
 from monitor.store.state.drift_state import Position, Progress
 from monitor.store.traffic import drift_requests, rollups
@@ -23,12 +26,12 @@ _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 _VOLUME = "volume"
 
 
-def analyse(ws: Workspace, now: datetime, *, thrifty: bool = False) -> None:
+def analyse(ws: Workspace, now: datetime, *, in_rounds: bool = False) -> None:
     with ws.db.lease("drift"):
         _note_arrivals(ws, now)
         stale = [one for one in drift_state.progress(ws.db).values() if one.stale_from]
         for start in range(0, len(stale), _PIPELINES_AT_ONCE):
-            _refresh(ws, stale[start : start + _PIPELINES_AT_ONCE], now, thrifty)
+            _refresh(ws, stale[start : start + _PIPELINES_AT_ONCE], now, in_rounds)
         rejects.review(ws, now)
 
 
@@ -77,9 +80,9 @@ def _note_arrivals(ws: Workspace, now: datetime) -> None:
         drift_state.set_marks(ws.db, last, last_feedback)
 
 
-def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, thrifty: bool) -> None:
+def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds: bool) -> None:
     form = checkpoint_format(ws)
-    starts = {one.pipeline: _choose_start(ws, one, form, now, thrifty) for one in stale}
+    starts = {one.pipeline: _choose_start(ws, one, form, now, in_rounds) for one in stale}
     due = [one for one in stale if one.unread or not one.stale_from]
     if not due:
         return
@@ -87,17 +90,17 @@ def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, thrifty: b
     since = min(starts[name].time for name in names) - volume.HISTORY - DAY
     traffic = reading.counts(ws.db, names, since, to_time(now))
     done = {one.pipeline: _time(one.analysed_through) for one in due}
-    reach = reading.reach(traffic, done, _MOST_A_ROUND) if thrifty else None
+    reach = reading.reach(traffic, done, _MOST_A_ROUND) if in_rounds else None
     for one in due:
         traffic[one.pipeline] = _take_on(one, traffic[one.pipeline], reach)
-    folds = {name: Fold(ws, name, starts[name], form) for name in names}
+    runs = {name: Run(ws, name, starts[name], form) for name in names}
     for name, requests in reading.read(ws.db, traffic, starts):
-        folds[name].feed(requests)
-    witnesses = set().union(*(fold.finish() for fold in folds.values()))
-    found = drift_requests.names(ws.db, witnesses) if witnesses else ({}, {})
+        runs[name].feed(requests)
+    witnesses = set().union(*(run.finish() for run in runs.values()))
+    found = drift_requests.names(ws.db, witnesses)
     for one in due:
         with ws.db.transaction():
-            folds[one.pipeline].save(*found)
+            runs[one.pipeline].save(found)
             _record_stops(ws, one, traffic[one.pipeline], starts[one.pipeline].time)
     # After a crash before this, the next run does the same work again.
     drift_state.save_progress(ws.db, due)
@@ -115,7 +118,7 @@ def _take_on(progress: Progress, traffic: Counts, reach: int | None) -> Counts:
 
 
 def _choose_start(
-    ws: Workspace, progress: Progress, form: str, now: datetime, thrifty: bool
+    ws: Workspace, progress: Progress, form: str, now: datetime, in_rounds: bool
 ) -> Position:
     """The newest checkpoint before all that changed. If that is put off, `stale_from` stays."""
     saved = drift_state.checkpoints(ws.db, progress.pipeline, form)
@@ -129,7 +132,7 @@ def _choose_start(
         whole = to_datetime((start.time // QUARTER + 1) * QUARTER)
         count = rollups.request_count(ws.db, progress.pipeline, whole, _END_OF_TIME)
         recently = progress.rewound_at and now < progress.rewound_at + _REWIND_EVERY
-        if saved and thrifty and recently and count > _CHEAP_REWIND and start not in saved[:2]:
+        if saved and in_rounds and recently and count > _CHEAP_REWIND and start not in saved[:2]:
             progress.stale_from = stale_from
         # Where retention has removed requests, what was found in them could not be found again.
         elif drift_requests.stored_since(ws.db, progress.pipeline, whole) >= count:
@@ -144,12 +147,30 @@ def _record_stops(ws: Workspace, progress: Progress, traffic: Counts, since: int
     """Replaces the stops detected after `since`, and ends earlier ones that are over."""
     zone, cutoff = ws.settings.schedule.timezone, to_datetime(since)
     derived = volume.stops(traffic, _time(progress.silent_through), zone)
-    found = {key: stop for key, stop in derived.items() if stop.detected_at > cutoff}
+    found = {
+        key: stop
+        for key, stop in derived.items()
+        if stop.detected_at > cutoff and _is_outage(ws, progress.pipeline, stop, traffic)
+    }
     for key, stop in ledger.findings(ws, progress.pipeline, _VOLUME).items():
         if stop.detected_at <= cutoff:
             resumed = derived[key].ended_at if key in derived else cutoff
             found[key] = stop.model_copy(update={"ended_at": stop.ended_at or resumed})
     ledger.record(ws, progress.pipeline, _VOLUME, found)
+
+
+def _is_outage(ws: Workspace, pipeline: str, stop: Finding, traffic: Counts) -> bool:
+    """Where a backfill ends, with nothing after it or with live traffic, nothing has stopped."""
+
+    def is_live(until: datetime) -> bool:
+        last = traffic.first_at.searchsorted(to_time(until), side="right") - 1
+        delay = drift_requests.delay(ws.db, pipeline, to_datetime(traffic.first_at[last]), until)
+        return delay is not None and delay < _PROMPT
+
+    later = traffic.requests[traffic.first_at > to_time(stop.began_at)].sum()
+    return is_live(stop.began_at) or (
+        later > reading.STRAYS and not is_live(stop.ended_at or stop.detected_at)
+    )
 
 
 def _time(moment: datetime | None) -> int:

@@ -1,246 +1,270 @@
 """The detector for one pipeline: a fold over its requests in event-time order.
 
-Requests are taken in epochs. What is known of healthy traffic holds still through an epoch, so the
-whole of it can be read at once, and every decision rests on earlier requests only. An unfinished
-epoch therefore gives the start of what the finished one will, and live and backfill agree.
-
-An epoch is learnt from only after the next has passed, and without the requests under an alarm.
+Requests are taken in epochs. The reference holds still through an epoch, so the whole of it can be
+read at once, and every decision rests on earlier requests only. An unfinished epoch therefore gives
+the start of what the finished one will, and live and backfill agree.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from monitor.drift.allowances import Allowances
-from monitor.drift.baseline import Baseline
-from monitor.drift.memory import Habits, match, survey
-from monitor.drift.model import Family
-from monitor.drift.sample import ALL, DAY, HOUR, Array, Sample, join
-from monitor.drift.scales import Scales
-from monitor.drift.signals.catalogue import DIFFERS, FAMILY, SCORED, SIGNALS
-from monitor.drift.signals.signal import View
-from monitor.drift.watch import Alarm, Answers, Trial, Watch
+from monitor.drift import alarms, history
+from monitor.drift.alarms import Alarm, Place
+from monitor.drift.appraisal import LONGEST_TRIAL, RENEWAL, appraised
+from monitor.drift.detect.cooccurrence import Absences
+from monitor.drift.identity import Identities, ReadTexts
+from monitor.drift.model import Aspect
+from monitor.drift.reference import ASPECTS, WARM_UP, Reference, Restart
+from monitor.drift.sample import ALL, DAY, Array, History, Sample, join
+from monitor.drift.series import Series, every_series
+from monitor.drift.signals.catalogue import COLUMNS, SIGNALS
+from monitor.drift.signals.changes import Change, new_segments, renewals
+from monitor.drift.signals.figures import Figures
+from monitor.drift.signals.lists import Lists
+from monitor.drift.signals.silent import OVERDUE
 
-MODEL_CHANGE = -1
+_SHORTEST_EPOCH, _LONGEST_EPOCH, _EPOCH_SPAN = WARM_UP // 2, 4_000, 2 * DAY
+# An epoch ends so many requests after an alarm begins or ends, and the alarms are then reviewed.
+_FIRST_REVIEW, _WIDENS_WITHIN = 100, 250
+# Requests are judged for this long before they join the reference, so that a fault that is slow
+# to show is not learnt first.
+_LONGEST_WAIT = 1_500
+# A segment that is new in an epoch is watched from this many of its requests on.
+_NEWCOMER = 50
+_MOST_RESTARTS = 200
 
-_SHORTEST_EPOCH, _LONGEST_EPOCH, _EPOCH_SPAN = 250, 4_000, 2 * DAY
-# One epoch fills the memory, and the next shows how requests compare with it.
-WARM_UP = 2 * _SHORTEST_EPOCH
-_MEMORY, _MEMORY_SPAN = 6_000, 21 * DAY
-# A run of evidence this high comes by chance once in 22,000, at the very edge of tolerance.
-_THRESHOLD = 10.0
-_MOST_SEGMENTS = 100
-# A segment gets a baseline from this many requests of an epoch. Until then it is held to the
-# pipeline's, from its next request past the second figure.
-_ESTABLISHED, _NEWCOMER = 20, 50
-_MODEL_SEEN = 20
 
-# A request that one of these objects to must not become a precedent.
-_OBJECTS = np.array([signal.name in ("silent_passages", "repeated_queries") for signal in SIGNALS])
+@dataclass(frozen=True)
+class Epoch:
+    """What was made of the requests up to the row `stop` of the history."""
+
+    series: dict[str, Series]
+    stop: int
+    first: int  # the number of its first request
+    length: int
+    finished: bool
+    alarms: list[Alarm]
+    changes: list[Change]
 
 
 @dataclass
 class Detector:
-    epoch: int = 0
-    age: int = 0  # requests since learning last started afresh
-    accepted: int = 0  # the time of the last acceptance that was applied
-    habits: Habits = field(default_factory=Habits)
-    memory: Sample | None = None
-    pending: Answers | None = None
-    missed: Array = field(default_factory=lambda: np.zeros(0, np.uint32))
-    scales: Scales = field(default_factory=Scales)
-    baselines: dict[int, Baseline] = field(default_factory=dict)
-    watches: dict[int, Watch] = field(default_factory=dict)
+    history: History | None = None
+    identities: Identities = field(default_factory=Identities)
+    absences: Absences = field(default_factory=Absences)
     alarms: list[Alarm] = field(default_factory=list)
-    new_models: list[Alarm] = field(default_factory=list)
+    restarts: list[Restart] = field(default_factory=list)
+    waiting_from: int = 0  # the number of the first request that has not joined the reference
+    planned: int = _SHORTEST_EPOCH  # the most requests in the next epoch
+    accepted: int = 0  # the time of the last acceptance that was applied
+    renewed: int = 0  # the time at which a renewal of ids was last noticed
 
-    def epoch_length(self, requests: Sample) -> int | None:
-        """How many of these requests make the next epoch. None if they do not fill it."""
-        length = min(max(self.age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH)
-        times = requests.time
-        if len(times) > _SHORTEST_EPOCH:
-            in_span = int(np.searchsorted(times, times[0] + _EPOCH_SPAN))
-            if in_span < len(times):
-                length = min(length, max(in_span, _SHORTEST_EPOCH))
-        if self.memory and not self._alerts("retrieval"):
-            # Short epochs have a new model learnt soon.
-            unknown = np.isin(requests.model[:length], np.unique(self.memory.model), invert=True)
-            length = min([length, *np.flatnonzero(unknown)[_SHORTEST_EPOCH - 1 :][:1] + 1])
-        return int(length) if length <= len(times) else None
+    def step(
+        self,
+        requests: Sample,
+        read_texts: ReadTexts,
+        lower_is_better: bool | None = None,
+        *,
+        final: bool = False,
+    ) -> Epoch:
+        """Judges one epoch, and moves past it if these requests fill it or are `final`."""
+        in_span = int(requests.time.searchsorted(requests.time[0] + _EPOCH_SPAN))
+        length = min(self.planned, max(in_span, _SHORTEST_EPOCH))
+        finished = final or length < len(requests) or len(requests) == self.planned
+        requests = requests[:length]
+        keys = self.identities.keys(requests.ids, requests.texts, read_texts)
+        new = history.arrived(requests, keys, self.history)
+        rows = join([self.history, new]) if self.history else new
+        start, window = len(rows) - len(new), int(rows.number.searchsorted(self.waiting_from))
+        reference = Reference(rows, window, start, self.restarts)
+        lists = Lists(reference, self.absences)
+        _measure(lists)
+        figures = Figures(reference, lower_is_better)
+        series = every_series(figures)
 
-    def judge(self, requests: Sample) -> Answers:
-        """Reads an epoch, or the start of one, and brings the alarms up to date."""
-        answers = self._read(requests)
-        if self.memory is not None:
-            self._notice_models(requests, self.memory)
-            if ALL in self.baselines:
-                self._follow(answers, self.memory)
-        return answers
+        stop, found = self._follow(series, figures)
+        finished, stop = finished or stop <= len(rows), min(stop, len(rows))
+        renewed = renewals(rows[:stop], start, self.renewed) if len(self.identities.rows) else []
+        changes = renewed + new_segments(rows[:stop], window, start)
+        if finished:
+            found = self._review(found, series, figures, stop - 1)
+            taken = requests[: stop - start]
+            self.identities = self.identities.updated(taken.ids, taken.texts, keys[: len(taken)])
+            self.absences = lists.exposure.after(len(taken))
+            self.renewed = max([self.renewed, *(change.noticed for change in renewed)])
+            found = self._close(rows[np.arange(stop)], found)
+            changes += [
+                Change(one.began.time, int(rows.time[stop - 1]), int(rows.seq[stop - 1]))
+                for one in found
+                if one.harmless == RENEWAL
+                and one.signal == "new_passages"
+                and one.closed == rows.number[stop - 1]
+            ]
+        return Epoch(series, stop, int(new.number[0]), stop - start, finished, found, changes)
 
-    def close(self, answers: Answers, lower_is_better: bool | None) -> None:
-        """Ends the epoch that was just judged."""
-        if self.pending:
-            self._learn(self.pending, lower_is_better)
-        self.pending = answers
-        if self.age < WARM_UP:
-            # There is no baseline yet to protect.
-            self._learn(answers, lower_is_better)
-            self.pending = None
-        self.age += len(answers.requests)
-        self.epoch += 1
-        start = answers.requests.time[0]
-        self.alarms = [alarm for alarm in self.alarms if (alarm.ended or start) >= start]
-        self.new_models = [notice for notice in self.new_models if not notice.ended]
+    def accept(self, time: int, named: Collection[tuple[str, int | None]]) -> None:
+        """Takes open alarms for normal: each a signal in a segment, or a family in any."""
+        self.accepted = time
+        found = [
+            replace(one, accepted=time)
+            if (one.signal, one.segment) in named or (SIGNALS[one.signal].family, None) in named
+            else one
+            for one in self.alarms
+        ]
+        if self.history:
+            self._close(
+                self.history,
+                [old if old.ended else new for old, new in zip(self.alarms, found, strict=True)],
+            )
 
-    def accept(self, time: int, families: list[Family]) -> None:
-        """Takes traffic from here on as normal for these families, and learns it afresh."""
-        self.accepted, self.age, self.pending = time, 0, None
-        lanes = np.isin(FAMILY, families)
-        for alarm in self.alarms:
-            if alarm.ended is None and lanes[alarm.lane]:
-                alarm.ended = time
-        self._forget(lanes)
-        if "retrieval" in families:
-            self.memory, self.missed = None, self.missed[:0]
-            self.scales.forget_scores()
-        if "latency" in families:
-            self.scales.forget_latency()
-
-    def _read(self, requests: Sample) -> Answers:
-        shape = (len(SIGNALS), len(requests))
-        answers = Answers(
-            requests,
-            counted=np.zeros(shape, bool),
-            hit=np.zeros(shape, np.float32),
-            explained=np.zeros(shape, bool),
-            passage=np.zeros(shape, np.uint32),
-        )
-        if self.memory is None:
-            return answers
-        matched = match(requests, self.memory, self.habits)
-        preceding = self.pending.requests if self.pending else self.memory
-        view = View(
-            requests, matched, self.memory, preceding, self.habits, self.scales, self.missed
-        )
-        for lane, signal in enumerate(SIGNALS):
-            reading = signal.read(view)
-            answers.counted[lane], answers.hit[lane] = reading.counted, reading.hit
-            if reading.explained is not None:
-                answers.explained[lane] = reading.explained
-            if reading.passage is not None:
-                answers.passage[lane] = reading.passage * (reading.counted & (reading.hit > 0))
-        self.missed = view.missed
-        return answers
-
-    def _follow(self, answers: Answers, memory: Sample) -> None:
-        hours, columns = np.unique(answers.requests.time // HOUR, return_inverse=True)
-        allowances = Allowances(self.habits, memory)
-        overall = self.baselines[ALL].limits(hours, allowances.of(ALL))
-        borrowed = overall.only(~DIFFERS)
-        threshold = _THRESHOLD + np.log(len(self.baselines))
-        firing = {a.segment for a in self.alarms if a.ended is None}
-        segments = {*self.baselines, *firing, *_frequent(answers.requests.segments, _NEWCOMER)}
-        self.watches = {segment: self.watches.get(segment) or Watch() for segment in segments}
-        for segment in sorted(segments):
-            rows, established = answers.rows_of(segment), segment in self.baselines
-            if not established and segment not in firing:
-                rows = rows[_NEWCOMER:]
-            is_everything = segment != ALL and memory.within(segment).all()
-            if (is_everything or not len(rows)) and segment not in firing:
-                continue
-            limits = overall if segment == ALL else borrowed
-            if established and segment != ALL:
-                own = self.baselines[segment].limits(hours, allowances.of(segment))
-                limits = own.backed_by(borrowed)
-            height = _THRESHOLD if segment == ALL else threshold
-            trial = Trial(self.epoch, segment, established, answers, rows, columns, limits, height)
-            self.watches[segment].follow(trial, self.alarms)
-
-    def _notice_models(self, requests: Sample, memory: Sample) -> None:
-        """A notice lasts until the model has been learnt, or is no longer used."""
-        noticed = {notice.segment: notice for notice in self.new_models}
-        for model, notice in noticed.items():
-            in_use = self.pending is not None and model in self.pending.requests.model
-            if model in memory.model or not in_use:
-                notice.ended = int(requests.time[0])
-        for model in _frequent(requests.model, _MODEL_SEEN):
-            rows = np.flatnonzero(requests.model == model)[:_MODEL_SEEN]
-            # A model that has served before is news only when it takes over.
-            news = model not in self.baselines or rows[-1] - rows[0] < 1.25 * _MODEL_SEEN
-            if news and model not in noticed and model not in memory.model:
-                began, detected = requests.time[rows[[0, -1]]].tolist()
-                self.new_models.append(Alarm(MODEL_CHANGE, model, self.epoch, began, detected))
-
-    def _learn(self, answers: Answers, lower_is_better: bool | None) -> None:
-        requests = answers.requests
-        sound, prompt = (self._clear_of(answers, family) for family in ("retrieval", "latency"))
-        counted = answers.counted & np.where((FAMILY == "latency")[:, None], prompt, sound)
-        hours = requests.time // HOUR
-        enough = max(_ESTABLISHED, len(requests) // 200)
-        for segment in sorted({ALL, *self.baselines, *_frequent(requests.segments, enough)}):
-            rows = answers.rows_of(segment)
-            healthy = counted.take(rows, axis=1)
-            if (segment in self.baselines and healthy.any()) or sound[rows].sum() >= enough:
-                baseline = self.baselines.setdefault(segment, Baseline())
-                baseline.learn(hours[rows], answers.hit.take(rows, axis=1), healthy)
-        self._evict(int(hours[-1]))
-        if prompt.any():
-            self.scales.learn_latency(requests[prompt])
-        if sound.any():
-            self._remember(answers, sound, lower_is_better)
-
-    def _remember(self, answers: Answers, sound: Array, lower_is_better: bool | None) -> None:
-        requests = answers.requests
-        healthy, half = requests[sound], int(sound.sum()) // 2
-        new_models = self.scales.learn_scores(healthy, lower_is_better)
-        if np.isin(healthy.model, new_models).mean() > 0.5:
-            self._forget(SCORED)
-        # Habits change slowly, so once they are known a survey now and then is enough.
-        if self.memory and (self.scales.score_lessons <= 8 or self.scales.score_lessons % 4 == 0):
-            self.habits = self.habits.revised(survey(healthy, self.memory))
-        elif not self.memory and half:
-            self.habits = survey(healthy[half:], healthy[:half])
-        objected = (answers.hit[_OBJECTS] * answers.counted[_OBJECTS]).any(axis=0)
-        new = requests[sound & ~objected]
-        memory = join([self.memory, new]) if self.memory else new
-        if len(memory):
-            fresh = np.searchsorted(memory.time, memory.time[-1] - _MEMORY_SPAN)
-            self.memory = memory[max(min(fresh, len(memory) - 1_000), len(memory) - _MEMORY, 0) :]
-
-    def _clear_of(self, answers: Answers, family: str) -> Array:
-        """Which requests were under no alert of this family."""
-        times = answers.requests.time
-        clear = np.ones(len(times), bool)
-        for alarm in self._alerts(family):
-            clear &= ~(alarm.covers(times) & answers.requests.within(alarm.segment))
-        return clear
-
-    def _alerts(self, family: str) -> list[Alarm]:
-        return [
+    def _follow(self, series: dict[str, Series], figures: Figures) -> tuple[int, list[Alarm]]:
+        """The row at which the epoch should end, if it is past the last too, and the alarms."""
+        reference, numbers = figures.reference, figures.requests.number
+        segments, size = _watched(reference), len(numbers)
+        raised = [
             alarm
-            for alarm in self.alarms
-            if (SIGNALS[alarm.lane].family, SIGNALS[alarm.lane].severity) == (family, "alert")
+            for key, one in series.items()
+            if one.values[one.judged].any()
+            and (
+                alarm := alarms.first_alarm(
+                    one, [a for a in self.alarms if a.signal == key], segments
+                )
+            )
+        ]
+        was_open = [alarm for alarm in self.alarms if not alarm.ended]
+        events = [alarm.detected.number for alarm in raised]
+        events += filter(
+            None, (alarms.followed(series[a.signal], a, size).closed for a in was_open)
+        )
+        offset = size - 1 - int(numbers[-1])
+        stop = min(events) + offset + _FIRST_REVIEW if events else size + 1
+        found = [alarm for alarm in self.alarms if alarm.ended]
+        for alarm in sorted(raised, key=lambda one: one.detected.number):
+            if (row := alarm.detected.number + offset) < stop:
+                near = was_open + [one for one in raised if one.detected.number <= row - offset]
+                was_open.append(appraised(alarm, near, series, figures, row))
+        return stop, found + [
+            alarms.followed(series[a.signal], a, min(stop, size)) for a in was_open
         ]
 
-    def _forget(self, lanes: Array) -> None:
-        for baseline in self.baselines.values():
-            baseline.tallies[:, lanes] = 0
-        for watch in self.watches.values():
-            watch.height[lanes] = 0
+    def _review(
+        self, found: list[Alarm], series: dict[str, Series], figures: Figures, row: int
+    ) -> list[Alarm]:
+        """More requests may show that a fault is only one segment's, or whether it does harm."""
+        requests, reviewed = figures.requests, []
+        still_open = [alarm for alarm in found if not alarm.ended]
+        for alarm in found:
+            rivals = [one for one in found if one.signal == alarm.signal and one is not alarm]
+            # A segment's alarm may widen only at first: later, that would be another fault.
+            until = alarm.detected.number + (
+                LONGEST_TRIAL if alarm.segment == ALL else _WIDENS_WITHIN
+            )
+            general = any(one.segment == ALL and not one.ended for one in rivals)
+            if not (alarm.ended or general) and requests.number[row] < until:
+                one = series[alarm.signal]
+                during = one.judged & (requests.number >= alarm.began.number)
+                during[row + 1 :] = False
+                for other in rivals:
+                    during &= ~other.covers(requests)
+                alarm = replace(alarm, segment=alarms.placed(one, alarm, during))
+            reviewed.append(
+                alarm if alarm.ended else appraised(alarm, still_open, series, figures, row)
+            )
+        return reviewed
 
-    def _evict(self, hour: int) -> None:
-        """Keeps the segments that are in use, and of too many, the largest."""
-        firing = {ALL} | {alarm.segment for alarm in self.alarms}
-        sizes = {
-            segment: np.inf if segment in firing else baseline.tallies[1].sum()
-            for segment, baseline in self.baselines.items()
-            if segment in firing or baseline.last_hour > hour - _MEMORY_SPAN // HOUR
-        }
-        kept = sorted(sizes, key=lambda segment: (-sizes[segment], segment))[:_MOST_SEGMENTS]
-        self.baselines = {segment: self.baselines[segment] for segment in kept}
+    def _close(self, rows: History, found: list[Alarm]) -> list[Alarm]:
+        """Ends an epoch. Returns the alarms, of which some may have given way to a restart."""
+        last, found = Place.of(rows, -1), list(found)
+        self._restart(rows, found, last)
+        waiting = rows.number >= self.waiting_from
+        rows.healthy[waiting] = True
+        for alarm in found:
+            signal = SIGNALS[alarm.signal]
+            if signal.shows != "news" and not (alarm.ended and (alarm.harmless or alarm.accepted)):
+                rows.healthy[waiting & alarm.covers(rows), ASPECTS.index(signal.aspect)] = False
+        age = last.number + 1
+        waiting_from = max(self.waiting_from, age - min(age // 3, _LONGEST_WAIT))
+        if rows.healthy[waiting, 0].all():
+            self._forget_absent(rows, waiting_from)
+        self.waiting_from, self.history = waiting_from, history.thinned(rows, waiting_from)
+        self.alarms = [one for one in found if one.closed is None or one.closed >= waiting_from]
+        # Short epochs have a change reviewed, and a new cohort learnt, soon.
+        news = [one.detected.number for one in found if not (one.ended or one.alert_from)]
+        since = age - max([0, *news, *(restart.number for restart in self.restarts)])
+        self.planned = min(max(since, _FIRST_REVIEW), _LONGEST_EPOCH)
+        return found
+
+    def _restart(self, rows: History, found: list[Alarm], last: Place) -> None:
+        """Learns an accepted or harmless change afresh, unless a fault would be learnt with it."""
+        for alarm in [one for one in found if not one.ended and (one.accepted or one.harmless)]:
+            aspect = SIGNALS[alarm.signal].aspect
+            alike = [
+                (place, one)
+                for place, one in enumerate(found)
+                if not one.ended
+                and SIGNALS[one.signal].aspect == aspect
+                and alarm.segment in (one.segment, ALL if one.alert_from is None else None)
+            ]
+            if not alike or any(one.alert_from and not one.accepted for _, one in alike):
+                continue
+            since = max(alarm.steady, self.waiting_from, *_ends(found, aspect, alarm.segment))
+            self.restarts = [*self.restarts, Restart(aspect, alarm.segment, since)][
+                -_MOST_RESTARTS:
+            ]
+            if aspect == "results":
+                # These were measured against the lists of the old cohort.
+                rows.measured[rows.within(alarm.segment) & (rows.number >= since)] = np.nan
+            for place, one in alike:
+                found[place] = replace(
+                    one,
+                    ended=last,
+                    closed=last.number,
+                    harmless=one.harmless or alarm.harmless,
+                    accepted=one.accepted or alarm.accepted,
+                )
+
+    def _forget_absent(self, rows: History, waiting_from: int) -> None:
+        """A passage that left with no alarm is gone for good, as with routine edits."""
+        reference = Reference(rows, len(rows), len(rows), self.restarts)
+        keyed = rows.passages + reference.cohorts("results", per_model=True).keys[:, None]
+        lately = np.isin(self.absences.passages, keyed[rows.number >= waiting_from])
+        missed = self.absences.missed
+        self.absences = replace(
+            self.absences, missed=np.where((missed >= OVERDUE) & ~lately, -np.inf, missed)
+        )
 
 
-def _frequent(names: Array, least: int) -> list[int]:
-    segments, counts = np.unique(names, return_counts=True)
-    frequent: list[int] = segments[(counts >= least) & (segments != 0)].tolist()
-    return frequent
+def _ends(found: list[Alarm], aspect: Aspect, segment: int) -> list[int]:
+    """Where the faults ended that are not to be learnt."""
+    return [
+        one.ended.number
+        for one in found
+        if one.ended and one.alert_from and not one.accepted
+        if (SIGNALS[one.signal].aspect, one.segment) == (aspect, segment)
+    ]
+
+
+def _measure(lists: Lists) -> None:
+    """Fills in the new requests' values of the signals that are read from lists."""
+    ready = {per_model: lists.ready(per_model=per_model) for per_model in (True, False)}
+    for key, column in COLUMNS.items():
+        signal = SIGNALS[key]
+        if signal.of_lists and ready[signal.per_model].any():
+            values, blamed = signal.of_lists(lists)
+            lists.requests.measured[:, column] = np.where(ready[signal.per_model], values, np.nan)
+            lists.requests.blamed[:, column] = blamed * (values > 0)
+            if signal.forecast:
+                lists.requests.forecast[:, column] = signal.forecast(lists)
+
+
+def _watched(reference: Reference) -> dict[int, Array]:
+    """The rows being judged, for each segment that is watched."""
+    requests = reference.requests[reference.window :]
+    watched = {int(one): np.flatnonzero(requests.within(one)) for one in reference.segments}
+    names, counts = np.unique(requests.segments, return_counts=True)
+    earlier = reference.requests.segments[: reference.start]
+    for name in names[(counts > _NEWCOMER) & ~np.isin(names, earlier)].tolist():
+        watched.setdefault(name, np.flatnonzero(requests.within(name))[_NEWCOMER:])
+    return {segment: rows + reference.window for segment, rows in watched.items()}

@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from monitor.alerts.message import Severity
 
-# Findings of one family that overlap in time are taken to have one cause.
+# Each aspect of the requests has its own reference, and is accepted by itself.
+Aspect = Literal["results", "empty", "feedback", "latency"]
 Family = Literal["retrieval", "latency", "traffic", "rejects", "model"]
-Status = Literal["open", "acknowledged", "silenced", "accepted", "ended"]
+Status = Literal["open", "acknowledged", "silenced", "recovering", "accepted", "ended"]
 
 
 class Example(BaseModel):
@@ -21,6 +22,15 @@ class Example(BaseModel):
 class Point(BaseModel):
     at: datetime
     value: float
+
+
+class Mark(BaseModel):
+    """A deploy, a re-index or another change. Without a pipeline it is for all of them."""
+
+    at: datetime
+    text: str
+    pipeline: str | None = None
+    automatic: bool = False
 
 
 class Evidence(BaseModel):
@@ -39,21 +49,38 @@ class Evidence(BaseModel):
     passages: list[str] = []
     sources: list[str] = []
     examples: list[Example] = []
+    # One question before and after, or nothing.
+    pair: list[Example] = []
 
 
 class Finding(BaseModel):
     """One signal out of its usual range, in all traffic or in the segment that was `watched`."""
 
     signal: str
+    # Which of the signal's tests found it, where it has several.
+    test: str = ""
+    aspect: Aspect | None = None
     family: Family
     severity: Severity
     watched: str | None = None
-    # The share of all requests that it touches, beyond the usual.
+    # How far it moved all traffic, on a scale that all signals share.
     strength: float = 0
+    # The share of the segment's requests that it touches, beyond the usual.
+    excess: float = 0
+    excess_error: float = 0
+    sudden: bool = False
+    # It cannot well have begun before this.
+    earliest_at: datetime | None = None
     began_at: datetime
     detected_at: datetime
+    recovering_since: datetime | None = None
     ended_at: datetime | None = None
     evidence: Evidence
+
+    @property
+    def kind(self) -> str:
+        """Findings of one kind that overlap in time usually have one cause."""
+        return self.aspect or ("results" if self.family == "retrieval" else self.family)
 
 
 class Incident(BaseModel):
@@ -74,6 +101,9 @@ class Incident(BaseModel):
     passages: list[str]
     sources: list[str] = []
     examples: list[Example]
+    pair: list[Example] = []
+    mark: Mark | None = None
+    recovering_since: datetime | None = None
     findings: list[Finding]
     acknowledged_at: datetime | None = None
     acknowledged_by: str | None = None
@@ -87,6 +117,12 @@ class Incident(BaseModel):
         return cls.model_validate(row | json.loads(row["details"]))
 
     def status(self, now: datetime) -> Status:
+        response = self.response(now)
+        waiting = response in ("open", "acknowledged")
+        return "recovering" if waiting and self.recovering_since else response
+
+    def response(self, now: datetime) -> Status:
+        """The status, whether or not it is recovering."""
         if self.accepted_at:
             return "accepted"
         if self.ended_at:

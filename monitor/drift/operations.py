@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from monitor.drift import analysis, ledger, notify
-from monitor.drift.detector import WARM_UP
+from monitor.drift import analysis
+from monitor.drift.incidents import ledger, notify
 from monitor.drift.model import Incident
+from monitor.drift.reference import WARM_UP
 from monitor.errors import InputError
 from monitor.store.state import drift_state
 from monitor.store.state import incidents as store
@@ -23,10 +24,11 @@ def watch(ws: Workspace, now: datetime, *, listening: bool = True) -> bool:
 
     A round takes on a few seconds of work. Returns whether that was all there was.
     """
-    analysis.analyse(ws, now, thrifty=True)
+    analysis.analyse(ws, now, in_rounds=True)
     if listening:
         analysis.note_silence(ws, now)
-    notify.send(ws, now, listening=listening)
+    with ws.db.lease("drift"):
+        notify.send(ws, now, listening=listening)
     return not any(progress.unread for progress in drift_state.progress(ws.db).values())
 
 
@@ -65,8 +67,9 @@ def get_incident(ws: Workspace, incident_id: int) -> Incident:
 
 def acknowledge(ws: Workspace, incident_id: int, *, by: str, now: datetime) -> Incident:
     """Records that someone is on it. It stays open until it recovers."""
-    with ws.db.transaction():
-        if not get_incident(ws, incident_id).acknowledged_at:
+    with ws.db.lease("drift"), ws.db.transaction():
+        if not (incident := get_incident(ws, incident_id)).acknowledged_at:
+            notify.note_told(ws, incident)
             store.mark(ws.db, incident_id, {"acknowledged_at": now, "acknowledged_by": by})
     return get_incident(ws, incident_id)
 
@@ -74,11 +77,12 @@ def acknowledge(ws: Workspace, incident_id: int, *, by: str, now: datetime) -> I
 def silence(
     ws: Workspace, incident_id: int, *, by: str, until: datetime, now: datetime
 ) -> Incident:
-    """Sends no alert until then for this signal in this segment, even if it ends and returns."""
-    with ws.db.transaction():
+    """Sends no alert until then for this signal in this segment, unless it gets worse."""
+    with ws.db.lease("drift"), ws.db.transaction():
         incident = get_incident(ws, incident_id)
         store.lift_silences(ws.db, incident.pipeline, incident.signal, incident.segment)
         if until > now:
+            notify.note_told(ws, incident)
             store.mark(ws.db, incident_id, {"silenced_until": until, "silenced_by": by})
     return get_incident(ws, incident_id)
 
@@ -86,39 +90,20 @@ def silence(
 def accept(
     ws: Workspace, incident_id: int, *, by: str, now: datetime, along_with: Sequence[int] = ()
 ) -> Incident:
-    """Ends the incident, and has the detector learn what follows as normal."""
+    """Ends the incident, and has the detector take that fault, in its segment, for normal."""
     with ws.db.lease("drift"):
         catch_up(ws, now)
         with ws.db.transaction():
-            named = [get_incident(ws, number) for number in (incident_id, *along_with)]
-            for incident in named:
-                _refuse_unless_acceptable(ws, incident, named)
-            for incident in named:
-                progress = drift_state.progress(ws.db).get(incident.pipeline or "")
-                latest = max(finding.detected_at for finding in incident.findings)
-                since = max(latest, (progress and progress.analysed_through) or now)
-                for family in _families(incident):
-                    drift_state.add_acceptance(ws.db, incident.pipeline, family, since)
-                store.mark(ws.db, incident.id, {"accepted_at": now, "accepted_by": by})
-                ledger.regroup(ws, incident.pipeline)
-                notify.resolve(ws, incident.id, now)
+            for number in dict.fromkeys((incident_id, *along_with)):
+                _accept(ws, get_incident(ws, number), by, now)
     return get_incident(ws, incident_id)
 
 
-def _refuse_unless_acceptable(ws: Workspace, incident: Incident, named: list[Incident]) -> None:
+def _accept(ws: Workspace, incident: Incident, by: str, now: datetime) -> None:
     if incident.severity == "notice":
         raise InputError(f"Incident {incident.id} is a notice, which is learnt by itself.")
     if incident.ended_at:
         raise InputError(f"Incident {incident.id} has ended, so there is nothing to accept.")
-    for other in list_incidents(ws, incident.pipeline, open_only=True):
-        if other not in named and _families(other) & _families(incident):
-            raise InputError(
-                f"Incident {other.id} is open too, and would be learnt as normal along with this "
-                "one. Mend it first, or",
-                in_terminal=f"accept both: ragmon drift accept {incident.id} {other.id}",
-                in_browser="ask whoever runs ragmon to accept both at once.",
-            )
-
-
-def _families(incident: Incident) -> set[str]:
-    return {finding.family for finding in incident.findings if finding.severity == "alert"}
+    store.mark(ws.db, incident.id, {"accepted_at": now, "accepted_by": by})
+    ledger.accept(ws, incident, now)
+    notify.resolve(ws, incident.id, now)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.drift import wording
+from monitor.drift.detect.word_match import word_match
 from monitor.drift.sample import DAY, DEPTH, TOP, Array, Sample, to_datetime
-from monitor.drift.word_match import word_match
+from monitor.passages.texts import is_near_copy, letters
 from monitor.store.database import Database
 from monitor.store.state.drift_state import Position
 from monitor.store.traffic import drift_requests
@@ -21,6 +22,10 @@ _SAMPLING_UNIT = 1_500
 _MOST_A_QUARTER = 100_000
 _ROWS_AT_ONCE, _TEXT_ROWS_AT_ONCE = 100_000, 10_000
 _LONGEST_GAP = 2 * QUARTERS_A_DAY
+# So few requests apart from the rest are strays, and no stream.
+STRAYS = 10
+# Texts are compared in full only if they begin or end alike for so many characters.
+_EDGE = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,10 @@ class Counts:
 
     def up_to(self, now: int) -> "Counts":
         """Without strays dated in the future, which would make all real traffic look late."""
-        past = max(int(np.searchsorted(self.first_at, now + DAY)), 1)
+        past = max(int(np.searchsorted(self.first_at, now + QUARTER)), 1)
+        if self.requests[past:].sum() <= STRAYS:
+            return self.through(int(self.quarter[past - 1]))
+        # A whole stream may be ahead, as when local time is logged as UTC.
         leaps = np.flatnonzero(np.diff(self.quarter[past - 1 :]) > _LONGEST_GAP)
         return self.through(int(self.quarter[past - 1 + leaps[0]])) if len(leaps) else self
 
@@ -120,48 +128,60 @@ def _columns(db: Database, table: pa.Table) -> Sample:
         values: Array = table[name].to_numpy().astype(kind, copy=False)
         return values
 
-    docs = _matrix(table["docs"], np.uint32(0), DEPTH)
-    copy_rank = column("copy_rank", np.intp)
-    texts = table["query"].cast(pa.large_string()).combine_chunks()
-    _, offsets, letters = texts.buffers()
+    ids = _matrix(table["ids"], np.uint32(0), DEPTH)
+    texts = _matrix(table["texts"], np.uint64(0), DEPTH)
+    found, copy_rank = column("found", np.float32).copy(), column("copy_rank", np.int8).copy()
+    # A result with neither an id nor a text is unknown, and so is the list that holds it.
+    unknown = ((ids != 0) | (texts != 0)).sum(axis=1) < np.minimum(found, DEPTH)
+    ids[unknown], texts[unknown], found[unknown] = 0, 0, np.nan
+    words = np.full(len(table), np.nan, np.float32)
+    for row, question, passages in _with_texts(db, table, texts[:, :TOP]):
+        words[row] = word_match(question, list(filter(None, passages)))
+        copy_rank[row] = copy_rank[row] or _near_copy_rank(passages)
     stages = ("retrieval_latency_ms", "generation_latency_ms", "total_latency_ms")
-    segments = _matrix(table["segments"], np.uint32(0))
+    sources = _matrix(table["sources"], np.uint32(0), TOP)
     return Sample(
         seq=column("seq", np.int64),
         time=column("time", np.int64),
         stride=column("stride", np.int32),
         query=column("query_hash", np.uint32),
-        wording=wording.sketches(
-            np.frombuffer(letters, np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
-        ),
-        docs=docs,
-        sources=_matrix(table["sources"], np.uint32(0), TOP),
-        words=_word_matches(db, table),
-        found=column("found", np.int16),
+        ids=ids,
+        texts=texts if texts.any() else texts[:, :0],
+        sources=sources if sources.any() else sources[:, :0],
+        found=found,
         scores=_single(_matrix(table["scores"], np.float64("nan"), TOP)),
-        copies=docs[np.arange(len(docs)), copy_rank - 1] * (copy_rank > 0),
-        winner=column("winner", np.uint32),
+        words=words,
+        copy_rank=copy_rank,
+        winner_rank=column("winner_rank", np.int8),
         latency=_single(np.stack([column(stage, np.float64) for stage in stages], axis=1)),
         feedback=column("feedback", np.int8),
         model=column("model", np.uint32),
-        segments=segments[:, segments.any(axis=0)],
+        segments=_matrix(table["segments"], np.uint32(0)),
     )
 
 
-def _word_matches(db: Database, table: pa.Table) -> Array:
-    matches = np.full(len(table), np.nan, np.float32)
-    hashes = _matrix(table["texts"], np.uint64(0), TOP)
+def _with_texts(
+    db: Database, table: pa.Table, hashes: Array
+) -> Iterator[tuple[int, str, list[str]]]:
+    """The rows that have texts, with their questions and passages in lower case."""
     with_texts = np.flatnonzero(hashes.any(axis=1))
     for start in range(0, len(with_texts), _TEXT_ROWS_AT_ONCE):
         rows = with_texts[start : start + _TEXT_ROWS_AT_ONCE]
         stored = drift_requests.texts(db, pa.array(np.unique(hashes[rows])))
         texts = {key: text.lower() for key, text in stored.items()}
-        asked = zip(table["query"].take(rows).to_pylist(), hashes[rows].tolist(), strict=True)
-        matches[rows] = [
-            word_match(question, [texts[key] for key in keys if key in texts])
-            for question, keys in asked
-        ]
-    return matches
+        questions = table["query"].take(rows).to_pylist()
+        for row, question, keys in zip(
+            rows.tolist(), questions, hashes[rows].tolist(), strict=True
+        ):
+            yield row, question, [texts.get(key, "") for key in keys]
+
+
+def _near_copy_rank(passages: list[str]) -> int:
+    for rank, (one, other) in enumerate(pairwise(passages), start=2):
+        alike = one[:_EDGE] == other[:_EDGE] or one[-_EDGE:] == other[-_EDGE:]
+        if one and alike and is_near_copy(letters(one), letters(other)):
+            return rank
+    return 0
 
 
 def _single(values: Array) -> Array:

@@ -1,10 +1,12 @@
 """Lets another feature report a retrieval fault, so that it joins the incident for that fault."""
 
+from collections.abc import Callable
 from datetime import datetime
 
-from monitor.drift import ledger
-from monitor.drift.model import Evidence, Finding
-from monitor.store.state import drift_state
+from monitor.drift.incidents import ledger
+from monitor.drift.model import Evidence, Finding, Incident
+from monitor.drift.signals.catalogue import is_change
+from monitor.store.state import drift_state, incidents
 from monitor.workspace import Workspace
 
 
@@ -41,7 +43,23 @@ def end(ws: Workspace, pipeline: str, signal: str, *, ended_at: datetime) -> Non
         ledger.record(ws, pipeline, signal, found)
 
 
+def clear_changes(ws: Workspace, pipeline: str, no_worse_since: Callable[[datetime], bool]) -> None:
+    """Makes a notice of each open change of ranking that labels show to be no worse."""
+    for row in incidents.search(ws.db, pipeline, None, True):
+        incident = Incident.from_row(row)
+        if incident.pipeline != pipeline or incident.severity != "alert" or incident.segment:
+            continue
+        tests = {one.test for one in ledger.open_findings(ws, incident)}
+        if all(is_change(test, tests) for test in tests) and no_worse_since(incident.began_at):
+            ledger.accept(ws, incident, incident.detected_at, harmless=True)
+
+
 def normal_since(ws: Workspace, pipeline: str) -> datetime | None:
-    """When a change in retrieval was last accepted as the new normal."""
+    """When a change in all retrieval was last accepted as the new normal."""
     accepted = drift_state.acceptances(ws.db, pipeline)
-    return max((row["since"] for row in accepted if "retrieval" in row["families"]), default=None)
+    whole = (
+        row
+        for row in accepted
+        if row["family"] == "retrieval" and not (row["segment"] or row["harmless"])
+    )
+    return max((row["since"] for row in whole), default=None)

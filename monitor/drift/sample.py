@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,14 +26,14 @@ class Sample:
     time: Array  # microseconds since 1970
     stride: Array  # how many stored requests this one stands for
     query: Array
-    wording: Array  # a sketch of the query's text
-    docs: Array  # DEPTH columns
-    sources: Array  # TOP columns
-    words: Array  # how well the passages match the question
+    ids: Array  # DEPTH columns
+    texts: Array  # the store's hashes of the passages' texts: DEPTH columns, or none
+    sources: Array  # TOP columns, or none
     found: Array  # the length of the whole list
     scores: Array  # TOP columns
-    copies: Array  # the ids or texts at the top give away a copy
-    winner: Array  # the reranker's first choice
+    words: Array  # how well the passages match the question's words
+    copy_rank: Array  # from 1: a result whose id or text gives it away as a copy
+    winner_rank: Array  # from 1: the result that the reranker put first
     latency: Array  # retrieval, generation, total
     feedback: Array  # 1 up, -1 down
     model: Array
@@ -42,12 +42,12 @@ class Sample:
     def __len__(self) -> int:
         return len(self.seq)
 
-    def __getitem__(self, rows: slice | Array) -> "Sample":
+    def __getitem__(self, rows: slice | Array) -> Self:
         if isinstance(rows, slice):
-            return Sample(**{name: column[rows] for name, column in vars(self).items()})
+            return type(self)(**{name: column[rows] for name, column in vars(self).items()})
         # take() is several times quicker than indexing for rows of a matrix.
         places = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Sample(**{name: column.take(places, axis=0) for name, column in vars(self).items()})
+        return type(self)(**{name: one.take(places, axis=0) for name, one in vars(self).items()})
 
     def within(self, segment: int) -> Array:
         within = np.full(len(self), segment == ALL)
@@ -62,23 +62,47 @@ class Sample:
     @property
     def last_of_top(self) -> Array:
         """The fifth score, or the last of a shorter list."""
-        last: Array = self.scores[np.arange(len(self)), np.clip(self.found, 1, TOP) - 1]
-        return last
+        rank = np.clip(np.nan_to_num(self.found), 1, TOP).astype(np.intp)
+        return np.where(rank > 1, self.scores[np.arange(len(self)), rank - 1], np.nan)
 
     @property
     def spread(self) -> Array:
-        return np.where(self.found > 1, np.abs(self.top - self.last_of_top), np.nan)
+        spread: Array = np.abs(self.top - self.last_of_top)
+        return spread
 
 
-def join(parts: Sequence[Sample]) -> Sample:
-    width = max(part.segments.shape[1] for part in parts)
-    columns = [vars(part) | {"segments": _widened(part.segments, width)} for part in parts]
-    return Sample(**{name: np.concatenate([part[name] for part in columns]) for name in columns[0]})
+@dataclass(frozen=True)
+class History(Sample):
+    """Requests with what was made of them. Of `ids` only the first is kept, and of `texts` none."""
+
+    number: Array  # its place among all of the pipeline's requests that were read
+    passages: Array  # DEPTH columns: a key for each passage, whatever its id
+    distinct: Array  # it does not repeat the subject of a request just before it
+    healthy: Array  # a column a family of signals: it was under no alarm
+    measured: Array  # a column for each signal that is read once, on arrival
+    forecast: Array  # what the reference then gave away of each of those values
+    blamed: Array  # the passage behind each of those values
 
 
-def _widened(matrix: Array, width: int) -> Array:
-    missing = width - matrix.shape[1]
-    return np.pad(matrix, ((0, 0), (0, missing))) if missing else matrix
+Rows = TypeVar("Rows", bound=Sample)
+
+
+def join(parts: Sequence[Rows]) -> Rows:
+    columns = {name: [vars(part)[name] for part in parts] for name in vars(parts[0])}
+    return type(parts[0])(**{name: _stacked(pieces) for name, pieces in columns.items()})
+
+
+def _stacked(pieces: list[Array]) -> Array:
+    if len({piece.shape[1:] for piece in pieces}) > 1:
+        width = max(piece.shape[1] for piece in pieces)
+        pieces = [np.pad(piece, ((0, 0), (0, width - piece.shape[1]))) for piece in pieces]
+    return np.concatenate(pieces)
+
+
+def at_rank(passages: Array, ranks: Array) -> Array:
+    """Each row's passage at a rank from 1. None for a rank of 0, or one past the last."""
+    found: Array = passages[np.arange(len(ranks)), np.minimum(ranks, DEPTH).astype(np.intp) - 1]
+    return np.where((ranks > 0) & (ranks <= DEPTH), found, np.uint32(0))
 
 
 def to_datetime(time: int) -> datetime:

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from monitor.drift.model import Incident
 from monitor.exporter.metric import Collector, Metric, Sample
-from monitor.store.state import drift_state, incidents
+from monitor.store.state import drift_state, incidents, marks
 from monitor.workspace import Workspace
 
 OPEN = Metric(
@@ -27,12 +27,23 @@ ANALYSED = Metric(
     "The time of the newest request that drift detection has analysed.",
     ("pipeline",),
 )
+MARKED = Metric(
+    "ragmon_mark_timestamp_seconds",
+    "gauge",
+    "The time of each of a pipeline's last 20 marks: deploys, re-indexes and other changes.",
+    ("pipeline", "text"),
+)
+_MOST_MARKS = 20
 
 
 def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
     still_open = [Incident.from_row(row) for row in incidents.search(ws.db, None, None, True)]
     counts = Counter((incident.pipeline, incident.severity) for incident in still_open)
+    marked = marks.search(ws.db, None, now - timedelta(days=90))
     for pipeline, progress in drift_state.progress(ws.db).items():
+        own = [row for row in marked if row["pipeline"] in (None, pipeline)][-_MOST_MARKS:]
+        for text, at in {row["text"]: row["at"] for row in own}.items():
+            yield MARKED(at.timestamp(), pipeline=pipeline, text=text)
         if progress.analysed_through:
             yield ANALYSED(progress.analysed_through.timestamp(), pipeline=pipeline)
             counts.update({(pipeline, "alert"): 0, (pipeline, "notice"): 0})
@@ -44,8 +55,8 @@ def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
             pipeline=one.pipeline,
             signal=one.signal,
             severity=one.severity,
-            status=one.status(now),
+            status=one.response(now),
         )
 
 
-COLLECTOR = Collector([OPEN, ACTIVE, ANALYSED], _collect)
+COLLECTOR = Collector([OPEN, ACTIVE, ANALYSED, MARKED], _collect)

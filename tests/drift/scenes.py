@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.drift_corpus import SimulatedCollection
 from benchmarks.traffic import Traffic
+from monitor.alerts.events import history
 from monitor.drift import operations
 from tests.support.workspace import store
 
@@ -33,6 +34,14 @@ def changed(records, change, share=1.0, seed=5):
     return [r | change(r, random) if random.random() < share else r for r in records]
 
 
+def broken(records, change, tenant=None):
+    """Changed in one tenant, or in all."""
+    tags = {"tenant": f"tenant-{tenant}"}
+    return changed(
+        records, lambda r, _: change(r, _) if tenant is None or r["tags"] == tags else {}
+    )
+
+
 def rescored(records, convert):
     return changed(records, lambda r, _: {"retrieval_scores": convert(r["retrieval_scores"])})
 
@@ -42,6 +51,19 @@ def backfill(ws, *parts):
     store(ws, [record for part in parts for record in part], LATER)
     operations.catch_up(ws, LATER)
     return operations.list_incidents(ws)
+
+
+def live(ws, records):
+    """The records arrive as they are made, and the daemon does a round. Returns the time."""
+    records = list(records)
+    now = when(records[-1])
+    store(ws, records, now)
+    operations.watch(ws, now)
+    return now
+
+
+def sent(ws):
+    return [event.kind for event in reversed(history(ws))]
 
 
 def alerts(incidents):

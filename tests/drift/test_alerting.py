@@ -6,29 +6,14 @@ from monitor.alerts.events import history
 from monitor.drift import operations, reported
 from monitor.drift.model import Evidence
 from monitor.errors import InputError
-from tests.drift.scenes import LATER, backfill, changed, only_alert, traffic, when
+from tests.drift.scenes import LATER, backfill, changed, live, only_alert, sent, traffic, when
 from tests.support.daemon import eventually
 from tests.support.workspace import record, store
 
 
-def live(ws, records):
-    """The records arrive as they are made, and the daemon does a round. Returns the time."""
-    records = list(records)
-    now = when(records[-1])
-    store(ws, records, now)
-    operations.watch(ws, now)
-    return now
-
-
-def sent(ws):
-    return [event.kind for event in reversed(history(ws))]
-
-
 @pytest.fixture
-def stream(ws):
-    stream = traffic()
-    live(ws, stream.records(5))
-    return stream
+def stream(tenants):
+    return tenants
 
 
 def test_one_fault_is_one_message_and_one_resolution(ws, stream):
@@ -216,3 +201,16 @@ def test_the_daemon_tells_slack_and_prometheus_and_the_command_agrees(start_daem
     eventually(lambda: len(slack.texts()) == 2)
     assert "new normal by on-call" in slack.texts()[1]
     eventually(lambda: daemon.metric("ragmon_incidents_open", severity="alert") == 0)
+
+
+@pytest.mark.parametrize(("fault", "severity"), [("few_dims", "notice"), ("near_dups", "alert")])
+def test_labels_can_show_another_ranking_to_be_no_worse(ws, stream, fault, severity):
+    live(ws, stream.records(0.3, fault))
+    reported.clear_changes(ws, "default", lambda since: False)
+    alert = only_alert(operations.list_incidents(ws))
+
+    reported.clear_changes(ws, "default", lambda since: since == alert.began_at)
+    live(ws, stream.records(1, fault))
+
+    assert [(i.id, i.severity) for i in operations.list_incidents(ws)] == [(alert.id, severity)]
+    assert sent(ws) == ["firing", "resolved"][: 1 + (severity == "notice")]

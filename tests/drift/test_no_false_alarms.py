@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.drift.scenes import assert_no_alert, backfill, changed, rescored, traffic, when
+from tests.drift.scenes import assert_no_alert, backfill, broken, changed, rescored, traffic, when
 
 
 @pytest.mark.parametrize(
@@ -141,3 +141,39 @@ def test_missing_and_extreme_values_are_taken_in_stride(ws):
     records = changed(traffic().records(4), lambda _, random: random.choice(oddities), 0.1)
 
     assert backfill(ws, records) == []
+
+
+@pytest.mark.parametrize("arm", [None, 0])
+@pytest.mark.parametrize("scale", ["rank fusion", "halved and raised"])
+def test_another_scale_of_scores_is_a_notice(ws, tenants, scale, arm):
+    def converted(record, _):
+        scores = record["retrieval_scores"]
+        fused = [1 / (61 + rank) for rank in range(len(scores))]
+        return {
+            "retrieval_scores": fused if scale == "rank fusion" else [0.5 + s / 2 for s in scores]
+        }
+
+    incidents = backfill(ws, broken(tenants.records(3), converted, arm))
+
+    assert_no_alert(incidents)
+    assert incidents[0].segment == (None if arm is None else "tenant=tenant-0")
+    assert incidents[0].ended_at
+
+
+@pytest.mark.parametrize(("down", "severity"), [(0.05, "notice"), (0.4, "alert")])
+def test_another_ranking_is_an_alert_only_if_the_thumbs_are_worse(ws, down, severity):
+    def rated(share):
+        return lambda _, random: {"feedback": "down" if random.random() < share else "up"}
+
+    stream = traffic()
+    before, after = stream.records(3), stream.records(1, "few_dims")
+
+    incidents = backfill(ws, changed(before, rated(0.2)), changed(after, rated(down)))
+
+    assert [one.severity for one in incidents] == [severity]
+
+
+def test_hidden_results_are_not_empty_short_or_missing(ws, tenants):
+    hidden = {"retrieved_doc_ids": [None], "retrieval_scores": None}
+
+    assert backfill(ws, changed(tenants.records(1), lambda *_: hidden, 0.7)) == []

@@ -59,7 +59,7 @@ class App:
         return records
 
 
-@pytest.mark.parametrize(("history", "resized", "calm"), [(3, 2, 1), (3, 2, 2)])
+@pytest.mark.parametrize(("history", "resized", "calm"), [(3, 2, 1), (3, 8, 1), (7, 3, 2)])
 def test_only_the_loss_of_documents_is_an_alert_and_it_names_them(ws, history, resized, calm):
     app = App()
     lost = app.random.permutation(48)[:24].tolist()

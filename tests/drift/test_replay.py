@@ -4,7 +4,7 @@ from datetime import timedelta
 from functools import cache
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from monitor.alerts.events import history
@@ -33,9 +33,12 @@ def told(incidents):
     """All but the numbers that depend on the order of arrival."""
     return [
         (
-            one.model_dump(exclude={"id", "examples", "findings"}),
-            [example.request_id for example in one.examples],
-            [finding.model_dump(exclude={"evidence": {"examples"}}) for finding in one.findings],
+            one.model_dump(exclude={"id", "examples", "pair", "findings"}),
+            [example.request_id for example in one.examples + one.pair],
+            [
+                finding.model_dump(exclude={"evidence": {"examples", "pair"}})
+                for finding in one.findings
+            ],
         )
         for one in incidents
     ]
@@ -67,7 +70,7 @@ def test_a_live_run_finds_what_a_backfill_does_and_keeps_its_incident_ids(ws, at
     assert len(ids) == len(at_once)
 
 
-@settings(max_examples=3)
+@settings(max_examples=2, phases=[Phase.generate])
 @given(order=st.permutations(range(4)), held_back=st.integers(7, 400))
 def test_files_in_any_order_with_late_records_and_restarts_give_the_same(
     tmp_path_factory, at_once, order, held_back

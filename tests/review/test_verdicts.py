@@ -7,7 +7,7 @@ import pytest
 
 from monitor.alerts.events import firing
 from monitor.cli.report_view import result_json
-from monitor.drift import ledger
+from monitor.drift.incidents import ledger
 from monitor.drift.model import Evidence, Finding
 from monitor.replay import known_answers
 from monitor.review.baseline import Author, set_baseline

@@ -7,10 +7,11 @@ import pytest
 
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import fire
-from monitor.drift import ledger, reported
 from monitor.drift import operations as drift
-from monitor.drift.detector import WARM_UP
+from monitor.drift import reported
+from monitor.drift.incidents import ledger
 from monitor.drift.model import Evidence, Finding
+from monitor.drift.reference import WARM_UP
 from monitor.pipelines import pipeline_names
 from monitor.store.traffic import browsing, rollups
 from monitor.web.pages.standing import standings

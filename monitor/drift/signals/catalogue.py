@@ -1,29 +1,22 @@
 """Every per-request signal."""
 
-import numpy as np
+from collections.abc import Collection
 
-from monitor.drift.signals import (
-    changes,
-    crowding,
-    duplicates,
-    outcomes,
-    overdue,
-    repeats,
-    scores,
-    silent,
-)
+from monitor.drift.signals import crowding, news, outcomes, ranking, scores, silent
 
-SIGNALS = [
-    *crowding.SIGNALS,
-    *duplicates.SIGNALS,
-    *silent.SIGNALS,
-    *overdue.SIGNALS,
-    *repeats.SIGNALS,
-    *scores.SIGNALS,
-    *outcomes.SIGNALS,
-    *changes.SIGNALS,
-]
+SIGNALS = {
+    signal.key: signal
+    for module in (crowding, silent, ranking, scores, outcomes, news)
+    for signal in module.SIGNALS
+}
+# Each one's column in `History.measured` and `History.blamed`.
+COLUMNS = {key: n for n, key in enumerate(key for key, one in SIGNALS.items() if one.of_lists)}
 
-FAMILY = np.array([signal.family for signal in SIGNALS])
-DIFFERS = np.array([signal.differs_by_segment for signal in SIGNALS])
-SCORED = np.array([signal in scores.SIGNALS for signal in SIGNALS])
+
+def is_change(key: str, others: Collection[str]) -> bool:
+    """Whether an alarm may be harmless, given the signals that are up along with it."""
+    if key not in SIGNALS:
+        return False
+    # A new ranking leaves old companions unseen too.
+    reranked = SIGNALS[key].name == "silent_passages" and "strangers" in others
+    return SIGNALS[key].shows == "change" or reranked

@@ -1,41 +1,51 @@
-"""Changes that are worth knowing of and are not faults."""
+"""Changes that the logs themselves give away, and that become marks: new ids and new tag values."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.drift.signals.signal import Reading, Signal, View
+from monitor.drift.detect import averages, cusum
+from monitor.drift.sample import ALL, History
+
+# So many requests make a change, and so few exceptions are let pass.
+_REQUESTS, _SHARE = 20, 0.85
 
 
-def _new_passages(view: View) -> Reading:
-    counted = view.distinct & view.match.comparable
-    return Reading(counted, view.newcomers.sum(axis=1) > 0, passage=view.first_newcomer)
+@dataclass(frozen=True)
+class Change:
+    time: int
+    noticed: int  # the time of the request that made it certain
+    seq: int  # of that request
+    segment: int = ALL  # a new one. Otherwise the passages have new ids
 
 
-def _new_questions(view: View) -> Reading:
-    same_model = np.isin(view.requests.model, np.unique(view.memory.model))
-    return Reading(view.distinct & same_model & (view.requests.found > 0), ~view.match.familiar)
+def renewals(rows: History, start: int, since: int) -> list[Change]:
+    """Where passages that were seen after the time `since` come back under other ids."""
+    order = np.argsort(rows.passages[:, 0], kind="stable")
+    keys = rows.passages[order, 0]
+    again = (keys[1:] == keys[:-1]) & (keys[1:] != 0)
+    by_time = np.argsort(order[1:][again])
+    now, before = order[1:][again][by_time], order[:-1][again][by_time]
+    found: list[Change] = []
+    while True:
+        now, before = (one[rows.time[before] > since] for one in (now, before))
+        renamed = rows.ids[now, 0] != rows.ids[before, 0]
+        certain = (averages.trailing_mean(renamed, _REQUESTS) >= _SHARE) & (now >= start)
+        if (last := cusum.first(certain)) is None:
+            return found
+        first = cusum.run_start(cusum.heights(renamed[: last + 1] - 0.5)) or 0
+        since = int(rows.time[now[last]])
+        found.append(Change(int(rows.time[now[first]]), since, int(rows.seq[now[last]])))
 
 
-SIGNALS = [
-    Signal(
-        "new_passages",
-        _new_passages,
-        "New passages are being retrieved",
-        "familiar questions have a passage in their top five that was not retrieved before",
-        "Nothing, if the corpus was meant to grow.",
-        allowance=0.2,
-        severity="notice",
-        caution=0.4,
-        differs_by_segment=True,
-    ),
-    Signal(
-        "new_questions",
-        _new_questions,
-        "Requests are unlike earlier ones",
-        "requests resemble no earlier one in their text or their results",
-        "Read the example requests, to see whether the corpus covers what people now ask.",
-        allowance=0.2,
-        severity="notice",
-        caution=0.4,
-        differs_by_segment=True,
-    ),
-]
+def new_segments(rows: History, window: int, start: int) -> list[Change]:
+    """Tag values that no request had before the row `window`, once enough have had them."""
+    names, counts = np.unique(rows.segments[window:], return_counts=True)
+    new = (counts >= _REQUESTS) & (names != ALL) & ~np.isin(names, rows.segments[:window])
+    found = []
+    for name in names[new].tolist() if window else ():
+        first, last = np.flatnonzero(rows.within(name))[[0, _REQUESTS - 1]]
+        if last >= start:
+            began, noticed = rows.time[[first, last]].tolist()
+            found.append(Change(began, noticed, int(rows.seq[last]), name))
+    return found

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 
 from monitor.store.database import Database, Row
+from monitor.store.traffic.drift_requests import short_hash
 
 _DAY = 86_400 * 10**6
 _RECENT_CHECKPOINTS, _DAILY_CHECKPOINTS = 2, 3
@@ -99,14 +100,15 @@ def save_checkpoint(db: Database, pipeline: str, at: Position, form: str, state:
 
 
 def acceptances(db: Database, pipeline: str | None) -> list[Row]:
+    """Oldest first. One without a test is for every segment, and has no `segment_key`."""
     return db.rows(
-        """
-        SELECT since, list(DISTINCT family ORDER BY family) AS families FROM drift_acceptances
-        WHERE pipeline IS NOT DISTINCT FROM ? GROUP BY since ORDER BY since
+        f"""
+        SELECT *, CASE WHEN test IS NOT NULL THEN {short_hash("segment")} END AS segment_key
+        FROM drift_acceptances WHERE pipeline IS NOT DISTINCT FROM ? ORDER BY since
         """,
         [pipeline],
     )
 
 
-def add_acceptance(db: Database, pipeline: str | None, family: str, since: datetime) -> None:
-    db.execute("INSERT INTO drift_acceptances VALUES (?, ?, ?)", [pipeline, family, since])
+def add_acceptances(db: Database, rows: Sequence[Row]) -> None:
+    db.insert("drift_acceptances", rows)

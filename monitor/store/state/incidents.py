@@ -12,7 +12,7 @@ _INCIDENTS = """
     SELECT * REPLACE (
         max(silenced_until) OVER same_fault AS silenced_until,
         arg_max(silenced_by, silenced_until) OVER same_fault AS silenced_by
-    )
+    ), arg_max(told, silenced_until) OVER same_fault AS told_when_silenced
     FROM incidents WINDOW same_fault AS (PARTITION BY pipeline, signal, segment ORDER BY id)
 """
 
@@ -20,7 +20,7 @@ _INCIDENTS = """
 def findings(db: Database, pipeline: str | None, source: str | None = None) -> list[Row]:
     return db.rows(
         f"""
-        SELECT key, finding FROM drift_findings
+        SELECT source, key, finding FROM drift_findings
         WHERE {_OF_PIPELINE} AND source = coalesce(?, source) ORDER BY source, key
         """,
         [pipeline, source],

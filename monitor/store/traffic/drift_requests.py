@@ -1,7 +1,8 @@
 """What drift detection reads of the traffic: counts, a sample of requests, and names."""
 
 from collections.abc import Collection
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 import pyarrow as pa
 
@@ -26,10 +27,7 @@ _SEGMENTS = f"""
 """
 
 
-_PASSAGES = "[coalesce(text_hashes[rank]::VARCHAR, id) FOR id, rank IN retrieved_doc_ids[:10]]"
-
-
-def _hash(text: str) -> str:
+def short_hash(text: str) -> str:
     """32 bits, and 0 only for NULL."""
     return f"CASE WHEN {text} IS NULL THEN 0 ELSE (hash({text}) >> 32) | 1 END::UINTEGER"
 
@@ -112,19 +110,21 @@ def sample(
     return db.arrow(
         f"""
         SELECT plan.place, seq, epoch_us(timestamp) AS time, stride,
-            lower(left(query, 300)) AS query,
-            [{_hash("id")} FOR id IN {_PASSAGES}[:{depth}]] AS docs,
-            [coalesce(text, 0) FOR text IN text_hashes[:{top}]] AS texts,
-            [{_hash("source")} FOR source IN retrieved_sources[:{top}]] AS sources,
+            CASE WHEN text_hashes IS NOT NULL THEN lower(left(query, 300)) END AS query,
+            [{short_hash("id")} FOR id IN retrieved_doc_ids[:{depth}]] AS ids,
+            [coalesce(text, 0) FOR text IN text_hashes[:{depth}]] AS texts,
+            [{short_hash("source")} FOR source IN retrieved_sources[:{top}]] AS sources,
             len(retrieved_doc_ids) AS found,
             retrieval_scores[:{top}] AS scores,
             CASE {"".join(map(_copy_at, range(2, top + 1)))} ELSE 0 END AS copy_rank,
-            {_hash("nullif(query, '')")} AS query_hash,
-            {_hash("reranked_doc_ids[1]")} AS winner,
+            {short_hash("nullif(query, '')")} AS query_hash,
+            CASE WHEN reranked_doc_ids[1] IS NULL THEN 0
+                ELSE least(coalesce(list_position(retrieved_doc_ids, reranked_doc_ids[1]), 99), 99)
+            END AS winner_rank,
             retrieval_latency_ms, generation_latency_ms, total_latency_ms,
             CASE feedback WHEN 'up' THEN 1 WHEN 'down' THEN -1 ELSE 0 END AS feedback,
-            {_hash(_MODEL)} AS model,
-            [{_hash("name")} FOR name IN {_SEGMENTS}] AS segments
+            {short_hash(_MODEL)} AS model,
+            [{short_hash("name")} FOR name IN {_SEGMENTS}] AS segments
         FROM requests r JOIN plan
             ON plan.pipeline = r.pipeline AND plan.quarter = epoch_us(timestamp) // {QUARTER}
         WHERE timestamp >= $start AND timestamp < $end AND (hash(request_id) >> 8) % stride = 0
@@ -141,23 +141,59 @@ def texts(db: Database, hashes: pa.Array) -> dict[int, str]:
     return dict(zip(found["text_hash"].to_pylist(), found["text"].to_pylist(), strict=True))
 
 
-def names(db: Database, seqs: Collection[int]) -> tuple[dict[int, str], dict[int, str]]:
-    """Of these requests: the ids by seq, and the passages and segments by hash."""
+@dataclass(frozen=True)
+class Names:
+    """Of some requests: their ids, passages and sources by seq, and their segments by hash."""
+
+    request_ids: dict[int, str] = field(default_factory=dict)
+    passages: dict[int, list[str | None]] = field(default_factory=dict)
+    sources: dict[int, list[str | None]] = field(default_factory=dict)
+    segments: dict[int, str] = field(default_factory=dict)
+
+
+def names(db: Database, seqs: Collection[int]) -> Names:
+    if not seqs:
+        return Names()
     rows = db.rows(
         f"""
-        SELECT seq, request_id, names, [{_hash("name")} FOR name IN keys] AS hashes FROM (
-            SELECT seq, request_id,
-                list_concat(reranked_doc_ids[:1], retrieved_sources, {_SEGMENTS}) AS others,
-                list_concat(retrieved_doc_ids[:10], others) AS names,
-                list_concat({_PASSAGES}, others) AS keys
-            FROM request_log WHERE seq IN ({", ".join(map(str, map(int, seqs)))})
-        )
+        SELECT seq, request_id, retrieved_doc_ids, coalesce(retrieved_sources, []) AS sources,
+            {_SEGMENTS} AS segments, [{short_hash("name")} FOR name IN segments] AS hashes
+        FROM request_log WHERE seq IN ({", ".join(map(str, map(int, seqs)))})
         """
     )
-    by_hash = {
-        key: name for row in rows for key, name in zip(row["hashes"], row["names"], strict=True)
-    }
-    return {row["seq"]: row["request_id"] for row in rows}, by_hash
+    return Names(
+        {row["seq"]: row["request_id"] for row in rows},
+        {row["seq"]: row["retrieved_doc_ids"] for row in rows},
+        {row["seq"]: row["sources"] for row in rows},
+        {k: name for row in rows for k, name in zip(row["hashes"], row["segments"], strict=True)},
+    )
+
+
+def before_and_after(db: Database, seqs: Collection[int]) -> list[Row]:
+    """Two requests with their first results, in order of time. Nothing if either is gone."""
+    if len(seqs) != 2:
+        return []
+    rows = db.rows(
+        """
+        SELECT seq, timestamp, query, retrieved_doc_ids[:5] AS ids,
+            coalesce(passage_texts_of(text_hashes[:5]), []) AS texts
+        FROM request_log WHERE seq IN (?, ?) ORDER BY timestamp, seq
+        """,
+        list(seqs),
+    )
+    return rows if len(rows) == 2 else []
+
+
+def delay(db: Database, pipeline: str, start: datetime, end: datetime) -> timedelta | None:
+    """How long the last request in that time took to arrive."""
+    row = db.row(
+        """
+        SELECT timestamp, received_at FROM request_log
+        WHERE pipeline = ? AND timestamp BETWEEN ? AND ? ORDER BY timestamp DESC LIMIT 1
+        """,
+        [pipeline, start, end],
+    )
+    return row["received_at"] - row["timestamp"] if row else None
 
 
 def intake_by_minute(db: Database, since: datetime) -> list[Row]:

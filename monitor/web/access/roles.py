@@ -13,7 +13,7 @@ def role_for(path: str) -> Role | None:
     """The role, besides admin, that reaches the path. None where no token is needed."""
     if path in ("/sign-in", "/sign-out") or path.startswith("/static/"):
         return None
-    if path in ("/v1/logs", "/v1/logs/check", "/v1/traces"):
+    if path in ("/v1/logs", "/v1/logs/check", "/v1/traces", "/v1/marks"):
         return Role.INGEST
     return Role.REVIEWER if path == "/review" or path.startswith("/review/") else Role.ADMIN
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 
-from monitor.drift.model import Finding, Incident
+from monitor.drift.model import Finding, Incident, Mark
 from monitor.web.charts.geometry import Chart, new_chart, time_ticks
 from monitor.web.rendering import local_time, number
 
 Series = Mapping[str, Mapping[datetime, float]]
-MOST_LINES = 4
+MOST_LINES, MOST_MARKS = 4, 60
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ def traffic_chart(
     period: Period,
     zone: tzinfo,
     incidents: Sequence[Incident],
+    marks: Sequence[Mark] = (),
     *,
     from_zero: bool,
 ) -> Chart | None:
@@ -61,10 +62,11 @@ def traffic_chart(
             chart.bands.append(chart.strip(span, incident.title, incident.severity, link))
             name = "Incident" if incident.severity == "alert" else "Notice"
             chart.legend[name] = f"{incident.severity} area"
+    _add_marks(chart, marks, zone)
     return chart
 
 
-def evidence_chart(finding: Finding, zone: tzinfo) -> Chart | None:
+def evidence_chart(finding: Finding, zone: tzinfo, marks: Sequence[Mark] = ()) -> Chart | None:
     evidence = finding.evidence
     points = sorted((point.at.timestamp(), point.value) for point in evidence.series)
     if not points or points[0][0] == points[-1][0]:
@@ -81,14 +83,25 @@ def evidence_chart(finding: Finding, zone: tzinfo) -> Chart | None:
     chart.add_line(evidence.measure[:1].upper() + evidence.measure[1:], "series-0", points)
     if evidence.usual is not None:
         chart.add_level("Usual", "reference", evidence.usual)
-    end = finding.ended_at.timestamp() if finding.ended_at else points[-1][0]
+    over = finding.ended_at or finding.recovering_since
+    end = over.timestamp() if over else points[-1][0]
     chart.bands.append(chart.strip((finding.began_at.timestamp(), end), "", finding.severity))
     chart.legend["Out of its usual range"] = f"{finding.severity} area"
     half = (points[-1][0] - points[0][0]) / (len(points) - 1) / 2
     for point in evidence.series:
         at, text = point.at.timestamp(), f"{local_time(point.at, zone)}: {write(point.value)}"
         chart.readouts.append(chart.strip((at - half, at + half), text))
+    _add_marks(chart, marks, zone)
     return chart
+
+
+def _add_marks(chart: Chart, marks: Sequence[Mark], zone: tzinfo) -> None:
+    start, end = chart.x_range
+    for mark in [one for one in marks if start <= one.at.timestamp() <= end][-MOST_MARKS:]:
+        at = mark.at.timestamp()
+        chart.add_line("Marked change", "mark", [(at, y) for y in chart.y_range])
+        half, text = (end - start) / 150, f"{local_time(mark.at, zone)}: {mark.text}"
+        chart.readouts.append(chart.strip((at - half, at + half), text))
 
 
 def _share(value: float) -> str:

@@ -7,9 +7,11 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from monitor.drift import operations as drift
+from monitor.drift.marks import list_marks
 from monitor.errors import InputError
 from monitor.pipelines import pipeline_names
 from monitor.store.traffic import browsing
+from monitor.store.traffic.drift_requests import before_and_after
 from monitor.web.charts.over_time import evidence_chart
 from monitor.web.pages.frame import Now, Ws, chosen_pipeline, page, signed_in
 
@@ -42,14 +44,16 @@ def show_incident(request: Request, ws: Ws, incident_id: int) -> Response:
     except InputError:
         raise HTTPException(404, f"There is no incident {incident_id}.") from None
     zone = ws.settings.schedule.timezone
+    marks = list_marks(ws, incident.pipeline, incident.began_at - timedelta(weeks=3))
     examples = browsing.listed(ws.db, [example.seq for example in incident.examples])
     return page(
         request,
         "incident.html",
         pipeline=incident.pipeline,
         incident=incident,
-        findings=[(finding, evidence_chart(finding, zone)) for finding in incident.findings],
+        findings=[(finding, evidence_chart(finding, zone, marks)) for finding in incident.findings],
         questions={row["seq"]: row["query"] for row in examples},
+        pair=before_and_after(ws.db, [example.seq for example in incident.pair]),
         silences=SILENCES,
     )
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 
 from monitor.drift import operations as drift
+from monitor.drift.marks import list_marks
 from monitor.drift.model import Incident
 from monitor.pipelines import readings
 from monitor.store.traffic import browsing, rejects, rollups
@@ -120,6 +121,7 @@ def _traffic(
 ) -> dict[str, Any]:
     zone, bounds = ws.settings.schedule.timezone, (period.start, period.end, period.step)
     points = rollups.series(ws.db, pipeline, *bounds)
+    marks = list_marks(ws, pipeline, period.start)
     by_model = {model: read for (_, model), read in readings(ws, now, pipeline).items()}
     used = {point.embedding_model for point in points}
     in_force = [(model, read) for model, read in by_model.items() if model in used][-MOST_LINES:]
@@ -148,13 +150,19 @@ def _traffic(
         "incidents": incidents[::-1],
         "readings": in_force,
         "top_measure": top_measure,
-        "top_chart": traffic_chart(top_measure, tops, period, zone, incidents, from_zero=False),
+        "top_chart": traffic_chart(
+            top_measure, tops, period, zone, incidents, marks, from_zero=False
+        ),
         "empty_chart": traffic_chart(
-            "Empty results", empties, period, zone, incidents, from_zero=True
+            "Empty results", empties, period, zone, incidents, marks, from_zero=True
         ),
         "latency_charts": {
             title: chart
             for title, series in timings.items()
-            if (chart := traffic_chart(title, series, period, zone, incidents, from_zero=True))
+            if (
+                chart := traffic_chart(
+                    title, series, period, zone, incidents, marks, from_zero=True
+                )
+            )
         },
     }

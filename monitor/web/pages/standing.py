@@ -8,7 +8,7 @@ from functools import cached_property
 
 from monitor.alerts.events import firing
 from monitor.drift import operations as drift
-from monitor.drift.detector import WARM_UP
+from monitor.drift.reference import WARM_UP
 from monitor.review.history import History, histories
 from monitor.review.queues import Queue, queues_in
 from monitor.store.state import drift_state

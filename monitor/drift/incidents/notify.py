@@ -1,11 +1,14 @@
-"""Sends each open alert once, and resolves it. History is never sent."""
+"""Sends each open alert once, says when it gets worse, and resolves it. History is never sent."""
 
 from datetime import datetime, timedelta
 
 from monitor.alerts import events, transitions
 from monitor.alerts.message import Message
-from monitor.drift import rejects
+from monitor.drift.incidents import worsening
+from monitor.drift.incidents.worsening import Told
 from monitor.drift.model import Incident
+from monitor.drift.signals import rejects
+from monitor.store.database import Row
 from monitor.store.state import drift_state
 from monitor.store.state import incidents as store
 from monitor.store.traffic import drift_requests
@@ -25,21 +28,51 @@ def send(ws: Workspace, now: datetime, *, listening: bool) -> None:
     for key in sorted(sent.keys() - still_open.keys()):
         resolve(ws, int(key.removeprefix(_KEY)), now)
     for key, row in still_open.items():
-        if row["severity"] == "notice" and row["family"] != "model":
-            continue
-        incident = Incident.from_row(row)
-        message, pipeline = _opening(incident), incident.pipeline
-        if key in sent:
-            # This sends nothing, and keeps the stored text in step as the evidence grows.
-            due = list(sent[key].lines) != message.lines
-        else:
-            due = incident.status(now) == "open" and _is_news(ws, incident, now, listening)
-        if not due:
-            continue
-        if incident.severity == "alert":
-            transitions.fire(ws, key, message, pipeline=pipeline, severity="alert", now=now)
-        else:
-            transitions.announce(ws, key, message, pipeline=pipeline, now=now)
+        if row["severity"] == "alert":
+            _send_alert(ws, row, sent.get(key), now, listening)
+        elif key in sent:
+            resolve(ws, row["id"], now)
+        elif row["family"] == "model":
+            incident = Incident.from_row(row)
+            if incident.response(now) == "open" and _is_news(ws, incident, now, listening):
+                transitions.announce(ws, key, _opening(incident), pipeline=row["pipeline"], now=now)
+
+
+def note_told(ws: Workspace, incident: Incident) -> None:
+    """Records its present size, beyond which it is news again."""
+    progress = drift_state.progress(ws.db).get(incident.pipeline or "")
+    told = worsening.told(
+        incident, (progress and progress.analysed_through) or incident.detected_at
+    )
+    store.mark(ws.db, incident.id, {"told": told.model_dump_json()})
+
+
+def _send_alert(
+    ws: Workspace, row: Row, sent: Message | None, now: datetime, listening: bool
+) -> None:
+    incident = Incident.from_row(row)
+    key, message, pipeline = f"{_KEY}{incident.id}", _opening(incident), incident.pipeline
+    response = incident.response(now)
+    told = row["told"] or (row["told_when_silenced"] if response == "silenced" else None)
+    worse = told and worsening.worse(
+        incident, Told.model_validate_json(told), answered=response != "open"
+    )
+    due = bool(worse) or (not sent and response == "open")
+    due = due and _is_news(ws, incident, now, listening)
+    # Once it is sent, the stored text is kept in step as the evidence grows.
+    if not (due or (sent and (list(sent.lines) != message.lines or not told))):
+        return
+    with ws.db.transaction():
+        if due and worse:
+            store.lift_silences(ws.db, pipeline, incident.signal, incident.segment)
+        if due and worse and sent:
+            lines = [f"{worse.evidence.title}. {worse.evidence.sentence}"]
+            update = Message(f"Getting worse: {_heading(incident)}", lines, [_link(incident)])
+            once = f"worse/{incident.id}/{now.isoformat()}"
+            transitions.announce(ws, once, update, pipeline=pipeline, now=now)
+        transitions.fire(ws, key, message, pipeline=pipeline, severity="alert", now=now)
+        if due or not told:
+            note_told(ws, incident)
 
 
 def resolve(ws: Workspace, incident_id: int, now: datetime) -> None:
@@ -83,8 +116,10 @@ def _opening(incident: Incident) -> Message:
 def _closing(ws: Workspace, incident: Incident) -> Message:
     if incident.accepted_by:
         line = f"Accepted as the new normal by {incident.accepted_by}."
+    elif not incident.ended_at:
+        line = "More requests have shown that retrieval is no worse."
     else:
-        ended_at = incident.ended_at or incident.detected_at
+        ended_at = incident.ended_at
         when = moment(ended_at, ws.settings.schedule.timezone)
         line = f"It ended at {when}, after {duration(ended_at - incident.began_at)}."
     return Message(_heading(incident), [line], [_link(incident)])

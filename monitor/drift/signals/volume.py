@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.drift import sequential
+from monitor.drift.detect import cusum
 from monitor.drift.model import Evidence, Finding, Point
 from monitor.drift.reading import QUARTERS_A_DAY, Counts
 from monitor.drift.sample import DAY, Array, to_datetime
@@ -31,14 +31,17 @@ def stops(traffic: Counts, until: int, zone: ZoneInfo) -> dict[str, Finding]:
     observed[traffic.quarter[recent] - first] = traffic.requests[recent]
     expected = _expected(observed, first, zone)
     evidence = (expected * (_QUIET - _STOPPED) - observed * np.log(_QUIET / _STOPPED))[:-1]
+    # One stray request is not traffic.
+    within_hours = np.convolve(observed, np.ones(2 * _LEEWAY))[2 * _LEEWAY - 1 :]
+    flowing = (observed > _RESUMED * expected) & (within_hours > 1)
     found, at = {}, 0
     while at < len(evidence):
-        climb = sequential.heights(evidence[at:], 0)
-        crossing = sequential.first(climb >= _THRESHOLD)
+        climb = cusum.heights(evidence[at:], 0)
+        crossing = cusum.first(climb >= _THRESHOLD)
         if crossing is None:
             break
-        began, detected = at + (sequential.run_start(climb[: crossing + 1]) or 0), at + crossing + 1
-        resumed = sequential.first(observed[detected:] > _RESUMED * expected[detected:])
+        began, detected = at + (cusum.run_start(climb[: crossing + 1]) or 0), at + crossing + 1
+        resumed = cusum.first(flowing[detected:])
         at = len(observed) if resumed is None else detected + resumed
         before = max(int(traffic.quarter.searchsorted(first + began)) - 1, 0)
         finding = Finding(

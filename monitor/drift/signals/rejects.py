@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
 from pydantic import BaseModel
 
-from monitor.drift import explain, ledger, sequential
+from monitor.drift.detect import cusum
+from monitor.drift.incidents import explain, ledger
 from monitor.drift.model import Evidence, Finding
 from monitor.store.database import Row
 from monitor.store.state import drift_state
@@ -37,8 +37,8 @@ class _Surges(BaseModel):
         self.lapse(minute["minute"], found)
         rejected, records = minute["rejected"], minute["rejected"] + minute["stored"]
         usual = self.usual_rejected / (self.usual_records + 1)
-        slope, base = sequential.weights(np.arcsin(np.sqrt([usual])) + _ALLOWANCE, np.array(_STEP))
-        evidence = float(slope[0] * rejected + base[0] * records)
+        tolerated = cusum.level(usual) + _ALLOWANCE
+        evidence = records * float(cusum.log_ratio(rejected / records, tolerated, _STEP))
         if evidence > 0:
             self.last_excess = minute["last_at"]
         if not self.key:

@@ -12,19 +12,9 @@ _FORERUNNER = timedelta(hours=12)
 # The most telling signal leads, among those that moved at least this far beside the strongest.
 _STRONG = 0.6
 _PRIORITY = [
-    "empty_results",
-    "crowding",
-    "near_duplicates",
-    "low_scores",
-    "short_results",
-    "silent_passages",
-    "top_score",
-    "ranking",
-    "reranking",
-    "repeated_queries",
-    "score_spread",
-    "latency",
-    "thumbs_down",
+    *("score_scale", "empty", "one_list", "hub", "copies", "tied", "short", "dropped", "overdue"),
+    *("strangers", "reordered", "reranked", "not_reranked", "low_scores", "top_down", "top_up"),
+    *("word_match", "repeated", "gap_down", "gap_up"),
 ]
 
 
@@ -38,15 +28,27 @@ class Group:
 
     @property
     def ended_at(self) -> datetime | None:
-        return _end(self.core)
+        # Passages that are back stay overdue until they are asked for, which dates the end late.
+        prompt = any(one.test == "dropped" for one in self.core)
+        return _end(self.core) and _end([f for f in self.core if not prompt or f.test != "overdue"])
+
+    @property
+    def recovering_since(self) -> datetime | None:
+        calm = [one.ended_at or one.recovering_since for one in self.core]
+        return None if self.ended_at or None in calm else max(filter(None, calm))
 
     @property
     def findings(self) -> list[Finding]:
-        """The leading one first. Those that say the same thing are shown as one."""
-        bar = _STRONG * max(f.strength for f in self.core if self._began_with(f))
+        """The leading one first. Of those that say the same thing, only the most telling."""
+        bar = _STRONG * max(one.strength * (one.test in _PRIORITY) for one in self.core)
 
         def rank(f: Finding) -> tuple[bool, bool, int, float]:
-            return not self._began_with(f), f.strength < bar, _priority(f), -f.strength
+            return (
+                bool(f.ended_at and not self.ended_at),
+                f.strength < bar,
+                _priority(f),
+                -f.strength,
+            )
 
         alike: dict[str, list[Finding]] = {}
         for finding in sorted(self.core, key=rank) + self.extra:
@@ -62,15 +64,22 @@ class Group:
         return self.ended_at is None or moment <= self.ended_at
 
     def shares_cause_with(self, finding: Finding) -> bool:
-        if not self.is_open_at(finding.detected_at):
+        """A fault that plainly began later, or lies in another segment, is another incident."""
+        if not self.is_open_at(finding.began_at if finding.test else finding.detected_at):
             return False
-        if self._began_with(finding):
-            return True
-        related = any(member.family == finding.family for member in self.core)
-        return related and not _lies_outside(self.findings[0], finding)
-
-    def _began_with(self, finding: Finding) -> bool:
-        return finding.began_at <= self.first.detected_at + _SAME_ONSET
+        first, own = self.first, finding.watched
+        segments = {one.watched for one in self.core}
+        if own and None not in segments and any(_siblings(own, other) for other in segments):
+            return False
+        earliest = finding.earliest_at or finding.began_at
+        related = finding.aspect == "feedback" and first.family == "retrieval"
+        related |= any(one.kind == finding.kind for one in self.core)
+        if related and (own in segments or None in segments or not finding.test):
+            # A slight shift is found late, and its onset is vague.
+            return not finding.sudden or earliest <= first.detected_at + _SAME_ONSET
+        onset = earliest if finding.sudden else finding.began_at
+        together = finding.began_at + _SAME_ONSET >= (first.earliest_at or first.began_at)
+        return together and onset <= first.detected_at + _SAME_ONSET
 
 
 def group(findings: Sequence[Finding]) -> list[Group]:
@@ -98,21 +107,18 @@ def group(findings: Sequence[Finding]) -> list[Group]:
 def _gather(findings: Iterable[Finding]) -> list[Group]:
     groups: list[Group] = []
     for finding in findings:
-        if cause := next((one for one in groups if one.shares_cause_with(finding)), None):
-            cause.core.append(finding)
+        causes = [one for one in reversed(groups) if one.shares_cause_with(finding)]
+        if causes:
+            min(causes, key=lambda one: one.first.watched != finding.watched).core.append(finding)
         else:
             groups.append(Group(finding))
     return groups
 
 
-def _lies_outside(lead: Finding, finding: Finding) -> bool:
-    """It is in another value of the lead's tag, such as another tenant, or far wider than it."""
-    segment, other = lead.evidence.segment, finding.evidence.segment or finding.watched
-    if not segment or segment == other or segment.startswith("query_length="):
-        return False
-    if not other:
-        return finding.strength > 2 * lead.strength
-    return segment.partition("=")[0] == other.partition("=")[0]
+def _siblings(segment: str, other: str | None) -> bool:
+    """Two values of one tag, such as two tenants."""
+    tag = segment.partition("=")[0]
+    return segment != other and tag != "query_length" and (other or "").startswith(f"{tag}=")
 
 
 def _end(findings: Sequence[Finding]) -> datetime | None:
@@ -121,4 +127,4 @@ def _end(findings: Sequence[Finding]) -> datetime | None:
 
 
 def _priority(finding: Finding) -> int:
-    return _PRIORITY.index(finding.signal) if finding.signal in _PRIORITY else len(_PRIORITY)
+    return _PRIORITY.index(finding.test) if finding.test in _PRIORITY else len(_PRIORITY)

@@ -1,0 +1,1 @@
+"""From alarms to incidents: evidence, wording, grouping and messages."""

@@ -1,0 +1,94 @@
+"""Each statistic by itself, on values that can be checked by hand."""
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from monitor.drift.detect import averages, cusum
+from monitor.drift.detect.cooccurrence import Absences, Exposure, Graph, nearest_lists
+from monitor.drift.detect.word_match import word_match
+from monitor.drift.identity import Identities
+
+approx = pytest.approx
+
+
+def lists(*rows):
+    return np.array([[*row, *[0] * (10 - len(row))] for row in rows], np.uint32)
+
+
+def test_the_cumulative_sum_restarts_from_zero():
+    climb = cusum.heights(np.array([1.0, -5, 2, 3]), 2)
+    assert (climb.tolist(), cusum.run_start(climb)) == ([3, 0, 2, 5], 2)
+
+
+def test_the_log_ratio_is_the_binomial_one():
+    low, high = cusum.level(0.1), cusum.level(0.3)
+    ratio = binom.logpmf(4, 10, 0.3) - binom.logpmf(4, 10, 0.1)
+    assert 10 * cusum.log_ratio(0.4, low, high - low) == approx(ratio)
+
+
+def test_a_share_at_the_edge_of_tolerance_seldom_climbs_high():
+    hits = np.random.default_rng(0).random((200, 1_000)) < 0.1
+    peaks = cusum.heights(cusum.log_ratio(hits, cusum.level(0.1), 0.15)).max(axis=1)
+    assert (peaks >= 10).mean() <= 0.01
+
+
+def test_onsets_and_steps_are_found():
+    values = np.repeat([0.0, 1, 0.5], [60, 30, 40])
+    assert cusum.rises_since(values, np.full(130, 0.1)).argmax() == 60
+    assert (cusum.last_step(values, 5), cusum.last_step(values[90:], 5)) == (90, 0)
+
+
+def test_effects_are_kept_where_they_are_real_and_dropped_where_they_are_noise():
+    tenant, known = np.arange(2_000) % 2, np.ones(2_000, bool)
+    noise = np.random.default_rng(1).normal(size=2_000)
+    real = averages.additive_effects(noise + 4 * tenant - 2, known, [tenant])
+    assert real[:2] == approx([-2, 2], abs=0.1)
+    assert not averages.additive_effects(noise, known, [np.arange(2_000) % 24]).any()
+
+
+def test_a_passages_effect_leaves_the_request_itself_out():
+    known, passages = np.array([True, True, False, False]), np.array([[1], [1], [1], [2]])
+    effect, guessed = averages.passage_effects(np.array([5.0, 2, 9, 9]), known, passages)
+    assert effect == approx([2 / 2.5, 5 / 2.5, 7 / 3.5, 0])
+    assert guessed[-1] == 1
+
+
+def test_the_deviation_between_days_leaves_out_sampling_noise():
+    random, days = np.random.default_rng(2), np.arange(40_000) // 100
+    values = random.normal(0, 0.3, 400)[days] + random.normal(size=40_000)
+    assert averages.between_group_deviation(values, days) == approx(0.3, abs=0.03)
+    assert averages.trailing_mean(np.array([2.0, 4, 6]), 2).tolist() == [1, 3, 5]
+
+
+def test_strangers_are_known_passages_that_never_met():
+    graph = Graph(lists(*[[1, 2], [3, 4]] * 3))
+    found = graph.strangers(graph.codes(lists([1, 2], [1, 3], [1, 2, 3], [1, 9])))
+    assert found == approx([0, 1, 2 / 3, np.nan], nan_ok=True)
+    assert nearest_lists(lists([4, 3, 9]), lists([1, 2], [3, 4], [5, 6])).tolist() == [1]
+
+
+def test_an_absence_grows_while_companions_are_retrieved_and_ends_at_a_sighting():
+    graph = Graph(lists(*[[1, 2], [3, 4]] * 3))
+    codes, everyone = graph.codes(lists([1], [1], [1, 2], [1])), np.ones(4, bool)
+    exposure = Exposure(graph, codes, everyone, {0: everyone}, Absences())
+    each = (3 - 0.75) / 3 / 4
+    assert exposure.missed[exposure.passage == 2] == approx([each, 2 * each, 0, each])
+    assert exposure.after(2).of(0, np.array([2, 4])) == approx([2 * each, 0])
+
+
+def test_word_match_goes_by_stems_and_needs_no_spaces():
+    assert word_match("resetting passwords", ["reset a password", "billing"]) == 0.75
+    assert word_match("重置密码", ["如何重置密码"]) == 1
+    assert np.isnan(word_match("?", ["anything"]))
+
+
+def test_a_passage_outlasts_a_new_id_or_a_light_edit_and_not_another_text():
+    text = "Refunds reach your account within five working days of the request."
+    stored = {1 << 40: text, 2 << 40: text.replace("five", "ten"), 3 << 40: "403 Forbidden"}
+    ids, texts = np.array([[7], [8], [7], [7]]), np.array([[1], [1], [2], [3]], np.uint64) << 40
+    first = Identities().keys(ids[:1], texts[:1], None)
+
+    keys = Identities().updated(ids[:1], texts[:1], first).keys(ids, texts, lambda _: stored)
+
+    assert (keys == first).ravel().tolist() == [True, True, True, False]
