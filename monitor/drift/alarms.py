@@ -24,8 +24,8 @@ _BLAME, _REST_MOVED, _REST_SEEN = 5.0, 0.3, 30
 _STANDS_OUT, _SPAN = 0.25, 100
 # An alarm lapses when so many requests, and so much time, pass with none that it can judge.
 _IDLE_REQUESTS, _LONG_REST = 500, 3 * DAY
-# A fault is sudden if so few requests showed it.
-_SUDDEN = 60
+# A fault is sudden if so few of its segment's requests showed it.
+_SUDDEN = 100
 
 
 @dataclass(frozen=True)
@@ -99,12 +99,14 @@ def first_alarm(
         return None
     row, segment = min(crossings)
     free[row + 1 :] = False
-    _, onset, _ = _onset(series, free & requests.within(segment), expected)
+    _, onset = _onset(series, free & requests.within(segment), expected)
     segment = blame(series, free & (np.arange(len(free)) >= onset), expected)
     if segment == ALL and raised:
         return None
     inside = free & requests.within(segment)
-    earliest, onset, shown_by = _onset(series, inside, expected)
+    earliest, onset = _onset(series, inside, expected)
+    # Nothing says that it was sudden unless requests before it were seen to be well.
+    sudden = requests.within(segment)[onset:row].sum() <= _SUDDEN and inside[:earliest].any()
     if series.signal.builds_up:
         earliest = max(earliest - _BUILD_UP, 0)
     settled = (series.known & requests.within(segment)).any()
@@ -114,7 +116,7 @@ def first_alarm(
         earliest=Place.of(requests, earliest),
         began=Place.of(requests, onset),
         detected=Place.of(requests, row),
-        sudden=shown_by <= _SUDDEN and not series.signal.builds_up,
+        sudden=bool(sudden) and not series.signal.builds_up,
         usual=float(series.expected[onset:][inside[onset:]].mean()),
         steady=int(requests.number[onset]),
         excess=float((series.values - series.expected)[onset:][inside[onset:]].mean()),
@@ -207,7 +209,9 @@ def _lapse(alarm: Alarm, new: History, judged: History, recovered: int | None) -
     gap = cusum.first(due < np.append(numbers[1:], new.number[-1] + 1 if recovered is None else 0))
     if gap is None:
         return None
-    ended = alarm.calm or Place(int(numbers[gap]) + 1, int(times[gap]) + 1)
+    ended = (alarm.recovering if gap == 0 else None) or Place(
+        int(numbers[gap]) + 1, int(times[gap]) + 1
+    )
     return replace(alarm, ended=ended, closed=int(due[gap]))
 
 
@@ -227,11 +231,11 @@ def _unexplained(series: Series, alarms: Sequence[Alarm]) -> tuple[Array, Array,
     return free & (requests.number > general.detected.number + _SPAN), expected, _STANDS_OUT
 
 
-def _onset(series: Series, chosen: Array, expected: Array) -> tuple[int, int, int]:
-    """The earliest plausible row, the likeliest one, and how many requests follow that."""
+def _onset(series: Series, chosen: Array, expected: Array) -> tuple[int, int]:
+    """The earliest plausible row, and the likeliest one."""
     rows = np.flatnonzero(chosen)
     profile = cusum.rises_since(series.values[rows], expected[rows]) / series.signal.dispersion
     best = int(profile.argmax())
     # A fault that creeps in fits nearly as well from its true start as from its likeliest.
     plausible = profile >= min(profile[best] - 4, 0.65 * profile[best])
-    return int(rows[max(plausible.argmax() - 1, 0)]), int(rows[best]), len(rows) - best
+    return int(rows[max(plausible.argmax() - 1, 0)]), int(rows[best])

@@ -29,6 +29,8 @@ def told(incident: Incident, at: datetime) -> Told:
 def worse(incident: Incident, known: Told, *, answered: bool) -> Finding | None:
     """The finding that is news. Once someone has `answered`, so is any that has its own cause."""
     largest = max(known.excess.values(), default=1)
+    # A silence also covers the incident that the same fault makes when it returns.
+    since = max(known.at, incident.detected_at)
     for one in _alerts(incident):
         if one.ended_at or one.recovering_since:
             continue
@@ -39,7 +41,7 @@ def worse(incident: Incident, known: Told, *, answered: bool) -> Finding | None:
             before + _ANYWAY if one.test == "overdue" else bar
         ):
             return one
-        apart = one.kind not in known.kinds or (one.earliest_at or known.at) > known.at
+        apart = one.kind not in known.kinds or (one.earliest_at or since) > since
         if answered and apart and _key(one) not in known.excess and one.kind != "feedback":
             return one
     return None
