@@ -98,7 +98,7 @@ class Series:
 
     def recovered_margin(self, rows: Array) -> Array:
         """Well under what raises an alarm, so that a fault near that level does not flap."""
-        margin = self.signal.allowance + self._error(self._size[rows])
+        margin: Array = self.signal.allowance + self._error(self._size[rows])
         return margin if self.signal.builds_up else margin / 2
 
     def margin(self, rows: Array, segment: int) -> Array:
@@ -116,7 +116,8 @@ class Series:
         usual = self.expected[known].mean()
         wander = float(cusum.level(usual + _DEVIATIONS * wander) - cusum.level(usual))
         margin += max(wander - self.signal.allowance, 0)
-        return margin + max(self._error(known.sum()) - self._error(self.known.sum()), 0)
+        margin += max(self._error(known.sum()) - self._error(self.known.sum()), 0)
+        return margin
 
     def _error(self, count: Array) -> Array:
         error: Array = _ERRORS * 0.5 * np.sqrt(self.signal.dispersion / np.maximum(count, ENOUGH))
