@@ -15,12 +15,12 @@ from monitor.drift.alarms import Alarm, Place
 from monitor.drift.appraisal import LONGEST_TRIAL, RENEWAL, appraised
 from monitor.drift.detect.cooccurrence import Absences
 from monitor.drift.identity import Identities, ReadTexts
-from monitor.drift.model import Aspect
+from monitor.drift.model import Aspect, Change
 from monitor.drift.reference import ASPECTS, WARM_UP, Reference, Restart
 from monitor.drift.sample import ALL, DAY, Array, History, Sample, join
 from monitor.drift.series import Series, every_series
 from monitor.drift.signals.catalogue import COLUMNS, SIGNALS
-from monitor.drift.signals.changes import Change, new_segments, renewals
+from monitor.drift.signals.changes import new_segments, renewals
 from monitor.drift.signals.figures import Figures
 from monitor.drift.signals.lists import Lists
 from monitor.drift.signals.silent import OVERDUE

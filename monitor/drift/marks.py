@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from monitor.drift.incidents import ledger
-from monitor.drift.model import Mark
+from monitor.drift.model import Change, Mark
 from monitor.drift.sample import to_datetime
-from monitor.drift.signals.changes import Change
 from monitor.errors import InputError
 from monitor.store.state import drift_state
 from monitor.store.state import marks as store

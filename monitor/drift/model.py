@@ -1,7 +1,8 @@
 """What the detector tells its users: incidents, and the findings that make them up."""
 
 import json
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -12,6 +13,8 @@ from monitor.alerts.message import Severity
 Aspect = Literal["results", "empty", "feedback", "latency"]
 Family = Literal["retrieval", "latency", "traffic", "rejects", "model"]
 Status = Literal["open", "acknowledged", "silenced", "recovering", "accepted", "ended"]
+# A surge of rejected records is over after this long without one.
+REJECTS_OVER_AFTER = timedelta(minutes=30)
 
 
 class Example(BaseModel):
@@ -22,6 +25,16 @@ class Example(BaseModel):
 class Point(BaseModel):
     at: datetime
     value: float
+
+
+@dataclass(frozen=True)
+class Change:
+    """One that the logs give away. It becomes a mark once its segment has a name."""
+
+    time: int
+    noticed: int  # the time of the request that made it certain
+    seq: int  # of that request
+    segment: int = 0  # a new one. Otherwise the passages have new ids
 
 
 class Mark(BaseModel):

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from monitor.drift.detect import averages
-from monitor.drift.detect.cooccurrence import places
 from monitor.drift.model import Aspect
-from monitor.drift.sample import ALL, DAY, HOUR, Array, History
+from monitor.drift.sample import ALL, DAY, HOUR, Array, History, places
 
 ASPECTS: tuple[Aspect, ...] = ("results", "empty", "feedback", "latency")
 # A cohort's first requests are its reference at once. Later ones wait until they have been judged.

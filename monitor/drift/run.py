@@ -7,10 +7,10 @@ import pyarrow as pa
 from monitor.drift import checkpoint, marks
 from monitor.drift.alarms import Alarm
 from monitor.drift.detector import Detector, Epoch
-from monitor.drift.incidents import explain, ledger
+from monitor.drift.incidents import findings, ledger
 from monitor.drift.incidents.observation import Observation, observe
+from monitor.drift.model import Change
 from monitor.drift.sample import Array, Sample, join, to_datetime, to_time
-from monitor.drift.signals.changes import Change
 from monitor.store.state import drift_state
 from monitor.store.state.drift_state import Position
 from monitor.store.traffic import drift_requests
@@ -82,7 +82,7 @@ class Run:
         for key in found.keys() - followed:
             # The detector has started afresh, or an acceptance has ended it.
             found[key].ended_at = found[key].ended_at or resumed
-        found |= {key: explain.finding(*seen, names) for key, seen in self._seen.items()}
+        found |= {key: findings.finding(*seen, names) for key, seen in self._seen.items()}
         remarked = marks.replace_automatic(ws, pipeline, resumed, self._changes, names)
         ledger.record(ws, pipeline, _SOURCE, found, regardless=remarked)
 

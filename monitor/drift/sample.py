@@ -46,8 +46,8 @@ class Sample:
         if isinstance(rows, slice):
             return type(self)(**{name: column[rows] for name, column in vars(self).items()})
         # take() is several times quicker than indexing for rows of a matrix.
-        places = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return type(self)(**{name: one.take(places, axis=0) for name, one in vars(self).items()})
+        chosen = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return type(self)(**{name: one.take(chosen, axis=0) for name, one in vars(self).items()})
 
     def within(self, segment: int) -> Array:
         within = np.full(len(self), segment == ALL)
@@ -97,6 +97,12 @@ def _stacked(pieces: list[Array]) -> Array:
         width = max(piece.shape[1] for piece in pieces)
         pieces = [np.pad(piece, ((0, 0), (0, width - piece.shape[1]))) for piece in pieces]
     return np.concatenate(pieces)
+
+
+def places(known: Array, wanted: Array) -> Array:
+    """Where each wanted key stands among the sorted known ones, which begin with 0; else 0."""
+    found = np.minimum(known.searchsorted(wanted), len(known) - 1)
+    return np.where(known[found] == wanted, found, 0)
 
 
 def at_rank(passages: Array, ranks: Array) -> Array:

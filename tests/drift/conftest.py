@@ -1,31 +1,50 @@
 import copy
 import shutil
+from functools import cache
 
 import pytest
 
 from monitor.config.settings import Settings
 from monitor.workspace import open_workspace
-from tests.drift.scenes import corpus, live, traffic
+from tests.drift.scenes import changed, corpus, live, timed_and_rated, traffic
+
+LEAD_INS = {
+    "tenants": ({"tenants": 5, "latency": 900}, lambda stream: stream.records(7.2)),
+    "rated": ({}, lambda stream: changed(stream.records(9), timed_and_rated)),
+    "reworded": ({"verbatim": 0}, lambda stream: stream.records(5)),
+}
 
 
 @pytest.fixture(scope="session")
-def healthy_days(tmp_path_factory):
-    """Five tenants' first days, stored and analysed once."""
-    folder, stream = tmp_path_factory.mktemp("healthy"), traffic(tenants=5, latency=900)
-    with open_workspace(Settings(data_dir=folder)) as ws:
-        live(ws, stream.records(7.2))
-    return folder, stream
+def lead_in(tmp_path_factory):
+    """Healthy days that are stored and analysed once: their folder, and the traffic after them."""
+
+    @cache
+    def stored(name):
+        options, records = LEAD_INS[name]
+        folder, stream = tmp_path_factory.mktemp(name), traffic(**options)
+        with open_workspace(Settings(data_dir=folder)) as ws:
+            live(ws, records(stream))
+        return folder, stream
+
+    return stored
 
 
 @pytest.fixture
-def ws(request, tmp_path):
-    if "tenants" in request.fixturenames:
-        shutil.copytree(request.getfixturevalue("healthy_days")[0], tmp_path / "workspace")
+def ws(request, tmp_path, lead_in):
+    """It starts with the healthy days of the traffic that the test asks for, if it does."""
+    for name in LEAD_INS.keys() & request.fixturenames:
+        shutil.copytree(lead_in(name)[0], tmp_path / "workspace")
     with open_workspace(Settings(data_dir=tmp_path / "workspace")) as opened:
         yield opened
 
 
-@pytest.fixture
-def tenants(healthy_days):
-    """The traffic that follows the healthy days which `ws` then holds."""
-    return copy.deepcopy(healthy_days[1], {id(corpus()): corpus()})
+def _traffic_after(name):
+    @pytest.fixture(name=name)
+    def stream(lead_in):
+        return copy.deepcopy(lead_in(name)[1], {id(corpus()): corpus()})
+
+    return stream
+
+
+tenants, rated, reworded = map(_traffic_after, LEAD_INS)

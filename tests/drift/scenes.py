@@ -42,6 +42,14 @@ def broken(records, change, tenant=None):
     )
 
 
+def timed_and_rated(record, random):
+    return {
+        "retrieval_latency_ms": random.lognormal(3.5, 0.4),
+        "feedback": random.choice(["up", "down", None], p=[0.27, 0.03, 0.7]),
+        "reranked_doc_ids": sorted(record["retrieved_doc_ids"][:5]),
+    }
+
+
 def rescored(records, convert):
     return changed(records, lambda r, _: {"retrieval_scores": convert(r["retrieval_scores"])})
 

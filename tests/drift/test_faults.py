@@ -12,6 +12,7 @@ from tests.drift.scenes import (
     corpus,
     only_alert,
     rescored,
+    timed_and_rated,
     traffic,
     when,
 )
@@ -23,14 +24,6 @@ SCORE_KINDS = {
     "scaled": lambda scores: [score / scores[0] for score in scores],
     "none": lambda scores: None,
 }
-
-
-def timed_and_rated(record, random):
-    return {
-        "retrieval_latency_ms": random.lognormal(3.5, 0.4),
-        "feedback": random.choice(["up", "down", None], p=[0.27, 0.03, 0.7]),
-        "reranked_doc_ids": sorted(record["retrieved_doc_ids"][:5]),
-    }
 
 
 def first(count):
@@ -78,26 +71,25 @@ def junk(record, random):
         ("thumbs_down", lambda r, _: {"feedback": r["feedback"] and "down"}, 0.25),
     ],
 )
-def test_a_fault_makes_one_alert_led_by_the_signal_that_describes_it(ws, signal, change, share):
-    stream = traffic()
-    healthy = changed(stream.records(9), timed_and_rated)
-    broken = changed(changed(stream.records(1), timed_and_rated), change, share)
+def test_a_fault_makes_one_alert_led_by_the_signal_that_describes_it(
+    ws, rated, signal, change, share
+):
+    broken = changed(changed(rated.records(1), timed_and_rated), change, share)
 
-    (incident,) = backfill(ws, healthy, broken)
+    (incident,) = backfill(ws, broken)
 
     assert (incident.signal, incident.severity) == (signal, "alert")
     assert when(broken[0]) <= incident.detected_at <= when(broken[600])
-    assert when(healthy[-200]) <= incident.began_at <= incident.detected_at
+    assert when(broken[0]) - timedelta(days=0.2) <= incident.began_at <= incident.detected_at
     assert (incident.ended_at, incident.segment) == (None, None)
     assert len({finding.evidence.title for finding in incident.findings}) == len(incident.findings)
     assert {e.request_id for e in incident.examples} & {r["request_id"] for r in broken}
 
 
-def test_lost_passages_are_named_and_the_incident_ends_when_they_return(ws):
-    stream = traffic(verbatim=0)
-    healthy, broken, mended = (list(stream.records(*part)) for part in [(8,), (4, "lost10"), (2,)])
+def test_lost_passages_are_named_and_the_incident_ends_when_they_return(ws, reworded):
+    broken, mended = (list(reworded.records(*part)) for part in [(4, "lost10"), (2,)])
 
-    incident = only_alert(backfill(ws, healthy, broken, mended))
+    incident = only_alert(backfill(ws, broken, mended))
 
     indexed = {doc for ranking in corpus().run("lost10").values() for doc in ranking.doc_ids}
     assert incident.signal == "silent_passages"
@@ -163,12 +155,11 @@ def test_repeated_queries_show_a_worse_best_result_when_only_one_is_logged(ws):
     assert "repeated_queries" in {finding.signal for finding in incident.findings}
 
 
-def test_one_list_for_every_question_is_a_fault(ws):
-    stream = traffic(verbatim=0)
-    healthy = list(stream.records(4))
-    same = {name: healthy[0][name] for name in ("retrieved_doc_ids", "retrieval_scores")}
+def test_one_list_for_every_question_is_a_fault(ws, reworded):
+    records = list(reworded.records(0.2))
+    same = {name: records[0][name] for name in ("retrieved_doc_ids", "retrieval_scores")}
 
-    incident = only_alert(backfill(ws, healthy, changed(stream.records(0.2), lambda *_: same)))
+    incident = only_alert(backfill(ws, changed(records, lambda *_: same)))
 
     assert incident.title == "Different queries get the same results"
 
@@ -333,11 +324,10 @@ def test_a_tenants_lost_passages_are_caught_where_rewording_changes_the_results(
     assert (incident.signal, incident.segment) == ("silent_passages", "tenant=tenant-4")
 
 
-def test_the_figures_of_an_ended_incident_are_those_of_the_fault(ws):
-    stream = traffic(verbatim=0)
-    healthy, broken = list(stream.records(5)), changed(stream.records(0.4), first(0), 0.3)
+def test_the_figures_of_an_ended_incident_are_those_of_the_fault(ws, reworded):
+    broken = changed(reworded.records(0.4), first(0), 0.3)
 
-    incident = only_alert(backfill(ws, healthy, broken, stream.records(2)))
+    incident = only_alert(backfill(ws, broken, reworded.records(2)))
 
     assert incident.ended_at
     assert incident.findings[0].evidence.observed == pytest.approx(0.3, abs=0.05)

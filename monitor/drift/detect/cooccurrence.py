@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from monitor.drift.sample import TOP, Array
+from monitor.drift.sample import TOP, Array, places
 
 # A passage's commonest companions. Others add cost and little evidence.
 _COMPANIONS, _LEAST_CHANCE = 6, 0.03
@@ -14,12 +14,6 @@ _COMPANIONS, _LEAST_CHANCE = 6, 0.03
 _ESTABLISHED = 3
 _SLOTS = 1 << 18
 _PAIRS = np.array(list(combinations(range(TOP), 2))).T
-
-
-def places(known: Array, wanted: Array) -> Array:
-    """Where each wanted key stands among the sorted known ones, which begin with 0; else 0."""
-    found = np.minimum(known.searchsorted(wanted), len(known) - 1)
-    return np.where(known[found] == wanted, found, 0)
 
 
 def contained(lists: Array, others: Array) -> Array:

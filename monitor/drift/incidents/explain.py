@@ -1,51 +1,19 @@
-"""Puts alarms and incidents into plain words."""
+"""Puts incidents into plain words."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from monitor.drift.alarms import Alarm
-from monitor.drift.detect import cusum
-from monitor.drift.incidents.observation import Observation, Witness
-from monitor.drift.model import Evidence, Example, Finding, Mark, Point
-from monitor.drift.sample import to_datetime
-from monitor.drift.signals.catalogue import SIGNALS
-from monitor.drift.signals.news import NEW_MODEL
-from monitor.drift.signals.signal import Signal
-from monitor.store.traffic.drift_requests import Names
+from monitor.drift.model import Finding, Mark
 from monitor.text import moment, shorten
 
 _NAMED_IN_SUMMARY = 5
 _LONGEST_NAME = 120
 
 
-def finding(alarm: Alarm, seen: Observation, names: Names) -> Finding:
-    signal = SIGNALS[alarm.signal]
-    effect = float(cusum.level(seen.share) - cusum.level(seen.usual)) / signal.dispersion**0.5
-    over = alarm.ended or alarm.recovering
-    return Finding(
-        signal=signal.name,
-        test=signal.key,
-        aspect=signal.aspect,
-        family=signal.family,
-        severity="alert" if alarm.alert_from else "notice",
-        watched=names.segments.get(alarm.segment) if alarm.segment else None,
-        strength=round(effect * seen.reach**0.5, 4),
-        excess=round(seen.share - seen.usual, 4),
-        excess_error=round(seen.error, 4),
-        sudden=alarm.sudden,
-        earliest_at=to_datetime(alarm.earliest.time),
-        began_at=to_datetime(alarm.began.time),
-        detected_at=to_datetime(alarm.alert_from or alarm.detected.time),
-        recovering_since=to_datetime(over.time) if over and not alarm.ended else None,
-        ended_at=to_datetime(max(alarm.ended.time, alarm.detected.time)) if alarm.ended else None,
-        evidence=_evidence(signal, alarm, seen, names),
-    )
-
-
 def title(lead: Finding) -> str:
     segment = lead.evidence.segment
-    return lead.evidence.title + (f" in {_short(segment)}" if segment else "")
+    return lead.evidence.title + (f" in {short(segment)}" if segment else "")
 
 
 def summary(
@@ -55,17 +23,17 @@ def summary(
     lead = findings[0].evidence
     parts = [
         f"{title(findings[0])}. It began at {moment(began_at, zone)}.",
-        lead.sentence.removeprefix(_scope(lead.segment)),
+        lead.sentence.removeprefix(scope(lead.segment)),
     ]
     if lead.segment:
-        parts.append(f"Requests outside {_short(lead.segment)} do not show this.")
+        parts.append(f"Requests outside {short(lead.segment)} do not show this.")
     if lead.coincides_with:
-        parts.append(f"It came with {_short(lead.coincides_with)}, which is new.")
+        parts.append(f"It came with {short(lead.coincides_with)}, which is new.")
     if mark:
         parts.append(f'The last change before it was "{mark.text}", at {moment(mark.at, zone)}.')
     for what, named in (("Source documents", sources(findings)), ("Passages", lead.passages)):
         if named:
-            shown = ", ".join(map(_short, named[:_NAMED_IN_SUMMARY]))
+            shown = ", ".join(map(short, named[:_NAMED_IN_SUMMARY]))
             parts.append(f"{what} most involved: {shown}.")
     alike = [other for other in findings if other.severity == findings[0].severity]
     others = [text for text in dict.fromkeys(f.evidence.title for f in alike) if text != lead.title]
@@ -82,59 +50,9 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
 
 
-def _evidence(signal: Signal, alarm: Alarm, seen: Observation, names: Names) -> Evidence:
-    def examples(seqs: list[int]) -> list[Example]:
-        stored = [seq for seq in seqs if seq in names.request_ids]
-        return [Example(seq=seq, request_id=names.request_ids[seq]) for seq in stored]
-
-    evidence = Evidence(
-        title=signal.title,
-        sentence="",
-        inspect=signal.inspect,
-        segment=names.segments.get(alarm.segment) if alarm.segment else None,
-        coincides_with=names.segments.get(seen.new_segment) if seen.new_segment else None,
-        usual=seen.usual,
-        observed=seen.share,
-        series=[Point(at=to_datetime(time), value=value) for time, value in seen.series],
-        passages=_named(seen.passages, names.passages),
-        sources=_named(seen.sources, names.sources),
-        examples=examples(seen.examples),
-        pair=pair if len(pair := examples(seen.pair)) == 2 else [],
-    )
-    if signal is NEW_MODEL and evidence.coincides_with:
-        evidence.title += f" to {_short(evidence.coincides_with.partition('=')[2])}"
-        evidence.segment = evidence.coincides_with = None
-    sentences = [
-        f"{percent(seen.share)} of {signal.counts}, against {percent(seen.usual)} normally."
-    ]
-    if quantity := signal.quantity:
-        evidence.measure, evidence.is_share = f"median {quantity.label}", False
-        evidence.usual, evidence.observed = seen.before, seen.after
-        if seen.before is not None and seen.after is not None:
-            before, after = (_figure(one) + quantity.unit for one in (seen.before, seen.after))
-            sentences.append(f"The {evidence.measure} went from {before} to {after}.")
-    if signal.shows != "news" and not alarm.alert_from:
-        sentences.append(
-            f"By {alarm.harmless}, retrieval is no worse, so this is learnt as normal."
-            if alarm.harmless
-            else "Nothing shows it to be for the worse so far."
-        )
-    evidence.sentence = _scope(evidence.segment) + " ".join(sentences)
-    return evidence
+def scope(segment: str | None) -> str:
+    return f"In {short(segment)}: " if segment else ""
 
 
-def _named(witnesses: list[Witness], lists: dict[int, list[str | None]]) -> list[str]:
-    named = (name for seq, rank in witnesses for name in lists.get(seq, [])[rank : rank + 1])
-    return list(dict.fromkeys(filter(None, named)))
-
-
-def _scope(segment: str | None) -> str:
-    return f"In {_short(segment)}: " if segment else ""
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _short(name: str) -> str:
+def short(name: str) -> str:
     return shorten(name, _LONGEST_NAME)

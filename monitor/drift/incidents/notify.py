@@ -6,8 +6,7 @@ from monitor.alerts import events, transitions
 from monitor.alerts.message import Message
 from monitor.drift.incidents import worsening
 from monitor.drift.incidents.worsening import Told
-from monitor.drift.model import Incident
-from monitor.drift.signals import rejects
+from monitor.drift.model import REJECTS_OVER_AFTER, Incident
 from monitor.store.database import Row
 from monitor.store.state import drift_state
 from monitor.store.state import incidents as store
@@ -90,7 +89,7 @@ def _is_news(ws: Workspace, incident: Incident, now: datetime, listening: bool) 
     if incident.pipeline is None:
         # Whoever loads a file sees its rejects at once.
         last = drift_requests.last_reject(ws.db, except_source="file")
-        return last is not None and last > now - rejects.OVER_AFTER
+        return last is not None and last > now - REJECTS_OVER_AFTER
     progress = drift_state.progress(ws.db).get(incident.pipeline)
     if progress and progress.unread:
         # The requests still to be analysed may show that it has ended.

@@ -1,22 +1,13 @@
 """Changes that the logs themselves give away, and that become marks: new ids and new tag values."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from monitor.drift.detect import averages, cusum
+from monitor.drift.model import Change
 from monitor.drift.sample import ALL, History
 
 # So many requests make a change, and so few exceptions are let pass.
 _REQUESTS, _SHARE = 20, 0.85
-
-
-@dataclass(frozen=True)
-class Change:
-    time: int
-    noticed: int  # the time of the request that made it certain
-    seq: int  # of that request
-    segment: int = ALL  # a new one. Otherwise the passages have new ids
 
 
 def renewals(rows: History, start: int, since: int) -> list[Change]:

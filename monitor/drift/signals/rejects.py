@@ -6,13 +6,12 @@ from pydantic import BaseModel
 
 from monitor.drift.detect import cusum
 from monitor.drift.incidents import explain, ledger
-from monitor.drift.model import Evidence, Finding
+from monitor.drift.model import REJECTS_OVER_AFTER, Evidence, Finding
 from monitor.store.database import Row
 from monitor.store.state import drift_state
 from monitor.store.traffic import drift_requests
 from monitor.workspace import Workspace
 
-OVER_AFTER = timedelta(minutes=30)
 _SOURCE = "rejects"
 _ALLOWANCE, _STEP, _THRESHOLD = 0.12, 0.15, 30.0
 _HALF_LIFE = timedelta(days=3)
@@ -57,8 +56,8 @@ class _Surges(BaseModel):
         self.through = minute["minute"] + timedelta(minutes=1)
 
     def lapse(self, now: datetime, found: dict[str, Finding]) -> None:
-        if self.key and self.last_excess and now >= self.last_excess + OVER_AFTER:
-            found[self.key].ended_at = self.last_excess + OVER_AFTER
+        if self.key and self.last_excess and now >= self.last_excess + REJECTS_OVER_AFTER:
+            found[self.key].ended_at = self.last_excess + REJECTS_OVER_AFTER
             self.key, self.height = None, 0
 
     def _finding(self, minute: Row, usual: float) -> Finding:
