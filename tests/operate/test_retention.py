@@ -65,8 +65,10 @@ def test_reports_and_incidents_read_the_same_once_their_traffic_is_gone(ws):
         "SELECT seq FROM review_requests ORDER BY seq"
     )
     after = weekly_report(ws, PIPELINE, story.broken_week)
-    # Thumbs are counted from the requests themselves.
-    assert vars(after) | {"feedback": None} == vars(report) | {"feedback": None}
+    # Thumbs are counted from the requests themselves, of which only the sample is left.
+    assert (report.requests_kept > 3_000, after.requests_kept) == (True, 50)
+    counted = {"feedback": None, "requests_kept": None}
+    assert vars(after) | counted == vars(report) | counted
     assert list_incidents(ws) == incidents
 
 
