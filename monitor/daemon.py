@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 
-from monitor import shared_settings
+from monitor import shared_settings, shutdown
 from monitor.config.settings import Settings
 from monitor.config.shared import shared_values
 from monitor.control import reach, serving_operations
@@ -47,6 +47,7 @@ def serve(settings: Settings, on_ready: Callable[[Workspace], None] | None = Non
 def running(settings: Settings) -> Iterator[tuple[Workspace, Scheduler]]:
     """Parts stop in the reverse of the order here, so the store closes last."""
     with ExitStack() as parts:
+        parts.callback(shutdown.end)
         opened = reach(settings, parts)
         if not isinstance(opened, Workspace):
             raise InputError(f"A ragmon daemon is already running on {settings.data_dir}.")
@@ -70,6 +71,7 @@ def running(settings: Settings) -> Iterator[tuple[Workspace, Scheduler]]:
         log.info(
             "Ready", extra={"url": http.base_url, "port": http.port, "data_dir": settings.data_dir}
         )
+        parts.callback(shutdown.begin)
         parts.callback(ws.stopping.set)
         yield ws, scheduler
 

@@ -16,7 +16,6 @@ _LIBRARY_LEVELS = {
     "httpx": logging.WARNING,
     "kafka": logging.CRITICAL,
     "openai": logging.WARNING,
-    "slack_sdk": logging.CRITICAL,
     "uvicorn": logging.WARNING,
 }
 

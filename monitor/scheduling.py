@@ -51,6 +51,8 @@ class JobRunner:
         self._started: datetime | None = None
 
     def run_if_due(self, job: Job, now: datetime) -> None:
+        if self._ws.stopping.is_set():
+            return
         self._started = min(self._started or now, now)
         db = self._ws.db
         with db.lease(f"job {job.name}"):
@@ -93,7 +95,8 @@ def _attempt(job: Job, ws: Workspace, now: datetime, last_error: str | None) -> 
     except Exception as error:
         expected = isinstance(error, RagmonError)
         reason = str(error) if expected else f"{type(error).__name__} (see the log)"
-        if reason != last_error:
+        # A job that was given up at shutdown is no fault.
+        if reason != last_error and not (expected and ws.stopping.is_set()):
             log.error("Job failed: %s", reason, extra={"job": job.name}, exc_info=not expected)
         return reason
     return None

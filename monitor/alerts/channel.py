@@ -7,7 +7,6 @@ from typing import Protocol
 from monitor.alerts.events import Event
 from monitor.errors import RagmonError
 
-TIMEOUT_SECONDS = 10
 _LONGEST_RETRY_SECONDS = 3600
 # These find fault with one message. Any other status would meet the next message too.
 _REFUSALS = {400, 413, 422}

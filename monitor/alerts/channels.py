@@ -1,7 +1,12 @@
 """The channels that the settings ask for. A channel's libraries load only when it is used."""
 
+from typing import TYPE_CHECKING
+
 from monitor.alerts.channel import Channel
 from monitor.config.settings import Settings
+
+if TYPE_CHECKING:
+    from monitor.alerts.alertmanager import Alertmanager
 
 
 def configured(settings: Settings) -> list[Channel]:
@@ -15,12 +20,20 @@ def configured(settings: Settings) -> list[Channel]:
         from monitor.alerts.slack import SlackBot
 
         channels.append(SlackBot(slack.bot_token, slack.channel, str(slack.api_url), base_url))
-    if settings.alertmanager.url:
-        from monitor.alerts.alertmanager import Alertmanager
-
-        channels.append(Alertmanager(settings.alertmanager.url, base_url))
+    channels += alertmanagers(settings)
     if settings.webhook.url:
         from monitor.alerts.webhook import Webhook
 
         channels.append(Webhook(settings.webhook.url, settings.webhook.token, base_url))
     return channels
+
+
+def alertmanagers(settings: Settings) -> list["Alertmanager"]:
+    if not settings.alertmanager.url:
+        return []
+    from monitor.alerts.alertmanager import Alertmanager
+
+    return [
+        Alertmanager(url, settings.http.base_url, "alertmanager" + f"-{number}" * (number > 1))
+        for number, url in enumerate(settings.alertmanager.url, 1)
+    ]

@@ -76,3 +76,8 @@ def firing(ws: Workspace, pipeline: str | None = None) -> list[Alert]:
 def history(ws: Workspace, pipeline: str | None = None, limit: int = 50) -> list[Event]:
     """Newest first."""
     return [Event.from_row(row) for row in alerts.history(ws.db, pipeline, limit)]
+
+
+def events_since(ws: Workspace, start: datetime) -> list[Event]:
+    """Oldest first."""
+    return [Event.from_row(row) for row in alerts.since(ws.db, start)]

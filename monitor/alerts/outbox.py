@@ -2,14 +2,20 @@
 
 import logging
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from monitor.alerts.channel import Channel, DeliveryFailed, MessageRefused
-from monitor.alerts.channels import configured
-from monitor.alerts.events import Event, firing
+from monitor.alerts.channels import alertmanagers, configured
+from monitor.alerts.events import Event, events_since, firing
 from monitor.alerts.message import Message
 from monitor.store.state import outbox
 from monitor.workspace import Workspace
+
+if TYPE_CHECKING:
+    from monitor.alerts.alertmanager import Alertmanager
 
 log = logging.getLogger(__name__)
 
@@ -17,12 +23,12 @@ log = logging.getLogger(__name__)
 _STILL_NEWS = timedelta(days=7)
 _LONGEST_BACKOFF = timedelta(minutes=5)
 _RETRY_REFUSED = timedelta(hours=1)
-# Keeps one turn short, so that other channels and a shutdown do not wait on a long backlog.
+# Keeps one turn short, so that a long backlog does not make the job look overdue.
 _MOST_SENDS_A_TURN = 20
 
 
-def deliver(ws: Workspace, now: datetime) -> None:
-    """Log the new events, and send whatever is due."""
+def deliver(ws: Workspace, now: datetime, only: Sequence[Channel] | None = None) -> None:
+    """Log the new events, and send whatever is due to each channel, or to `only` these."""
     # A message that cannot be recorded as sent would go out again every second.
     if ws.db.problem:
         return
@@ -33,26 +39,33 @@ def deliver(ws: Workspace, now: datetime) -> None:
             is_alarm = event.kind == "firing" and event.severity == "alert"
             text = " | ".join([event.headline, *event.message.lines])
             log.log(logging.WARNING if is_alarm else logging.INFO, "%s", text)
-        for channel in channels:
+    for channel in channels if only is None else only:
+        with ws.db.lease(f"channel {channel.name}"):
             _send_due(ws, channel, now, began)
 
 
-def repeat_to_alertmanager(ws: Workspace, now: datetime) -> None:
+def repeat_to_alertmanager(
+    ws: Workspace, now: datetime, only: Sequence["Alertmanager"] | None = None
+) -> None:
+    for replica in alertmanagers(ws.settings) if only is None else only:
+        # A repeat that overlapped a resolve would open the alert again.
+        with ws.db.lease(f"channel {replica.name}"):
+            # Events first: an alert that opens again meanwhile must not be taken for resolved.
+            recent = events_since(ws, replica.repeats_resolves_since(now))
+            replica.repeat(firing(ws), recent, now)
+
+
+def send_test(channel: Channel, now: datetime) -> str:
+    """Post a test alert that ends by itself, without storing it. Says how that went."""
     from monitor.alerts.alertmanager import Alertmanager
 
-    for channel in configured(ws.settings):
-        if isinstance(channel, Alertmanager):
-            # A repeat that overlapped a resolve would open the alert again.
-            with ws.db.lease("alerts"):
-                if alerts := firing(ws):
-                    channel.repeat(alerts, now)
-
-
-def send_test(channel: Channel, now: datetime) -> None:
-    """Post a test alert and resolve it, without storing either."""
     message = Message("Test alert from ragmon", ["Nothing is wrong."], [("Open ragmon", "/")])
-    for kind in ("firing", "resolved"):
-        channel.send(Event("test", None, "notice", now, message, 0, kind, now), now)
+    test = Event("test", None, "notice", now, message, 0, "firing", now)
+    if isinstance(channel, Alertmanager):
+        return channel.send_test(test, now)
+    channel.send(test, now)
+    channel.send(replace(test, kind="resolved"), now)
+    return "took a test alert and its resolution"
 
 
 def _send_due(ws: Workspace, channel: Channel, now: datetime, began: float) -> None:

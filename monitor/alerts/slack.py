@@ -1,31 +1,19 @@
 """The Slack channel, through an incoming webhook or a bot token."""
 
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
 from dataclasses import dataclass
 from datetime import datetime
-from http.client import HTTPException
 from typing import Any
 
+from httpx import Response
 from pydantic import SecretStr
-from slack_sdk import WebClient, WebhookClient
-from slack_sdk.errors import SlackApiError
 
-from monitor.alerts.channel import TIMEOUT_SECONDS, DeliveryFailed, MessageRefused, failure
+from monitor.alerts import http
+from monitor.alerts.channel import DeliveryFailed, MessageRefused, failure
 from monitor.alerts.events import Event
 from monitor.alerts.slack_layout import layout
 
-# The outbox retries. The SDK's own retries can post twice.
-# The SDK also logs the body of an error page, which can repeat the URL.
-_SILENT = logging.getLogger("slack_sdk.silent")
-_SILENT.disabled = True
-_CLIENT_OPTIONS: dict[str, Any] = {
-    "timeout": TIMEOUT_SECONDS,
-    "retry_handlers": [],
-    "logger": _SILENT,
-}
-
+_ERROR_NAME = re.compile(r"[a-z][a-z0-9_]{1,63}")
 _NEW_WEBHOOK = "create a new incoming webhook and set slack.webhook_url"
 _NEW_TOKEN = "check slack.bot_token"
 # Slack's error codes that only a person can put right, with the way to do it.
@@ -35,6 +23,9 @@ _FIXES = {
     "no_active_hooks": _NEW_WEBHOOK,
     "invalid_token": _NEW_WEBHOOK,
     "channel_is_archived": _NEW_WEBHOOK,
+    "action_prohibited": "ask a Slack admin to let the app post in this channel",
+    "restricted_action": "ask a Slack admin to let the app post in this channel",
+    "posting_to_general_channel_denied": "post to another channel, or ask a Slack admin",
     "invalid_auth": _NEW_TOKEN,
     "account_inactive": _NEW_TOKEN,
     "token_revoked": _NEW_TOKEN,
@@ -54,23 +45,23 @@ class SlackWebhook:
     name: str = "slack"
 
     def send(self, event: Event, now: datetime) -> None:
-        client = WebhookClient(self.url.get_secret_value(), **_CLIENT_OPTIONS)
-        with _network_errors():
-            reply = client.send_dict(layout(event, self.base_url, now))
-        if not 200 <= reply.status_code < 300:
-            raise _slack_failure(reply.status_code, reply.body, reply.headers)
-        # A mistyped webhook, or a proxy's login, redirects to a page that answers 200.
-        if reply.body.lstrip().startswith("<"):
+        reply = self._call("POST", layout(event, self.base_url, now))
+        if not reply.is_success:
+            raise _slack_failure(reply, reply.text, self.url)
+        # A mistyped webhook, or a proxy's login, can be a page that answers 200.
+        if reply.text.lstrip().startswith("<"):
             raise DeliveryFailed("a web page answered in place of Slack; check slack.webhook_url")
 
     def check(self) -> str:
-        from monitor.alerts import http
-
-        # A GET posts nothing, and Slack still says when the webhook is gone.
-        reply = http.request("GET", self.url.get_secret_value(), "slack.webhook_url")
-        if reply.text in _FIXES:
-            raise _slack_failure(reply.status_code, reply.text, reply.headers)
+        # A GET posts nothing, and Slack still says when the webhook is gone or barred.
+        reply = self._call("GET")
+        barred = reply.status_code in (403, 404, 410) and _ERROR_NAME.fullmatch(reply.text.strip())
+        if barred or reply.text.strip() in _FIXES:
+            raise _slack_failure(reply, reply.text, self.url)
         return f"{reply.url.host} answers; only a test message can prove the webhook"
+
+    def _call(self, method: str, body: object = None) -> Response:
+        return http.request(method, self.url.get_secret_value(), "slack.webhook_url", body)
 
 
 @dataclass
@@ -89,32 +80,25 @@ class SlackBot:
         return f"the token is valid: {identity.get('user')} in {identity.get('team')}"
 
     def _call(self, method: str, **body: Any) -> Any:
-        client = WebClient(self.token.get_secret_value(), self.api_url, **_CLIENT_OPTIONS)
+        url = f"{self.api_url.rstrip('/')}/{method}"
+        reply = http.request("POST", url, "slack.api_url", body, self.token)
         try:
-            with _network_errors():
-                return client.api_call(method, json=body)
-        except SlackApiError as error:
-            reply = error.response
-            raise _slack_failure(reply.status_code, reply.get("error", ""), reply.headers) from None
+            answer = dict(reply.json())
+        except (ValueError, TypeError, RecursionError):
+            answer = {}
+        # The API reports its errors with status 200.
+        if not (reply.is_success and answer.get("ok")):
+            raise _slack_failure(reply, str(answer.get("error")), self.token)
+        return answer
 
 
-@contextmanager
-def _network_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DeliveryFailed(f"no answer from Slack ({getattr(error, 'reason', error)})") from None
-    except (HTTPException, ValueError) as error:
-        # The text of these can hold the URL.
-        raise DeliveryFailed(f"no usable answer from Slack ({type(error).__name__})") from None
-
-
-def _slack_failure(status: int, code: str, headers: Mapping[str, str]) -> DeliveryFailed:
-    """Only a known code is repeated: any other body might hold the URL."""
-    if code in _FIXES:
-        return DeliveryFailed(f"Slack answered {code}; {_FIXES[code]}")
-    if code in _BAD_MESSAGE:
-        return MessageRefused(f"Slack answered {code}")
-    # The bot API reports its errors with status 200.
-    answer = code if status == 200 and code.isidentifier() else f"HTTP {status}"
-    return failure(f"Slack answered {answer}", status, headers)
+def _slack_failure(reply: Response, said: str, secret: SecretStr) -> DeliveryFailed:
+    """Only an error's name is repeated: any other text might hold the secret."""
+    name, status = said.strip(), reply.status_code
+    if name in _FIXES:
+        return DeliveryFailed(f"Slack answered {name}; {_FIXES[name]}")
+    if name in _BAD_MESSAGE:
+        return MessageRefused(f"Slack answered {name}")
+    is_name = _ERROR_NAME.fullmatch(name) and name not in secret.get_secret_value()
+    answer = f"{name} (HTTP {status})" if is_name else f"HTTP {status}"
+    return failure(f"Slack answered {answer}", status, reply.headers)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from httpx import Response
 from pydantic import SecretStr
 
 from monitor.alerts import http
@@ -17,11 +18,14 @@ class Webhook:
     name: str = "webhook"
 
     def send(self, event: Event, now: datetime) -> None:
-        body = event.as_json(self.base_url)
-        reply = http.request("POST", self.url.get_secret_value(), "webhook.url", body, self.token)
+        reply = self._call("POST", event.as_json(self.base_url), self.token)
         http.require_success(reply, "webhook.url and webhook.token")
 
     def check(self) -> str:
         # A receiver need only know POST, so any status shows that it is there.
-        reply = http.request("OPTIONS", self.url.get_secret_value(), "webhook.url")
+        reply = self._call("OPTIONS")
         return f"{reply.url.host} answers; only a test message can prove the path and token"
+
+    def _call(self, method: str, body: object = None, token: SecretStr | None = None) -> Response:
+        url = self.url.get_secret_value()
+        return http.request(method, url, "webhook.url", body, token, status_only=True)

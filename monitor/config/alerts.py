@@ -1,8 +1,11 @@
 """Where alerts are sent."""
 
+import json
+import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, HttpUrl, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, model_validator
+from pydantic_settings import NoDecode
 
 from monitor.config.section import Section
 
@@ -19,6 +22,15 @@ def _http_url(value: SecretStr) -> SecretStr:
         raise ValueError("must be an http:// or https:// URL") from None
 
 
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        # A comma alone may be part of a password.
+        is_json = value.lstrip().startswith("[")
+        value = json.loads(value) if is_json else re.split(r",\s*(?=https?://)", value)
+    given = value if isinstance(value, list | tuple) else [value]
+    return [url for url in map(_blank_is_unset, given) if url is not None]
+
+
 def _header_value(value: SecretStr) -> SecretStr:
     token = value.get_secret_value()
     if not (token.isascii() and token.isprintable()):
@@ -28,6 +40,9 @@ def _header_value(value: SecretStr) -> SecretStr:
 
 SecretUrl = Annotated[
     Annotated[SecretStr, AfterValidator(_http_url)] | None, BeforeValidator(_blank_is_unset)
+]
+SecretUrls = Annotated[
+    list[Annotated[SecretStr, AfterValidator(_http_url)]], NoDecode, BeforeValidator(_listed)
 ]
 Token = Annotated[
     Annotated[SecretStr, AfterValidator(_header_value)] | None, BeforeValidator(_blank_is_unset)
@@ -54,8 +69,9 @@ class SlackSettings(Section):
 
 
 class AlertmanagerSettings(Section):
-    url: SecretUrl = None
-    """The base URL of a Prometheus Alertmanager. It may hold `user:password@`."""
+    url: SecretUrls = Field(default=[])
+    """The base URL of a Prometheus Alertmanager, or a list with that of each replica. A URL may
+    hold `user:password@`."""
 
 
 class WebhookSettings(Section):

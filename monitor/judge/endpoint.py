@@ -1,6 +1,7 @@
 """One call to an OpenAI-compatible endpoint."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
@@ -8,7 +9,10 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from monitor.config.judge import JudgeSettings
 from monitor.errors import InputError, RagmonError
 from monitor.judge.prompts import Prompt
+from monitor.limits import MIB
+from monitor.shutdown import unless_stopping
 
+_MOST_REPLY_BYTES = 8 * MIB
 # The client adds keys, ids and headers from OPENAI_* variables that are meant for someone else.
 _HEADERS_SENT = {
     *("accept", "accept-encoding", "content-length", "content-type", "host"),
@@ -104,6 +108,8 @@ class ChatApi:
             raise InputError(
                 "Grading needs the judge extra. In ragmon's checkout: pip install '.[judge]'"
             ) from None
+        from monitor import outgoing
+
         self._settings = settings
         self._dialect = _Dialect()
         self._client = openai.OpenAI(
@@ -111,8 +117,11 @@ class ChatApi:
             api_key="set-with-the-headers",
             timeout=settings.timeout_seconds,
             max_retries=settings.retries,
-            http_client=openai.DefaultHttpxClient(
-                follow_redirects=False, event_hooks={"request": [self._set_headers]}
+            # Its type names only httpx2, but it takes either.
+            http_client=outgoing.client(  # type: ignore[arg-type]
+                settings.timeout_seconds,
+                _MOST_REPLY_BYTES,
+                event_hooks={"request": [self._set_headers]},
             ),
         )
 
@@ -120,7 +129,13 @@ class ChatApi:
         self._client.close()
 
     def complete(self, prompt: Prompt[BaseModel]) -> Completion:
+        # The client's waits between tries must not hold up a shutdown either.
+        return unless_stopping(partial(self._complete, prompt))
+
+    def _complete(self, prompt: Prompt[BaseModel]) -> Completion:
         import openai
+
+        from monitor.outgoing import ReplyTooLarge
 
         options = self._dialect.options(prompt, self._settings.max_output_tokens)
         try:
@@ -139,13 +154,15 @@ class ChatApi:
             ) from None
         except openai.APITimeoutError:
             raise TimedOut("The judge did not reply within judge.timeout_seconds.") from None
-        except openai.APIConnectionError:
+        except openai.APIConnectionError as error:
+            if isinstance(error.__cause__, ReplyTooLarge):
+                raise Unavailable(f"The judge failed: {error.__cause__}.") from None
             raise Unavailable("The judge cannot be reached. Check judge.base_url.") from None
         except openai.APIStatusError as error:
             if error.status_code in (400, 422):
                 self._dialect.learn(error.message.lower())
                 if options != self._dialect.options(prompt, self._settings.max_output_tokens):
-                    return self.complete(prompt)
+                    return self._complete(prompt)
             raise _refusal(error.status_code) from None
 
     def _set_headers(self, request: Any) -> None:

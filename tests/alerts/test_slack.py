@@ -119,6 +119,30 @@ def test_wrong_settings_fail_with_the_way_to_fix_them(slack):
         bot(slack, channel="#other").send(event(), NOW)
 
 
+@pytest.mark.parametrize(
+    ("status", "name"), [(403, "action_prohibited"), (400, "too_many_attachments"), (410, "new_2")]
+)
+def test_any_error_name_of_slacks_reaches_the_user(slack, status, name):
+    slack.failure = (status, f"{name}\n", {})
+    with pytest.raises(DeliveryFailed, match=f"Slack answered {name}"):
+        webhook(slack).send(event(), NOW)
+    slack.failure = (status, json.dumps({"ok": False, "error": name}), {})
+    with pytest.raises(DeliveryFailed, match=f"Slack answered {name}"):
+        bot(slack).send(event(), NOW)
+
+
+def test_a_check_finds_a_webhook_that_an_admin_has_barred(slack):
+    slack.failure = (403, "action_prohibited", {})
+    with pytest.raises(DeliveryFailed, match="action_prohibited; ask a Slack admin"):
+        webhook(slack).check()
+
+
+def test_an_echo_of_the_secret_is_not_taken_for_an_error_name(slack):
+    slack.failure = (404, "secret", {})
+    with pytest.raises(DeliveryFailed, match=r"^Slack answered HTTP 404$"):
+        webhook(slack).send(event(), NOW)
+
+
 def test_a_secret_read_from_a_file_may_end_in_a_newline(slack):
     webhook(slack, webhook_url=f"{slack.webhook_url}\n").send(event(), NOW)
     bot(slack, bot_token=f"{BOT_TOKEN}\n").send(event(), NOW)

@@ -1,11 +1,14 @@
 """A retriever behind HTTP."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from string import Template
 from urllib.parse import quote
 
 from monitor.errors import InputError, RagmonError
+from monitor.evaluate.runs.live import LONGEST_TIMEOUT
+from monitor.shutdown import unless_stopping
 
 MAX_REPLY_BYTES = 32 * 2**20
 
@@ -40,12 +43,8 @@ class Endpoint:
         self._url = Template(url)
         self._body = body
         self._headers = dict(headers or {})
-        self._tls = httpx.create_ssl_context()
 
     def __call__(self, question: str, k: int, tenant: str | None, timeout: float | None) -> object:
-        import httpx
-        from httpx_retries import Retry
-
         values = {"query": question, "k": k, "tenant": tenant}
         given = {name: value for name, value in values.items() if value is not None}
         url = self._url.safe_substitute(
@@ -53,27 +52,40 @@ class Endpoint:
         )
         method = "GET" if "query" in self._url.get_identifiers() else "POST"
         body = given if self._body is None else _filled(self._body, values)
-        # A passing overload would otherwise count as a miss, and fail a gate. The library's own
-        # transport is not used, as httpx would then ignore the proxy settings.
-        retry = Retry(total=2, backoff_factor=0.4, backoff_jitter=0, max_backoff_wait=10)
+        # The waits between tries must not hold up a shutdown either.
+        reply = unless_stopping(partial(_fetch, method, url, body, self._headers, timeout))
         try:
+            return json.loads(reply)
+        except (ValueError, RecursionError):
+            raise RagmonError("the endpoint's reply is not JSON") from None
+
+
+def _fetch(
+    method: str, url: str, body: object, headers: Mapping[str, str], timeout: float | None
+) -> bytes:
+    import httpx
+    from httpx_retries import Retry
+
+    from monitor import outgoing
+
+    # A passing overload would otherwise count as a miss, and fail a gate.
+    retry = Retry(total=2, backoff_factor=0.4, backoff_jitter=0, max_backoff_wait=10)
+    # A second more, so that it is the caller who counts the timeout.
+    seconds = (timeout or LONGEST_TIMEOUT) + 1
+    try:
+        with outgoing.client(seconds, MAX_REPLY_BYTES, headers=headers) as client:
             while True:
-                with httpx.stream(
-                    method,
-                    url,
-                    json=body if method == "POST" else None,
-                    headers=self._headers,
-                    timeout=timeout and timeout + 1,
-                    verify=self._tls,
-                ) as response:
-                    if response.is_success:
-                        return _parse(response.iter_bytes())
-                if retry.is_exhausted() or not retry.is_retryable_status_code(response.status_code):
-                    raise RagmonError(f"the endpoint answered HTTP {response.status_code}")
+                reply = client.request(method, url, json=body if method == "POST" else None)
+                if reply.is_success:
+                    return reply.content
+                if retry.is_exhausted() or not retry.is_retryable_status_code(reply.status_code):
+                    raise RagmonError(f"the endpoint answered HTTP {reply.status_code}")
                 retry = retry.increment()
-                retry.sleep(response)
-        except httpx.HTTPError as error:
-            raise RagmonError(f"the endpoint cannot be reached ({type(error).__name__})") from None
+                retry.sleep(reply)
+    except outgoing.ReplyTooLarge:
+        raise RagmonError(f"the endpoint's reply is over {MAX_REPLY_BYTES >> 20} MiB") from None
+    except httpx.HTTPError as error:
+        raise RagmonError(f"the endpoint cannot be reached ({type(error).__name__})") from None
 
 
 def _filled(template: object, values: Mapping[str, object]) -> object:
@@ -84,15 +96,3 @@ def _filled(template: object, values: Mapping[str, object]) -> object:
     if isinstance(template, str) and template.startswith("$"):
         return values.get(template[1:], template)
     return template
-
-
-def _parse(chunks: Iterable[bytes]) -> object:
-    data = bytearray()
-    for chunk in chunks:
-        data += chunk
-        if len(data) > MAX_REPLY_BYTES:
-            raise RagmonError(f"the endpoint's reply is over {MAX_REPLY_BYTES >> 20} MiB")
-    try:
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        raise RagmonError("the endpoint's reply is not JSON") from None

@@ -46,3 +46,8 @@ def history(db: Database, pipeline: str | None, limit: int) -> list[Row]:
         f"SELECT {EVENT_COLUMNS} FROM alert_events WHERE {_OF_PIPELINE} ORDER BY id DESC LIMIT $2",
         [pipeline, limit],
     )
+
+
+def since(db: Database, start: datetime) -> list[Row]:
+    sql = f"SELECT {EVENT_COLUMNS} FROM alert_events WHERE happened_at >= ? ORDER BY id"
+    return db.rows(sql, [start])
