@@ -165,7 +165,12 @@ def check_store(ws: Workspace, served: Settings, now: datetime) -> list[Check]:
         Check("scores", "ok", f"{name}{f' ({model})' if model else ''}: {reading.description}")
         for name, (model, reading) in sorted(newest.items())
     ]
-    return [store, *_access(served, len(tokens.active(ws.db))), *scores, *_seen(ws, now)]
+    return [
+        store,
+        *_access(served, len(set(tokens.active(ws.db).values()))),
+        *scores,
+        *_seen(ws, now),
+    ]
 
 
 def _seen(ws: Workspace, now: datetime) -> Iterator[Check]:

@@ -63,7 +63,7 @@ def steps(ws: Workspace, now: datetime, pruned: Pruned) -> Iterator[None]:
     pruned.feedback = store.delete_feedback(ws.db, pruned.before)
     yield from _expire_texts(ws, pruned)
     if pruned != Pruned(pruned.before):
-        ws.db.upkeep(after_deleting=True)
+        ws.db.compact(ws.stopping)
         log.info("Deleted what had expired", extra=vars(pruned))
 
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, TypeVar
 
 import duckdb
@@ -97,6 +98,27 @@ class Database:
                     if even_if_committed or not committed:
                         self._engine.cache.pop(key, None)
             self.commits += 1
+
+    def request_compaction(self) -> None:
+        """Call it inside a transaction that deletes what must leave no trace, so that a crash
+        cannot make the store forget to `compact`."""
+        self.execute("INSERT INTO compaction_requests DEFAULT VALUES")
+
+    def compaction_requested_at(self) -> datetime | None:
+        """The time of the latest request that is still open."""
+        at: datetime | None = self.value("SELECT max(requested_at) FROM compaction_requests")
+        return at
+
+    def compact(self, stopping: threading.Event | None = None) -> None:
+        """Frees the room of deleted rows, and leaves no byte of them in the store's files.
+
+        It takes time in proportion to the whole store. Call it outside any transaction.
+        """
+        met = self.arrow("SELECT id FROM compaction_requests")
+        self._engine.compact(stopping or threading.Event())
+        if len(met):
+            sql = "DELETE FROM compaction_requests WHERE id IN (SELECT id::UUID FROM met)"
+            self.execute(sql, met=met)
 
     def cached(self, key: str, read: Callable[[], T]) -> T:
         """What `read` gave, until `invalidate`, another process's write, or the failure of a

@@ -1,5 +1,6 @@
 """What `Database` asks of an engine."""
 
+import threading
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -26,8 +27,11 @@ class Engine(Protocol):
         The holder may take it again. Take it before a transaction, never inside one.
         """
 
-    def upkeep(self, *, after_deleting: bool = False) -> None:
-        """Called every few seconds, and once much has been deleted."""
+    def upkeep(self) -> None:
+        """Called every few seconds."""
+
+    def compact(self, stopping: threading.Event) -> None:
+        """Frees the room of all that was deleted or overwritten, and leaves no byte of it."""
 
     def back_up(self) -> Backup:
         """Everything as of one instant, while writes go on. The caller removes the file."""
