@@ -67,7 +67,7 @@ def running(settings: Settings) -> Iterator[tuple[Workspace, Scheduler]]:
             parts.enter_context(_consuming(ws)) if settings.kafka.bootstrap_servers else None
         )
         scheduler = parts.enter_context(Scheduler(JobRunner(ws, caught_up), jobs))
-        parts.enter_context(HttpServer(app, listener))
+        parts.enter_context(HttpServer(app, listener, http.stall_seconds))
         log.info(
             "Ready", extra={"url": http.base_url, "port": http.port, "data_dir": settings.data_dir}
         )

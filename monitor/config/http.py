@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 
 from monitor.config.section import Section
 
+STALL_SECONDS = 30
+
 
 def is_loopback(host: str) -> bool:
     """No name is looked up, since whoever owns a name can point it at 127.0.0.1."""
@@ -29,6 +31,8 @@ class HttpSettings(Section):
     require_tokens: bool | None = None
     """Left out, tokens are required unless both `host` and `public_url` are loopback. `false` is
     for a proxy on this machine that signs people in itself."""
+    stall_seconds: float = Field(default=STALL_SECONDS, gt=0, le=3600)
+    """How long a sender may take over its headers, and over each 16 KiB of a body."""
 
     @model_validator(mode="after")
     def _never_open_to_the_network(self) -> Self:

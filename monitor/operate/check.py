@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from monitor.alerts.channel import Channel
 from monitor.alerts.channels import configured
 from monitor.alerts.outbox import send_test
 from monitor.config.cron import next_run
@@ -72,7 +71,7 @@ def _services(settings: Settings, now: datetime, post_test: bool) -> dict[str, C
 
         services["kafka"] = partial(kafka.check, settings)
     for channel in configured(settings):
-        services[channel.name] = partial(_post_test, channel, now) if post_test else channel.check
+        services[channel.name] = partial(send_test, channel, now) if post_test else channel.check
     if settings.golden.endpoint or settings.golden.pipelines:
         from monitor.replay.golden_replay import check_replay
 
@@ -82,11 +81,6 @@ def _services(settings: Settings, now: datetime, post_test: bool) -> dict[str, C
 
         services["judge"] = partial(judge.check, settings)
     return services
-
-
-def _post_test(channel: Channel, now: datetime) -> str:
-    send_test(channel, now)
-    return "took a test alert and its resolution"
 
 
 def _unused(settings: Settings) -> Iterator[Check]:

@@ -5,6 +5,7 @@ from fastapi import FastAPI
 from monitor.web.access import sign_in
 from monitor.web.access.check import AccessCheck, load_tokens
 from monitor.web.api import dry_run, health, marks, replay, traces
+from monitor.web.api.arriving import BodyLimits
 from monitor.web.api.logs import post_logs
 from monitor.web.context import Services
 from monitor.web.pages import assets, incidents, overview, reports, requests
@@ -38,5 +39,6 @@ def create_app(services: Services) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     load_tokens(services.ws)
+    app.add_middleware(BodyLimits, stall_seconds=services.ws.settings.http.stall_seconds)
     app.add_middleware(AccessCheck, ws=services.ws)
     return app

@@ -7,8 +7,9 @@ from typing import Self
 import uvicorn
 from starlette.types import ASGIApp
 
-from monitor.config.http import HttpSettings
+from monitor.config.http import STALL_SECONDS, HttpSettings
 from monitor.errors import InputError
+from monitor.web.connections import bounded_protocol
 
 
 def listen(http: HttpSettings) -> socket.socket:
@@ -23,9 +24,12 @@ def listen(http: HttpSettings) -> socket.socket:
 
 
 class HttpServer:
-    def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
+    def __init__(
+        self, app: ASGIApp, listener: socket.socket, stall_seconds: float = STALL_SECONDS
+    ) -> None:
         config = uvicorn.Config(
             app,
+            http=bounded_protocol(stall_seconds),
             log_config=None,
             access_log=False,
             server_header=False,

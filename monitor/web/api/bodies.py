@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import time
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,8 +13,12 @@ from starlette.requests import Request
 from monitor.errors import InputError, StoreUnavailable, TooLarge
 from monitor.ingest.files import GZIP_MAGIC
 from monitor.limits import MAX_BODY_BYTES, MAX_WAITING_BYTES, MIB
+from monitor.web.api.arriving import ArrivingBody, arriving
 
-_LIMIT = f"{MAX_BODY_BYTES // MIB} MiB"
+# An upload this old gives way to another if it has stalled, or is many times as old as that one.
+_SLOW_SECONDS, _STALLED_SECONDS, _TIMES_AS_OLD = 5, 1, 10
+# Until then, ordinary posts have room of their own.
+_SMALL_BYTES, _ROOM_FOR_SMALL = MIB, 8 * MIB
 
 
 class BodyBudget:
@@ -21,56 +26,85 @@ class BodyBudget:
 
     def __init__(self) -> None:
         self._held = 0
+        self._sizes: dict[ArrivingBody, int] = {}
+        self._unfinished: set[ArrivingBody] = set()
         self._inflating = asyncio.Lock()
 
     @asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[bytes]:
+    async def read(
+        self, request: Request, most_bytes: int = MAX_BODY_BYTES
+    ) -> AsyncIterator[bytes]:
         """The decompressed body, which counts against the budget until the block ends."""
         encoding = request.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "x-gzip"):
             raise InputError(f"Content-Encoding {encoding[:20]!r} is not supported. Use gzip.")
-        declared = int(request.headers.get("content-length", 0))
-        size = 0
+        _require_within(int(request.headers.get("content-length", 0)), most_bytes)
+        upload = arriving(request)
+        upload.is_form = False
+        self._unfinished.add(upload)
+        try:
+            # Unlike joining a list, this never holds the body twice.
+            with BytesIO() as received:
+                async for piece in request.stream():
+                    _require_within(received.tell() + len(piece), most_bytes)
+                    self._resize(upload, received.tell() + len(piece))
+                    received.write(piece)
+                body = received.getvalue()
+            self._unfinished.discard(upload)
+            if body.startswith(GZIP_MAGIC):
+                async with self._inflating:
+                    body = await asyncio.to_thread(_inflate, body, most_bytes + 1)
+                _require_within(len(body), most_bytes)
+                self._resize(upload, len(body))
+            yield body
+        finally:
+            self._release(upload)
 
-        def grow_to(new_size: int) -> None:
-            nonlocal size
-            if new_size > MAX_BODY_BYTES:
-                raise _too_large()
-            if self._held + new_size - size > MAX_WAITING_BYTES:
+    def _resize(self, upload: ArrivingBody, size: int) -> None:
+        growth = size - self._sizes.get(upload, 0)
+        room = MAX_WAITING_BYTES + (_ROOM_FOR_SMALL if size <= _SMALL_BYTES else 0)
+        while growth > 0 and self._held + growth > room:
+            slower = self._slower_than(upload)
+            if not slower:
                 raise StoreUnavailable(
                     in_terminal="Records are arriving faster than they can be stored.",
                     in_browser="ragmon is too busy just now. Try again in a moment.",
                 )
-            self._held += new_size - size
-            size = new_size
+            slower.drop()
+            self._release(slower)
+        self._held += growth
+        self._sizes[upload] = size
 
-        try:
-            if declared > MAX_BODY_BYTES:
-                raise _too_large()
-            pieces = []
-            async for piece in request.stream():
-                grow_to(size + len(piece))
-                pieces.append(piece)
-            body = b"".join(pieces)
-            del pieces
-            if body.startswith(GZIP_MAGIC):
-                async with self._inflating:
-                    body = await asyncio.to_thread(_inflate, body)
-                grow_to(len(body))
-            yield body
-        finally:
-            self._held -= size
+    def _slower_than(self, upload: ArrivingBody) -> ArrivingBody | None:
+        """Slow uploads may keep the room for one whole body between them, and no more."""
+        now = time.monotonic()
+        slower = [
+            other
+            for other in self._sizes.keys() & self._unfinished - {upload}
+            if now - other.began_at > _SLOW_SECONDS
+            if now - other.advanced_at > _STALLED_SECONDS
+            or now - other.began_at > _TIMES_AS_OLD * (now - upload.began_at)
+        ]
+        if sum(self._sizes[other] for other in slower) <= MAX_WAITING_BYTES - MAX_BODY_BYTES:
+            return None
+        return min(slower, key=lambda other: other.advanced_at)
 
-
-def _too_large() -> TooLarge:
-    return TooLarge(
-        in_terminal=f"The body is over {_LIMIT}. Send less at a time.",
-        in_browser=f"That file is larger than {_LIMIT}.",
-    )
+    def _release(self, upload: ArrivingBody) -> None:
+        self._unfinished.discard(upload)
+        self._held -= self._sizes.pop(upload, 0)
 
 
-def _inflate(body: bytes) -> bytes:
+def _require_within(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        limit = f"{most_bytes // MIB} MiB"
+        raise TooLarge(
+            in_terminal=f"The body is over {limit}. Send less at a time.",
+            in_browser=f"That file is larger than {limit}.",
+        )
+
+
+def _inflate(body: bytes, most_bytes: int) -> bytes:
     try:
-        return gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY_BYTES + 1)
+        return gzip.GzipFile(fileobj=BytesIO(body)).read(most_bytes)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"The body is damaged gzip: {error}.") from None

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from monitor.drift import marks
 from monitor.drift.model import Mark
 from monitor.errors import InputError
+from monitor.limits import MIB
 from monitor.web.context import services
 from monitor.web.pages.frame import Now, Ws
 
@@ -25,7 +26,7 @@ class _Posted(BaseModel):
 
 @router.post("/v1/marks")
 async def post_mark(request: Request, ws: Ws, now: Now) -> Mark:
-    async with services(request).bodies.read(request) as body:
+    async with services(request).bodies.read(request, MIB) as body:
         try:
             posted = _Posted.model_validate_json(body)
         except ValidationError as error:

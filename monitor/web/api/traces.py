@@ -1,11 +1,13 @@
 """POST /v1/traces: OTLP over HTTP."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request, Response
 
 from monitor.errors import RagmonError, StoreUnavailable, TooLarge
+from monitor.web.api.arriving import TooSlow
 from monitor.web.context import services
 
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ async def post_traces(request: Request) -> Response:
         async with available.bodies.read(request) as body:
             received = await asyncio.to_thread(read_export, body, origin, available.ws.settings)
             reasons = await asyncio.wrap_future(available.traces.submit(received))
+    except TooSlow as error:
+        # Not 408, which an exporter would not retry.
+        return _response(replies.failure(error.detail, as_json), 503, error.headers)
     except StoreUnavailable as error:
         return _response(replies.failure(str(error), as_json), 503, {"Retry-After": "1"})
     except RagmonError as error:
@@ -35,5 +40,7 @@ async def post_traces(request: Request) -> Response:
     return _response(replies.success(reasons + [WITHOUT_IDS] * received.without_ids, as_json))
 
 
-def _response(reply: "Reply", status: int = 200, headers: dict[str, str] | None = None) -> Response:
+def _response(
+    reply: "Reply", status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
     return Response(reply.body, status, headers, reply.media_type)
