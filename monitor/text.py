@@ -5,6 +5,7 @@ from datetime import datetime, timedelta, tzinfo
 from unicodedata import bidirectional, category, combining
 
 CUT = "..."
+ERASED = "[erased]"
 
 _LONGEST_WORD = 20
 _LONGEST_CHARACTER = 32

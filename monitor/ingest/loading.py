@@ -14,6 +14,7 @@ from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
 from monitor.store.traffic.append import Counts, append
 from monitor.store.traffic.batch import Batch
+from monitor.store.traffic.passages import used_by
 from monitor.workspace import Workspace
 
 _MOST_BYTES = 96 * MIB
@@ -71,10 +72,11 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
             if rows >= BATCH_ROWS or size >= _MOST_BYTES:
                 # The last batch is cut, so that no sliver follows each whole one.
                 cut = len(batch.requests) - (rows % BATCH_ROWS if rows >= BATCH_ROWS else 0)
-                held[-1] = replace(batch, requests=batch.requests[:cut])
+                head, tail = batch.requests[:cut], batch.requests[cut:]
+                held[-1] = replace(batch, requests=head, passages=used_by(batch.passages, head))
                 yield Batch.join(held)
-                others = (batch.feedback[:0], batch.rejects[:0], batch.passages[:0])
-                held = [Batch(batch.requests[cut:], *others)]
+                others = (batch.feedback[:0], batch.rejects[:0], used_by(batch.passages, tail))
+                held = [Batch(tail, *others)]
                 rows, size = len(held[0]), 0
     except Exception as error:
         failure = error

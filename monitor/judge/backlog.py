@@ -14,7 +14,7 @@ from monitor.judge.endpoint import NoVerdict, TimedOut, Unavailable, configured_
 from monitor.judge.grading import failed, grade_each, passage_texts
 from monitor.judge.series import series_of
 from monitor.quality.grades import Answer, Grade
-from monitor.store.state import answer_grades, review_queue
+from monitor.store.state import answer_grades, erased_samples, erasures, review_queue
 from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.store.state.review_texts import shown_texts
 from monitor.weeks import Week
@@ -83,6 +83,10 @@ def save(ws: Workspace, work: Work, now: datetime) -> None:
     }
     if grades or work.usage.calls:
         with ws.db.transaction():
+            # The judge was at work on these meanwhile, and has left its verdicts in the cache.
+            if erased := erased_samples.among(ws.db, list(work.answers)):
+                erasures.reopen(ws.db, erased.values())
+                grades = {seq: grade for seq, grade in grades.items() if seq not in erased}
             answer_grades.put_grades(ws.db, series_of(ws.settings.judge), grades, now)
             answer_grades.add_spending(ws.db, week_of(ws, now), asdict(work.usage))
 

@@ -4,14 +4,17 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import pyarrow as pa
+
+from monitor.archive import archive
 from monitor.drift.operations import catch_up
 from monitor.errors import InputError
-from monitor.operate.archive import archive
 from monitor.replay.known_answers import watch_known_answers
-from monitor.store.state import review_state
+from monitor.store.state import erasures, review_state
+from monitor.store.traffic import expired, rollups, unused_texts
 from monitor.store.traffic import retention as store
-from monitor.store.traffic import rollups
 from monitor.store.traffic.cursor import complete_through
 from monitor.workspace import Workspace
 
@@ -61,9 +64,12 @@ def steps(ws: Workspace, now: datetime, pruned: Pruned) -> Iterator[None]:
         pruned.rejects += count
         yield
     pruned.feedback = store.delete_feedback(ws.db, pruned.before)
-    yield from _expire_texts(ws, pruned)
-    if pruned != Pruned(pruned.before):
+    pruned.texts = yield from unused_texts.delete_in_steps(ws.db)
+    store.delete_spans(ws.db, pruned.before)
+    expired.trim(ws.db)
+    if ws.db.compaction_requested_at():
         ws.db.compact(ws.stopping)
+    if pruned != Pruned(pruned.before):
         log.info("Deleted what had expired", extra=vars(pruned))
 
 
@@ -80,31 +86,27 @@ def _expire_requests(ws: Workspace, before: datetime, through_seq: int) -> int:
         if not len(chosen):
             return 0
         if folder:
-            archive(folder, "requests", _midnight(oldest), store.read_requests(ws.db, chosen))
+            _archive(ws, folder, "requests", _midnight(oldest), store.read_requests(ws.db, chosen))
         store.delete_requests(ws.db, chosen)
         return len(chosen)
 
 
 def _expire_rejects(ws: Workspace, before: datetime) -> int:
     with ws.db.lease("retention"):
-        expired = store.expired_rejects(ws.db, before)
-        if not len(expired):
+        page = next(store.reject_pages(ws.db, before), None)
+        if page is None:
             return 0
         if folder := ws.settings.retention.archive_dir:
-            archive(folder, "rejects", expired["received_at"][0].as_py(), expired)
-        store.delete_rejects(ws.db, expired)
-        return len(expired)
+            _archive(
+                ws, folder, "rejects", page["received_at"][0].as_py(), page.drop_columns("place")
+            )
+        store.delete_rejects(ws.db, page)
+        return len(page)
 
 
-def _expire_texts(ws: Workspace, pruned: Pruned) -> Iterator[None]:
-    through_seq = rollups.progress(ws.db)[1]
-    unused = store.superseded_texts(ws.db)
-    for seqs in store.stored_seqs(ws.db, through_seq):
-        if len(unused):
-            unused = store.unused_by(ws.db, unused, seqs)
-            yield
-    if len(unused):
-        pruned.texts = store.delete_texts(ws.db, unused, through_seq)
+def _archive(ws: Workspace, folder: Path, kind: str, day: datetime, rows: pa.Table) -> None:
+    erasures.note_folder(ws.db, "archive", folder)
+    archive(folder, kind, day, rows)
 
 
 def _midnight(at: datetime) -> datetime:

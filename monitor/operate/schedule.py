@@ -4,6 +4,7 @@ from monitor import visibility
 from monitor.alerts import jobs as alerts
 from monitor.config.settings import Settings
 from monitor.drift import jobs as drift
+from monitor.erasure import jobs as erasure
 from monitor.ingest import jobs as ingest
 from monitor.judge import jobs as judge
 from monitor.operate import jobs as operate
@@ -13,7 +14,7 @@ from monitor.scheduling import Job
 
 
 def all_jobs(settings: Settings) -> list[Job]:
-    features = (ingest, visibility, review, drift, replay, judge, alerts, operate)
+    features = (ingest, visibility, review, drift, replay, judge, alerts, operate, erasure)
     return [
         *(job for feature in features for job in feature.jobs(settings)),
         Job("store", lambda ws, now: ws.db.upkeep(), every_seconds=2),

@@ -1,6 +1,6 @@
 """Replays a golden set against the live retriever, and alerts on a regression."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -24,6 +24,7 @@ from monitor.evaluate.scoring.answers import with_grades
 from monitor.judge.backlog import CACHE_FOLDER
 from monitor.pipelines import choose_pipeline
 from monitor.quality.intervals import with_interval
+from monitor.quality.questions import question_key
 from monitor.replay.reviewed import reviewed_cases
 from monitor.sections import Section
 from monitor.store.state import replays
@@ -55,7 +56,7 @@ def replayed_pipelines(ws: Workspace) -> dict[str, ReplaySettings]:
 def replay(ws: Workspace, pipeline: str | None, now: datetime, *, accept: bool = False) -> Replayed:
     """With `accept`, the result becomes the baseline however it compares with the last one."""
     pipeline, settings = _chosen(ws, pipeline)
-    with ws.db.lease(f"replay {pipeline}"):
+    with ws.db.lease(lease_name(pipeline)):
         golden = _golden_set(ws, pipeline, settings)
         progress = partial(_give_up_if_stopping, ws)
         judge = ws.settings.judge.model_copy(
@@ -74,9 +75,26 @@ def replay(ws: Workspace, pipeline: str | None, now: datetime, *, accept: bool =
             pipeline, now, outcome.passed, kept | {"failures": outcome.failures}
         )
         with ws.db.transaction():
-            replays.record(ws.db, record, data)
+            replays.record(ws.db, record, _as_baseline(data))
             _alert(ws, pipeline, result, outcome, now)
     return Replayed(outcome.passed, summarise(result, outcome), data)
+
+
+def lease_name(pipeline: str) -> str:
+    return f"replay {pipeline}"
+
+
+def drop_from_baseline(ws: Workspace, pipeline: str, questions: Collection[str]) -> None:
+    if saved := replays.baseline(ws.db, pipeline):
+        replays.set_baseline(ws.db, pipeline, _as_baseline(saved, questions))
+
+
+def _as_baseline(result: bytes, left_out: Collection[str] = ()) -> bytes:
+    """Only what the gate compares: none of the retriever's answers, which no rule has redacted."""
+    baseline = parse_baseline(result, "The last passing replay")
+    keys = set(map(question_key, left_out))
+    baseline.cases = [case for case in baseline.cases if question_key(case.question) not in keys]
+    return baseline.model_dump_json().encode()
 
 
 def check_replay(settings: Settings) -> str:

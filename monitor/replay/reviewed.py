@@ -7,6 +7,7 @@ from datetime import datetime
 from monitor.evaluate.golden.cases import Case, case_id
 from monitor.passages.matching import first_match, hash_of
 from monitor.passages.results import TENANT
+from monitor.store.state.erased_samples import is_unnamed
 from monitor.store.state.reviewed import labelled_passages, reviewed_requests
 from monitor.store.traffic import passages
 from monitor.workspace import Workspace
@@ -25,14 +26,14 @@ class ReviewedCases:
 def reviewed_cases(ws: Workspace, pipeline: str) -> ReviewedCases:
     cases: dict[str, Case] = {}
     asked: dict[str, list[datetime]] = {}
-    reviews = reviewed_requests(ws.db, pipeline)
+    reviews = [one for one in reviewed_requests(ws.db, pipeline) if not one.request.erasure]
     for review, seen in zip(reviews, labelled_passages(ws.db, reviews), strict=True):
         case = logged_case(review.request.query, review.request.tags)
         asked.setdefault(case.id, []).append(review.request.timestamp)
         earlier = cases.pop(case.id, case).passages
         # The later review decides about the passages that it saw, under whatever ids.
         unseen = [one for one in earlier if not first_match(one, list(enumerate(seen.values())))]
-        relevant = [*unseen, *(seen[doc] for doc in review.relevant)]
+        relevant = [*unseen, *(seen[doc] for doc in review.relevant if not is_unnamed(seen[doc]))]
         labels = [] if review.unanswerable else sorted(relevant, key=lambda passage: passage.id)
         case = replace(case, should_abstain=review.unanswerable)
         cases[case.id] = case.with_passages((passage, 1.0) for passage in labels)

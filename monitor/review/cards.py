@@ -69,6 +69,8 @@ def review_card(ws: Workspace, seq: int, reviewer: str) -> Card:
     request = review_queue.sampled_request(ws.db, seq)
     if request is None:
         raise InputError(f"Request {seq} is not in a review queue.")
+    if request.erasure:
+        raise InputError(f"Request {seq} has been erased.", in_browser="Go on to the next one.")
     return review_cards(ws, [request], reviewer)[0]
 
 

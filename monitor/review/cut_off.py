@@ -36,7 +36,7 @@ def _lacks_last_rows(rows: Sequence[Row], matcher: Matcher) -> bool:
     exported = {
         key: [str(place) for place in range(len(request.shown_doc_ids) or 1)]
         for key in places
-        if (request := matcher.keyed(key))
+        if (request := matcher.keyed(key)) and not request.erasure
     }
     last = key_of(rows[-1])[0]
     short = [key for key in exported if len(places[key]) < len(exported[key])]
@@ -51,7 +51,11 @@ def _has_half_a_key(rows: Sequence[Row]) -> bool:
 
 def _has_half_an_id(row: Row, matcher: Matcher) -> bool:
     column = _last_column(row)
-    if column not in _ID_LISTS or not (listed := split_list(row.get(column))):
+    if (
+        column not in _ID_LISTS
+        or matcher.is_erased(row)
+        or not (listed := split_list(row.get(column)))
+    ):
         return False
     shown = matcher.request(row).shown_doc_ids
     return listed[-1] not in shown and any(doc.startswith(listed[-1]) for doc in shown)

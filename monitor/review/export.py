@@ -3,10 +3,12 @@
 import json
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from xxhash import xxh32_hexdigest
 
+from monitor.config.settings import Settings
 from monitor.review.cards import Card, ShownPassage, queue_entries, review_cards
 from monitor.review.queues import queued_requests
 from monitor.store.state import review_labels
@@ -59,8 +61,13 @@ def export_queue(
     columns = [c for c in COLUMNS if c not in _LEFT_OUT_WHEN_EMPTY or any(row[c] for row in rows)]
     without_text = sum(row["passage"] == NO_TEXT for row in rows)
     return Export(
-        file_name(pipeline, week, form), _encode(columns, rows, form), len(requests), without_text
+        file_name(pipeline, week, form), encode(columns, rows, form), len(requests), without_text
     )
+
+
+def sheet_folder(settings: Settings) -> Path:
+    """Where the daemon leaves each week's workbook."""
+    return settings.review.export_dir or settings.data_dir / "exports"
 
 
 def file_name(pipeline: str, week: Week, form: Form) -> str:
@@ -101,7 +108,7 @@ def _rows(card: Card) -> list[SheetRow]:
     return rows
 
 
-def _encode(columns: list[str], rows: list[SheetRow], form: Form) -> bytes:
+def encode(columns: list[str], rows: list[SheetRow], form: Form) -> bytes:
     if form == "csv":
         return write_csv(columns, ([row[column] for column in columns] for row in rows))
     if form == "jsonl":

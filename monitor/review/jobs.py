@@ -7,13 +7,13 @@ from monitor.alerts.transitions import announce
 from monitor.config.settings import Settings
 from monitor.files import write_file
 from monitor.pipelines import pipeline_names
-from monitor.review.export import export_queue, file_name
+from monitor.review.export import export_queue, file_name, sheet_folder
 from monitor.review.history import histories
 from monitor.review.posting import post_due_verdicts, review_link
 from monitor.review.queues import queues_in
 from monitor.review.sampling import Drawn, draw_sample, last_week
 from monitor.scheduling import Job
-from monitor.store.state import review_queue, review_state
+from monitor.store.state import erasures, review_queue, review_state
 from monitor.workspace import Workspace
 
 
@@ -64,11 +64,13 @@ def _is_untouched(ws: Workspace, drawn: Drawn) -> bool:
 
 def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:
     pipeline, week = drawn.pipeline, drawn.week
-    folder = ws.settings.review.export_dir or ws.settings.data_dir / "exports"
+    folder = sheet_folder(ws.settings)
     path = folder / file_name(pipeline, week, "xlsx")
     # A workbook that is there already may have someone's marks in it.
     if not path.exists():
-        write_file(path, export_queue(ws, pipeline, week, "xlsx").data)
+        with ws.db.lease(review_queue.COPYING):
+            erasures.note_folder(ws.db, "sheets", folder)
+            write_file(path, export_queue(ws, pipeline, week, "xlsx").data)
     message = Message(
         f"{pipeline}, {week}: {drawn.sampled} requests are ready for review",
         [

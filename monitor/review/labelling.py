@@ -51,10 +51,11 @@ def save_labels(
 def count_again(ws: Workspace, pipeline: str, week: Week, source: Source, now: datetime) -> None:
     """Sums the week's labels, and has the verdict posted once the reviewer is done."""
     reviewed = reviewed_requests(ws.db, pipeline, week)
+    requests = review_queue.sampled_requests(ws.db, pipeline, week)
     under_way = False
     for batch in review_queue.batches(ws.db, pipeline, week):
         own = [each for each in reviewed if each.request.batch == batch.number]
-        tally = _tally(batch.tally.sampled, own)
+        tally = _tally([request for request in requests if request.batch == batch.number], own)
         review_queue.save_tally(ws.db, pipeline, week, batch.number, tally)
         under_way |= 0 < tally.reviewed < tally.sampled
     note_incident(ws, pipeline, week)
@@ -62,12 +63,16 @@ def count_again(ws: Workspace, pipeline: str, week: Week, source: Source, now: d
     review_state.set_pending(ws.db, pipeline, now + wait)
 
 
-def _tally(sampled: int, reviewed: Sequence[Reviewed]) -> Tally:
+def _tally(sampled: Sequence[SampledRequest], reviewed: Sequence[Reviewed]) -> Tally:
+    """A request that was erased before anyone reviewed it is as if it had not been drawn."""
+    done = {each.request.position for each in reviewed}
+    waiting = [r.position for r in sampled if not (r.erasure or r.position in done)]
+    last = max(done, default=0)
     answerable = [each for each in reviewed if not each.unanswerable]
     return Tally(
-        sampled,
+        len(reviewed) + len(waiting),
         reviewed=len(reviewed),
-        skipped=max((each.request.position for each in reviewed), default=0) - len(reviewed),
+        skipped=sum(position < last for position in waiting),
         misses=sum(each.relevant.isdisjoint(each.request.shown_doc_ids) for each in answerable),
         recalls=Recalls.of(metric_values(answerable, RECALL).tolist()),
     )

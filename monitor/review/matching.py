@@ -42,7 +42,8 @@ class Matcher:
         self._by_key = {request.sheet_key: request for request in found}
         by_id = defaultdict(list)
         for request in found:
-            by_id[request.request_id].append(request)
+            if not request.erasure:
+                by_id[request.request_id].append(request)
         known = Ids(by_id)
         self._by_id = {
             cell: [request for meant in known.meant_by(cell) for request in by_id[meant]]
@@ -57,6 +58,10 @@ class Matcher:
 
     def keyed(self, key: str) -> SampledRequest | None:
         return self._by_key.get(key)
+
+    def is_erased(self, row: Row) -> bool:
+        request = self.keyed(key_of(row)[0])
+        return bool(request and request.erasure)
 
     def request(self, row: Row) -> SampledRequest:
         key, cell = key_of(row)[0], row.get("request_id")

@@ -77,7 +77,7 @@ def queued_requests(ws: Workspace, pipeline: str, week: Week) -> list[SampledReq
         remedy = f"Draw it with: ragmon sample --week {week}"
         raise InputError(f"{week} has no review queue.", in_terminal=remedy)
     requests = review_queue.sampled_requests(ws.db, pipeline, week)
-    return [request for request in requests if request.batch == SAMPLE or result.top_up]
+    return [r for r in requests if not r.erasure and (r.batch == SAMPLE or result.top_up)]
 
 
 def choose_queue(

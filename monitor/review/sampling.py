@@ -36,6 +36,11 @@ def draw_batch(ws: Workspace, pipeline: str, week: Week, number: int, now: datet
     """False if the week has that batch already, or has no requests left to sample."""
     if _is_drawn(ws, pipeline, week, number, now):
         return False
+    with ws.db.lease(review_queue.COPYING):
+        return _draw(ws, pipeline, week, number, now)
+
+
+def _draw(ws: Workspace, pipeline: str, week: Week, number: int, now: datetime) -> bool:
     requests = requests_in_week(ws, pipeline, week)
     seqs = _pick(ws, pipeline, week, number)
     if number == SAMPLE and not seqs:

@@ -8,7 +8,7 @@ from monitor.errors import InputError
 from monitor.quality.labels import Label
 from monitor.review.cut_off import check_ending
 from monitor.review.export import COLUMNS
-from monitor.review.matching import Matcher, OtherQueue, passage_of, passages_listed
+from monitor.review.matching import Matcher, OtherQueue, key_of, passage_of, passages_listed
 from monitor.store.state.review_queue import SampledRequest
 from monitor.tabular.marks import yes_or_no
 from monitor.tabular.reader import read_table
@@ -108,10 +108,11 @@ def read_sheet(
     every = [row for row in every if not row.problem]
     rows = [row for row in every if any(map(row.get, [*_ANSWERS, "reviewer"]))]
     matcher = Matcher(ws, rows, pipeline, week)
+    erased = {key_of(row)[0] for row in rows if matcher.is_erased(row)}
     matched = []
     for row in rows:
         try:
-            if any(map(row.get, _ANSWERS)):
+            if any(map(row.get, _ANSWERS)) and not matcher.is_erased(row):
                 matched.append((row, matcher.request(row)))
         except InputError as error:
             problems.append(error)
@@ -136,6 +137,11 @@ def read_sheet(
         for draft in drafts.values()
         if draft.unanswerable and draft.relevant
     ]
+    if erased:
+        warnings.append(
+            f"Left out, as erased since the export: {len(erased):,} of the requests. "
+            f"{name} still holds them, so delete it."
+        )
     if matched:
         warnings += check_ending(table, every, matcher, name)
     seen = {

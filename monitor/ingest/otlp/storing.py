@@ -1,7 +1,7 @@
 """Stores spans, and with them creates or completes the requests of their traces."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -17,7 +17,8 @@ from monitor.ingest.otlp.assembly import assemble
 from monitor.ingest.otlp.reading import Arrival, Received
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.store.traffic import rejects, revisions, spans
+from monitor.store.state import erasures
+from monitor.store.traffic import erased, rejects, revisions, spans
 from monitor.store.traffic.append import append
 from monitor.store.traffic.batch import Batch
 from monitor.store.traffic.spans import Span
@@ -33,6 +34,10 @@ class _Request(NamedTuple):
     """The retriever's span if it is new, else any new span of the trace."""
     span_id: int
     fields: dict[str, Any]
+
+    @property
+    def trace_key(self) -> int:
+        return self.arrival.span.trace_key
 
     @property
     def key(self) -> int:
@@ -60,7 +65,10 @@ def store_spans(ws: Workspace, exports: Sequence[Received], now: datetime) -> li
         known = spans.of_traces(ws.db, list(arrived))
         for trace_key, arrivals in arrived.items():
             _compare(known.get(trace_key, []), arrivals, changes)
-        spans.add(ws.db, changes.spans, now)
+        if erased.may_hold_spans(ws.db, changes.spans):
+            changes = _without_erased(ws, changes, known.keys(), now)
+        keys = {(one.trace_key, one.span_id): one.key for one in changes.added}
+        spans.add(ws.db, changes.spans, now, keys)
         added = _batch(changes.added, now)
         for batch in (added, *(export.undecodable for export in exports)):
             if batch:
@@ -96,6 +104,26 @@ def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes)
             changes.revised.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
     for span_id, fields in before.items():
         changes.removed.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
+
+
+def _without_erased(
+    ws: Workspace, changes: _Changes, stored: Collection[int], now: datetime
+) -> _Changes:
+    """A trace can be stored in part before a span shows whose it is. That part is erased soon."""
+    requests = changes.added + changes.revised
+    rows = _batch(requests, now).requests
+    covered = erased.among_requests(ws.db, rows)
+    traces = erased.among_traces(ws.db, changes.spans)
+    traces |= {requests[position].trace_key: erasure for position, erasure in covered.items()}
+    if covered:
+        named = pa.array(map(covered.get, rows["position"].to_pylist()), pa.string())
+        erased.add_requests(ws.db, rows.append_column("erasure", named).filter(named.is_valid()))
+    erased.add_keys(ws.db, traces)
+    if unfinished := {erasure for key, erasure in traces.items() if erasure and key in stored}:
+        erasures.reopen(ws.db, unfinished)
+    return _Changes(
+        *([one for one in part if one.trace_key not in traces] for part in vars(changes).values())
+    )
 
 
 def _batch(requests: list[_Request], now: datetime) -> Batch:

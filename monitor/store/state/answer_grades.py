@@ -44,7 +44,7 @@ def to_grade(
         SELECT seq FROM review_requests
         LEFT JOIN (FROM answer_grades WHERE {_IN_SERIES}) USING (seq)
         WHERE answer IS NOT NULL AND week BETWEEN ? AND ? AND pipeline = coalesce(?, pipeline)
-            AND batch <> {REPLACED}
+            AND batch <> {REPLACED} AND erasure IS NULL
             AND (outcome IS NULL OR ({_UNFINISHED} AND coalesce(
                 graded_at + to_hours((4 ** (least(attempts, 5) - 1))::BIGINT) <= ?::TIMESTAMPTZ,
                 true

@@ -42,6 +42,12 @@ def save_watch(db: Database, pipeline: str, through_seq: int, state: str) -> Non
     )
 
 
+def outdate_watches(db: Database) -> None:
+    """Has each watch read the labels again."""
+    patch = '{"labels_version": -1}'
+    db.execute("UPDATE known_answer_watches SET state = json_merge_patch(state, ?)", [patch])
+
+
 def repeats(
     db: Database, pipeline: str, questions: pa.Table, after_seq: int, through_seq: int
 ) -> pa.Table:

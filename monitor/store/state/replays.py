@@ -24,8 +24,17 @@ def record(db: Database, replay: Replay, result: bytes) -> None:
             [replay.pipeline, replay.ran_at, replay.passed, json.dumps(replay.figures)],
         )
         if replay.passed:
-            db.execute("DELETE FROM golden_baselines WHERE pipeline = ?", [replay.pipeline])
-            db.execute("INSERT INTO golden_baselines VALUES (?, ?)", [replay.pipeline, result])
+            set_baseline(db, replay.pipeline, result)
+
+
+def set_baseline(db: Database, pipeline: str, result: bytes) -> None:
+    with db.transaction():
+        db.execute("DELETE FROM golden_baselines WHERE pipeline = ?", [pipeline])
+        db.execute("INSERT INTO golden_baselines VALUES (?, ?)", [pipeline, result])
+
+
+def with_baselines(db: Database) -> list[str]:
+    return db.column("SELECT pipeline FROM golden_baselines")
 
 
 def baseline(db: Database, pipeline: str) -> bytes | None:

@@ -67,7 +67,9 @@ def undo_last(db: Database, reviewer: str, pipeline: str, week: Week) -> int | N
         last = db.row(
             f"""
             SELECT id, seq, source FROM review_labels
-            WHERE {_IN_QUEUE} AND reviewer = $3 AND NOT undone ORDER BY id DESC LIMIT 1
+            WHERE {_IN_QUEUE} AND reviewer = $3 AND NOT undone
+                AND seq NOT IN (SELECT seq FROM review_requests WHERE erasure IS NOT NULL)
+            ORDER BY id DESC LIMIT 1
             """,
             [pipeline, week.monday, reviewer],
         )

@@ -20,6 +20,8 @@ from monitor.weeks import Week
 
 REPLACED, SAMPLE, TOP_UP = 0, 1, 2
 SHOWN_RANKS = 10
+COPYING = "samples"
+"""The lease held while requests are copied to a sample or a sheet, which an erasure waits for."""
 
 _COPIED = """
     seq, pipeline, request_id, timestamp, query, answer, retrieved_doc_ids, reranked_doc_ids,
@@ -49,6 +51,8 @@ class SampledRequest:
     embedding_model: str | None
     llm_model: str | None
     tags: dict[str, str]
+    erasure: str | None = None
+    """Once it is set, only the marks on numbered passages are left."""
 
     @cached_property
     def retrieved(self) -> list[Passage]:
@@ -182,14 +186,15 @@ def batches(
 
 
 def save_tally(db: Database, pipeline: str, week: Week, number: int, tally: Tally) -> None:
+    counts = [tally.sampled, tally.reviewed, tally.skipped, tally.misses]
     sums = [tally.recalls.count, tally.recalls.total, tally.recalls.squares]
     db.execute(
         """
-        UPDATE review_batches SET reviewed = ?, skipped = ?, misses = ?,
+        UPDATE review_batches SET sampled = ?, reviewed = ?, skipped = ?, misses = ?,
             answerable = ?, recall_total = ?, recall_squares = ?
         WHERE pipeline = ? AND week = ? AND batch = ?
         """,
-        [tally.reviewed, tally.skipped, tally.misses, *sums, pipeline, week.monday, number],
+        [*counts, *sums, pipeline, week.monday, number],
     )
 
 
@@ -201,6 +206,11 @@ def sampled_requests(db: Database, pipeline: str, week: Week | None = None) -> l
 
 def sampled_request(db: Database, seq: int) -> SampledRequest | None:
     return next(iter(_select(db, "seq = ?", seq)), None)
+
+
+def with_seqs(db: Database, seqs: Sequence[int]) -> list[SampledRequest]:
+    """By pipeline and week."""
+    return _select(db, seq_among(seqs))
 
 
 def named_in_sheet(
@@ -222,7 +232,7 @@ def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
         f"""
         SELECT own.seq, list(other.seq ORDER BY other.timestamp, other.seq) AS others
         FROM (FROM review_requests WHERE {seq_among(seqs)}) own JOIN review_requests other
-            ON own.pipeline = other.pipeline AND own.seq <> other.seq
+            ON own.pipeline = other.pipeline AND own.seq <> other.seq AND other.erasure IS NULL
             AND {question_key("own.query")} = {question_key("other.query")}
         GROUP BY own.seq
         """

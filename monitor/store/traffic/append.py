@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.store.database import Database
-from monitor.store.traffic import feedback, passages, rejects, rollups
+from monitor.store.traffic import feedback, passages, rejects, removed, rollups
 from monitor.store.traffic.batch import Batch
 from monitor.store.traffic.duplicates import find_resent
 
@@ -34,9 +34,10 @@ class Appended:
 def append(db: Database, batch: Batch) -> Appended:
     """Joins the caller's transaction, so that a source can commit its position with the rows."""
     with db.transaction():
-        duplicates = _append_requests(db, batch.requests) + feedback.add(db, batch.feedback)
-        passages.remember(db, batch.passages)
-        rejects.add(db, batch.rejects)
+        new, duplicates = removed.screen(db, batch)
+        duplicates += _append_requests(db, new.requests) + feedback.add(db, new.feedback)
+        passages.remember(db, new.passages)
+        rejects.add(db, new.rejects)
     stored = len(batch.requests) + len(batch.feedback) - len(duplicates)
     return Appended(Counts(stored, len(duplicates), len(batch.rejects)), duplicates)
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import zip_longest
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from monitor.passages.ids import hash_text
 from monitor.passages.passage import Passage
@@ -48,8 +49,18 @@ _PASSAGES = """
 _BEST_FIRST = "id = $2 DESC, terms DESC, in_name DESC, id"
 
 
-def remember(db: Database, seen: pa.Table) -> None:
-    """Stores new texts, and makes each passage's most recently seen text its current one."""
+def used_by(seen: pa.Table, requests: pa.Table) -> pa.Table:
+    """Those of a batch's passages that these of its requests have."""
+    texts = pc.is_in(seen["text_hash"], pc.list_flatten(requests["text_hashes"]))
+    ids = pc.is_in(seen["doc_id"], pc.list_flatten(requests["retrieved_doc_ids"]))
+    return seen.filter(pc.and_(texts, ids))
+
+
+def remember(db: Database, seen: pa.Table, *, imported: bool = False) -> None:
+    """Stores new texts, and makes each passage's most recently seen text its current one.
+
+    One that is not `imported` lasts only as long as a request uses it.
+    """
     if not len(seen):
         return
     with db.transaction():
@@ -67,18 +78,20 @@ def remember(db: Database, seen: pa.Table) -> None:
             MERGE INTO passages p USING (
                 SELECT pipeline, doc_id, arg_max(text_hash, seen_at) AS text_hash,
                     arg_max(title, seen_at) AS title, arg_max(source, seen_at) AS source,
-                    max(seen_at) AS seen_at
+                    max(seen_at) AS seen_at, ?::BOOLEAN AS imported
                 FROM seen WHERE doc_id IS NOT NULL GROUP BY pipeline, doc_id
             ) s ON p.doc_id = s.doc_id AND p.pipeline IS NOT DISTINCT FROM s.pipeline
             WHEN MATCHED AND s.seen_at >= p.seen_at AND (
-                s.text_hash <> p.text_hash OR s.title IS NOT NULL
+                s.text_hash <> p.text_hash OR s.imported
                 OR (s.source IS NOT NULL AND s.source IS DISTINCT FROM p.source)
                 OR s.seen_at > p.seen_at + INTERVAL 24 HOURS
             ) THEN UPDATE SET
                 text_hash = s.text_hash, title = coalesce(s.title, p.title),
-                source = coalesce(s.source, p.source), seen_at = s.seen_at
+                source = coalesce(s.source, p.source), seen_at = s.seen_at,
+                imported = s.imported OR (p.imported AND s.text_hash = p.text_hash)
             WHEN NOT MATCHED THEN INSERT BY NAME
             """,
+            [imported],
             seen=seen.drop_columns("text"),
         )
 
@@ -93,7 +106,7 @@ def put(
         | {"text_hash": hash_text(p.text or "")}
         for p in passages
     ]
-    remember(db, pa.Table.from_pylist(rows, SEEN))
+    remember(db, pa.Table.from_pylist(rows, SEEN), imported=True)
 
 
 def forget(db: Database, doc_ids: Iterable[str], pipeline: str) -> None:

@@ -1,6 +1,8 @@
 """Finds and deletes what has expired, a bounded piece at a time."""
 
+from collections.abc import Iterator
 from datetime import datetime
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +10,7 @@ import pyarrow.compute as pc
 from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
 from monitor.store.database import Database
+from monitor.store.traffic import expired, spans
 from monitor.store.traffic.batch import RECORD
 
 _STEP_BYTES = 128 * MIB
@@ -15,11 +18,6 @@ _BYTES_A_RESULT, _BYTES_A_TEXT = 100, 1000
 _UNSAMPLED = "seq NOT IN (SELECT seq FROM review_requests)"
 _CHOSEN = "seq BETWEEN $min AND $max AND seq IN (SELECT seq FROM chosen)"
 _ARCHIVED = ["text_hashes" if name == "retrieved_texts" else name for name in RECORD.names]
-_TEXTS_KEPT_FOR_GOOD = """
-    SELECT text_hash FROM passages
-    UNION ALL SELECT unnest(text_hashes) FROM review_requests
-    UNION ALL SELECT unnest(map_values(text_hashes)) FROM review_labels
-"""
 
 
 def oldest_request(db: Database, before: datetime, through_seq: int) -> datetime | None:
@@ -73,93 +71,67 @@ def read_requests(db: Database, chosen: pa.Table) -> pa.Table:
 
 
 def delete_requests(db: Database, chosen: pa.Table) -> None:
-    sql = f"DELETE FROM request_log WHERE {_CHOSEN} AND {_UNSAMPLED}"
-    db.execute(sql, _span(chosen), chosen=chosen)
+    where = f"WHERE {_CHOSEN} AND {_UNSAMPLED}"
+    keys = "request_id, id_hash, pipeline, timestamp, received_at, place"
+    with db.transaction():
+        going = db.arrow(f"SELECT {keys} FROM request_log {where}", _span(chosen), chosen=chosen)
+        expired.add(db, going)
+        db.execute(f"DELETE FROM request_log {where}", _span(chosen), chosen=chosen)
+        db.request_compaction()
 
 
-def expired_rejects(db: Database, before: datetime) -> pa.Table:
-    chosen = db.arrow(
+def reject_pages(db: Database, before: datetime | None = None) -> Iterator[pa.Table]:
+    """The rejects that arrived before then, oldest first, no more at once than fit in memory."""
+    where = "WHERE ($before IS NULL OR received_at < $before)"
+    after, bounds = UUID(int=0), {"before": before}
+    while last := db.value(
         f"""
         SELECT id FROM (
-            SELECT id, received_at, coalesce(octet_length(payload), 0) AS size
-            FROM rejects WHERE received_at < ? ORDER BY received_at, id LIMIT {BATCH_ROWS}
+            SELECT id, coalesce(octet_length(payload), 0) AS size FROM rejects
+            {where} AND id > $after ORDER BY id LIMIT {BATCH_ROWS}
         )
-        QUALIFY sum(size) OVER (ORDER BY received_at, id) - size < {_STEP_BYTES // 4}
+        QUALIFY sum(size) OVER (ORDER BY id) - size < {_STEP_BYTES // 4} ORDER BY id DESC LIMIT 1
         """,
-        [before],
-    )
-    return db.arrow(
-        """
-        SELECT id::VARCHAR AS id, received_at, source, origin, reason, payload FROM rejects
-        WHERE id IN (SELECT id::UUID FROM chosen) ORDER BY received_at, id
-        """,
-        chosen=chosen,
-    )
+        bounds | {"after": after},
+    ):
+        yield db.arrow(
+            f"""
+            SELECT id::VARCHAR AS id, received_at, source, origin, reason, payload, place
+            FROM rejects {where} AND rejects.id > $after AND rejects.id <= $last
+            """,
+            bounds | {"after": after, "last": last},
+        ).sort_by([("received_at", "ascending"), ("id", "ascending")])
+        after = last
 
 
-def delete_rejects(db: Database, expired: pa.Table) -> None:
-    sql = "DELETE FROM rejects WHERE id IN (SELECT id::UUID FROM expired)"
-    db.execute(sql, expired=expired.select(["id"]))
+def delete_rejects(db: Database, rejects: pa.Table) -> None:
+    sql = "DELETE FROM rejects WHERE id IN (SELECT id::UUID FROM gone)"
+    with db.transaction():
+        db.execute(sql, gone=rejects.select(["id"]))
+        db.request_compaction()
+
+
+def delete_spans(db: Database, before: datetime) -> None:
+    """A daemon does so within hours, but spans can outlast the daemon that took them."""
+    with db.transaction():
+        if spans.forget(db, before):
+            db.request_compaction()
 
 
 def delete_feedback(db: Database, before: datetime) -> int:
     """Old thumbs whose request is gone. The newest stays, since the next is numbered from it."""
-    expired = db.arrow(
+    old = db.arrow(
         """
         SELECT seq FROM late_feedback ANTI JOIN request_log USING (request_id)
         WHERE received_at < ? AND seq < (SELECT max(seq) FROM late_feedback)
         """,
         [before],
     )
-    if len(expired):
-        db.execute("DELETE FROM late_feedback WHERE seq IN (FROM expired)", expired=expired)
-    return len(expired)
-
-
-def superseded_texts(db: Database) -> pa.Table:
-    """The hashes of texts that only a request could still need."""
-    return db.arrow(
-        f"""
-        SELECT text_hash FROM passage_texts ANTI JOIN ({_TEXTS_KEPT_FOR_GOOD}) USING (text_hash)
-        """
-    )
-
-
-def unused_by(db: Database, texts: pa.Table, seqs: range) -> pa.Table:
-    """Those of the texts that none of these requests has."""
-    used = db.arrow(
-        "SELECT DISTINCT unnest(text_hashes) AS hash FROM request_log WHERE seq >= ? AND seq < ?",
-        [seqs.start, seqs.stop],
-    )
-    return texts.filter(pc.invert(pc.is_in(texts["text_hash"], used["hash"])))
-
-
-def delete_texts(db: Database, unused: pa.Table, checked_through: int) -> int:
-    """Spares any that came back into use while the requests were being searched."""
-    with db.transaction():
-        return len(
-            db.column(
-                f"""
-                DELETE FROM passage_texts WHERE text_hash IN (
-                    FROM unused ANTI JOIN (
-                        {_TEXTS_KEPT_FOR_GOOD}
-                        UNION ALL SELECT unnest(text_hashes) FROM request_log WHERE seq > ?
-                    ) USING (text_hash)
-                ) RETURNING text_hash
-                """,
-                [checked_through],
-                unused=unused,
-            )
-        )
-
-
-def stored_seqs(db: Database, through_seq: int) -> list[range]:
-    """Stretches of `seq` that together hold every stored request up to `through_seq`."""
-    starts = db.column(
-        f"SELECT DISTINCT seq // {BATCH_ROWS} * {BATCH_ROWS} FROM request_log WHERE seq <= ?",
-        [through_seq],
-    )
-    return [range(start, start + BATCH_ROWS) for start in sorted(starts, reverse=True)]
+    if len(old):
+        with db.transaction():
+            db.execute("DELETE FROM late_feedback WHERE seq IN (FROM thumbs)", thumbs=old)
+            db.request_compaction()
+    return len(old)
 
 
 def _span(chosen: pa.Table) -> dict[str, int]:

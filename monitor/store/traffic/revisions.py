@@ -70,6 +70,10 @@ def _rolled_up_again(db: Database, requests: pa.Table) -> Iterator[dict[str, obj
 
 
 def _redo(db: Database, stretch: Row) -> None:
+    """Not where requests were erased, whose counts would be lost."""
+    erased = "SELECT 1 FROM erased_requests WHERE timestamp >= ? AND timestamp < ? LIMIT 1"
+    if db.value(erased, [stretch["start"], stretch["stop"]]):
+        return
     db.execute(
         "DELETE FROM traffic_rollups WHERE through_seq = ? AND quarter >= ? AND quarter < ?",
         [stretch["through_seq"], stretch["start"], stretch["stop"]],

@@ -1,7 +1,7 @@
 """Recent OpenTelemetry spans, kept so that a late one can still complete its request."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -44,18 +44,36 @@ class Span(NamedTuple):
     facts: dict[str, Any]
 
 
+RequestKeys = Mapping[tuple[int, int], int]
+"""By trace key and span id, the `id_hash` of each retriever's request."""
+
 _TYPES = [*[pa.uint64()] * 3, pa.bool_(), pa.uint8(), pa.int64(), pa.int64(), pa.uint16()]
 _ROLES = list(SpanRole)
 
 
-def add(db: Database, spans: Sequence[Span], now: datetime) -> None:
-    if not spans:
-        return
+def add(db: Database, spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> None:
+    if spans:
+        db.insert("spans", as_table(spans, now, request_keys))
+
+
+def as_table(spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> pa.Table:
     *plain, facts = zip(*spans, strict=True)
     columns = [pa.array(values, kind) for values, kind in zip(plain, _TYPES, strict=True)]
     columns.append(pa.array([to_json(some) if some else None for some in facts], pa.string()))
     columns.append(pa.repeat(pa.scalar(now, INSTANT), len(spans)))
-    db.insert("spans", pa.table(columns, [*Span._fields, "received_at"]))
+    columns.append(pa.array(map(request_keys.get, zip(*plain[:2], strict=True)), pa.uint64()))
+    return pa.table(columns, [*Span._fields, "received_at", "request_key"])
+
+
+def as_requests(table: str) -> str:
+    """What each span says of its request, for `SubjectSearch`, with its trace for the key."""
+    return f"""
+        SELECT trace_key AS key, least(make_timestamptz(start_ns // 1000), received_at) AS dated,
+            facts->>'request_id' AS request_id, facts->>'pipeline' AS pipeline,
+            (facts->'tags')::MAP(VARCHAR, VARCHAR) AS tags, facts AS extra,
+            NULL::VARCHAR[] AS retrieved_doc_ids, NULL::VARCHAR[] AS retrieved_sources
+        FROM {table} WHERE facts IS NOT NULL
+    """
 
 
 def of_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
@@ -76,8 +94,8 @@ def of_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
     return traces
 
 
-def forget(db: Database, quiet_since: datetime) -> None:
-    """Removes the traces that have had no span since then."""
+def forget(db: Database, quiet_since: datetime) -> bool:
+    """Removes the traces that have had no span since then. False if there were none."""
     expired = """
         FROM spans WHERE received_at < $since AND (
             received_at < $long_before
@@ -85,8 +103,9 @@ def forget(db: Database, quiet_since: datetime) -> None:
         )
     """
     bounds = {"since": quiet_since, "long_before": quiet_since - _LONGEST_TRACE}
-    if db.value(f"SELECT 1 {expired} LIMIT 1", bounds):
+    if found := bool(db.value(f"SELECT 1 {expired} LIMIT 1", bounds)):
         db.execute(f"DELETE {expired}", bounds)
+    return found
 
 
 def settled_seq(db: Database, now: datetime) -> int | None:

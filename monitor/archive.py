@@ -14,6 +14,17 @@ from monitor.limits import MIB
 
 def archive(folder: Path, kind: str, day: datetime, rows: pa.Table) -> None:
     """A file is named for its content, so a step that is done twice leaves one copy."""
+    data = as_parquet(rows)
+    path = folder / f"{kind}-{day:%Y-%m-%d}-{xxh3_64(data).hexdigest()}.parquet"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        sync(folder.parent)
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} as the archive: {error.strerror}.") from None
+    write_file(path, data, private=True)
+
+
+def as_parquet(rows: pa.Table) -> pa.Buffer:
     encoded = pa.BufferOutputStream()
     pq.write_table(
         rows,
@@ -23,11 +34,4 @@ def archive(folder: Path, kind: str, day: datetime, rows: pa.Table) -> None:
         dictionary_pagesize_limit=1024 * MIB,
         store_schema=False,
     )
-    data = encoded.getvalue()
-    path = folder / f"{kind}-{day:%Y-%m-%d}-{xxh3_64(data).hexdigest()}.parquet"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sync(folder.parent)
-    except OSError as error:
-        raise InputError(f"Cannot use {folder} as the archive: {error.strerror}.") from None
-    write_file(path, data, private=True)
+    return encoded.getvalue()

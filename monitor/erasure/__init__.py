@@ -1,0 +1,1 @@
+"""`forget`: erases a person, a document or a pipeline from all that ragmon keeps."""
