@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import uuid4
 
-from monitor.erasure.sweep import Found, Sweep
+from monitor.erasure.sweep import Found, Sweep, note_folders
 from monitor.errors import InputError
 from monitor.ingest.privacy import Privacy
 from monitor.limits import MAX_ID_LENGTH
@@ -40,6 +40,7 @@ def forget(
     erasure = Erasure(str(uuid4()), now, by, _terms(subject))
     if confirmed:
         with ws.db.lease(_LEASE):
+            note_folders(ws)
             erasures.add(ws.db, erasure)
             found = finish(ws, now) or Found()
     else:

@@ -19,12 +19,10 @@ class _Finisher:
 
     def __call__(self, ws: Workspace, now: datetime) -> None:
         from monitor.erasure.forgetting import finish
-        from monitor.erasure.sweep import folders
+        from monitor.erasure.sweep import note_folders
 
         if not self._noted:
-            for kind, named in folders(ws).items():
-                for folder in named:
-                    erasures.note_folder(ws.db, kind, folder)
+            note_folders(ws)
             self._noted = True
         if not erasures.unfinished(ws.db):
             return

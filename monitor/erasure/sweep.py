@@ -154,7 +154,7 @@ class Sweep:
     def _each_file(
         self, kind: FolderKind, files_in: Callable[[Path], list[Path]], act: Callable[[Path], None]
     ) -> None:
-        for folder in sorted(folders(self._ws)[kind] | erasures.folders(self._db, kind)):
+        for folder in sorted(_folders(self._ws)[kind] | erasures.folders(self._db, kind)):
             if not folder.is_dir():
                 if not folder.is_relative_to(self._ws.settings.data_dir):
                     self.found.warnings.append(f"{folder} ({kind}) is not there to be searched.")
@@ -191,8 +191,14 @@ class Sweep:
             raise StoreUnavailable("The daemon is stopping. An erasure goes on at its next start.")
 
 
-def folders(ws: Workspace) -> dict[FolderKind, set[Path]]:
-    """Those that the settings name."""
+def note_folders(ws: Workspace) -> None:
+    """So that an erasure finds them under any other settings too."""
+    for kind, named in _folders(ws).items():
+        for folder in named:
+            erasures.note_folder(ws.db, kind, folder)
+
+
+def _folders(ws: Workspace) -> dict[FolderKind, set[Path]]:
     archive = ws.settings.retention.archive_dir
     return {
         "archive": {archive} if archive else set(),

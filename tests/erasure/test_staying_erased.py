@@ -43,6 +43,15 @@ def test_a_file_that_is_loaded_again_brings_nothing_back(ragmon, tmp_path, data_
         assert "qx-" not in ragmon("sql", f"FROM {table}", "--json").out
 
 
+def test_files_that_share_a_batch_lose_only_what_was_erased(ragmon, tmp_path):
+    theirs = write_records(tmp_path / "theirs.jsonl", [record(**SECRET)])
+    others = write_records(tmp_path / "others.jsonl", [record(query="another's")])
+    ragmon("ingest", theirs)
+    ragmon("forget", "--user", "ann", "--yes")
+    ragmon("ingest", theirs, others)
+    assert ragmon("sql", "SELECT query FROM requests", "--json").json == [{"query": "another's"}]
+
+
 def test_what_was_on_its_way_is_left_out_and_later_requests_are_stored(ws, erase):
     erase(ws, user="ann")
     delayed, later = (record(timestamp=at, **SECRET) for at in (NOW, AFTER))

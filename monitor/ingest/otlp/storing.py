@@ -114,10 +114,11 @@ def _without_erased(
     rows = _batch(requests, now).requests
     covered = erased.among_requests(ws.db, rows)
     traces = erased.among_traces(ws.db, changes.spans)
-    traces |= {requests[position].trace_key: erasure for position, erasure in covered.items()}
+    positions = rows["position"].to_pylist()
+    traces |= {requests[positions[row]].trace_key: erasure for row, erasure in covered.items()}
     if covered:
-        named = pa.array(map(covered.get, rows["position"].to_pylist()), pa.string())
-        erased.add_requests(ws.db, rows.append_column("erasure", named).filter(named.is_valid()))
+        found = rows.take(list(covered)).append_column("erasure", pa.array(covered.values()))
+        erased.add_requests(ws.db, found)
     erased.add_keys(ws.db, traces)
     if unfinished := {erasure for key, erasure in traces.items() if erasure and key in stored}:
         erasures.reopen(ws.db, unfinished)

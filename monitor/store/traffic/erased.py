@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 from monitor.store.database import Database, Row
 from monitor.store.state import erasures
 from monitor.store.traffic import spans
+from monitor.store.traffic.expressions import numbered
 from monitor.store.traffic.spans import Span
 from monitor.store.traffic.subject_search import COLUMNS, SubjectSearch, digest_of
 from monitor.subjects import Mentions
@@ -35,7 +36,7 @@ class _Erased:
 
 
 def among_requests(db: Database, requests: pa.Table) -> dict[int, str]:
-    """By position, the erasure of each incoming request that has one."""
+    """By row, the erasure of each incoming request that has one."""
     erased = _erased(db)
     if not (erased and len(requests)):
         return {}
@@ -46,35 +47,35 @@ def among_requests(db: Database, requests: pa.Table) -> dict[int, str]:
     suspect = pc.or_(undated, pc.less_equal(requests["timestamp"], erased.through))
     if not pc.any(suspect).as_py():
         return {}
-    rows = requests.select(list({"position", *_KEYS, *COLUMNS}))
+    rows = numbered(requests.select(list({*_KEYS, *COLUMNS})))
     rows = rows.append_column("undated", undated).filter(suspect)
     if pc.any(undated).as_py():
         known = db.arrow(
             """
-            SELECT position, erasure, e.timestamp = k.timestamp AS same
+            SELECT row, erasure, e.timestamp = k.timestamp AS same
             FROM keys k JOIN erased_requests e USING (id_hash, pipeline)
-            UNION ALL SELECT position, erasure, true FROM keys JOIN erased_requests USING (place)
+            UNION ALL SELECT row, erasure, true FROM keys JOIN erased_requests USING (place)
             """,
-            keys=rows.select(["position", *_KEYS]),
+            keys=rows.select(["row", *_KEYS]),
         )
     else:
         known = db.arrow(
             """
-            SELECT position, erasure, true AS same FROM keys JOIN (
+            SELECT row, erasure, true AS same FROM keys JOIN (
                 FROM erased_requests WHERE timestamp BETWEEN $min AND $max
             ) USING (id_hash, pipeline, timestamp)
             """,
             pc.min_max(rows["timestamp"]).as_py(),
-            keys=rows.select(["position", *_KEYS]),
+            keys=rows.select(["row", *_KEYS]),
         )
     same = known.filter(known["same"])
-    found = dict(zip(same["position"].to_pylist(), same["erasure"].to_pylist(), strict=True))
-    sent_before = pc.and_(rows["undated"], pc.is_in(rows["position"], known["position"]))
+    found = dict(zip(same["row"].to_pylist(), same["erasure"].to_pylist(), strict=True))
+    sent_before = pc.and_(rows["undated"], pc.is_in(rows["row"], known["row"]))
     rows = rows.append_column("sent_before", sent_before)
     rows = rows.filter(pc.or_(sent_before, pc.less_equal(rows["timestamp"], erased.through)))
     if len(rows):
         dated = "if(sent_before, '-infinity', timestamp)"
-        query = f"SELECT *, position AS key, {dated} AS dated FROM incoming"
+        query = f"SELECT *, row AS key, {dated} AS dated FROM incoming"
         found |= _by_key(erased.search.among(db, query, incoming=rows))
     return found
 
@@ -99,14 +100,14 @@ def among_traces(db: Database, arrived: Sequence[Span]) -> dict[int, str | None]
 
 
 def among_thumbs(db: Database, thumbs: pa.Table) -> list[int]:
-    """The positions of the incoming thumbs whose request was erased."""
+    """The rows of the incoming thumbs whose request was erased."""
     if not (len(thumbs) and _erased(db) and known_ids(db, thumbs["request_id"].to_pylist())):
         return []
-    return db.column(f"SELECT position {ORPHANED_THUMBS.format('thumbs')}", thumbs=thumbs)
+    return db.column(f"SELECT row {ORPHANED_THUMBS.format('thumbs')}", thumbs=numbered(thumbs))
 
 
-def among_rejects(db: Database, rejects: pa.Table) -> list[bool]:
-    """Whether each incoming reject is covered. Empty where none can be."""
+def among_rejects(db: Database, rejects: pa.Table) -> list[int]:
+    """The rows of the incoming rejects that are covered."""
     if not (len(rejects) and (erased := _erased(db))):
         return []
     rows = rejects.select(["source", "payload", "place", "source_time"]).to_pylist()
@@ -118,8 +119,9 @@ def among_rejects(db: Database, rejects: pa.Table) -> list[bool]:
         return bool(sent_at <= erased.through if sent_at else row["source"] == "file")
 
     return [
-        bool(own & known) or (may_be_older(row) and erased.mentions.in_payload(row["payload"]))
-        for row, own in zip(rows, keys, strict=True)
+        number
+        for number, (row, own) in enumerate(zip(rows, keys, strict=True))
+        if own & known or (may_be_older(row) and erased.mentions.in_payload(row["payload"]))
     ]
 
 

@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from monitor.store.database import Database
+from monitor.store.traffic.expressions import numbered
 from monitor.store.traffic.rollups import QUARTER, QUARTER_START
 
 MOST_KEYS = 10_000_000
@@ -37,12 +37,12 @@ def add(db: Database, requests: pa.Table) -> None:
 
 
 def among(db: Database, requests: pa.Table) -> list[int]:
-    """The positions of the incoming requests that were stored once, and have expired."""
+    """The rows of the incoming requests that were stored once, and have expired."""
     until, any_undated = db.cached(_CACHED, lambda: _extent(db))
     if until is None or not len(requests):
         return []
-    keys = requests.select(["position", "pipeline", "timestamp", "id_hash", "place"])
-    found = []
+    keys = numbered(requests.select(["pipeline", "timestamp", "id_hash", "place"]))
+    found: list[int] = []
     if (span := pc.min_max(keys["timestamp"]).as_py())["min"] < until:
         found += db.column(
             f"""
@@ -51,9 +51,9 @@ def among(db: Database, requests: pa.Table) -> list[int]:
                 WHERE quarter > $min::TIMESTAMPTZ - to_microseconds({QUARTER}) AND quarter <= $max
             ),
             new AS (SELECT *, {QUARTER_START} AS quarter, {_KEY} AS key FROM keys)
-            SELECT position FROM new SEMI JOIN old USING (pipeline, quarter, key)
+            SELECT row FROM new SEMI JOIN old USING (pipeline, quarter, key)
             UNION ALL
-            SELECT position FROM new
+            SELECT row FROM new
             SEMI JOIN (FROM old WHERE key IS NULL) USING (pipeline, quarter)
             """,
             span,
@@ -61,9 +61,9 @@ def among(db: Database, requests: pa.Table) -> list[int]:
         )
     if any_undated and keys["place"].null_count < len(keys):
         undated = keys.filter(pc.equal(requests["timestamp"], requests["received_at"]))
-        sql = "SELECT position FROM keys SEMI JOIN expired_requests USING (place)"
+        sql = "SELECT row FROM keys SEMI JOIN expired_requests USING (place)"
         found += db.column(sql, keys=undated) if len(undated) else []
-    return list(np.unique(found).tolist())
+    return found
 
 
 def trim(db: Database) -> None:

@@ -1,5 +1,8 @@
 """Pieces of SQL that give a request's question, tenant and final list one meaning everywhere."""
 
+import numpy as np
+import pyarrow as pa
+
 FINAL_LIST = "CASE WHEN len(reranked_doc_ids) > 0 THEN reranked_doc_ids ELSE retrieved_doc_ids END"
 
 # What Python's str.split takes for a space, other than the space itself.
@@ -25,3 +28,8 @@ def question_key(column: str) -> str:
 
 def tenant_of(tags: str) -> str:
     return f"coalesce({tags}['tenant'], {tags}['tenant_id'], '')"
+
+
+def numbered(table: pa.Table) -> pa.Table:
+    """With a column `row`, by which a query can point into it."""
+    return table.append_column("row", pa.array(np.arange(len(table))))

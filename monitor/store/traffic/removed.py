@@ -17,15 +17,21 @@ def screen(db: Database, batch: Batch) -> tuple[Batch, list[int]]:
     """
     requests = [*{*erased.among_requests(db, batch.requests), *expired.among(db, batch.requests)}]
     thumbs = erased.among_thumbs(db, batch.feedback)
+    positions = [*_positions(batch.requests, requests), *_positions(batch.feedback, thumbs)]
     if requests:
         kept = _without(batch.requests, requests)
         batch = replace(batch, requests=kept, passages=passages.used_by(batch.passages, kept))
     if thumbs:
         batch = replace(batch, feedback=_without(batch.feedback, thumbs))
     if rejects := erased.among_rejects(db, batch.rejects):
-        batch = replace(batch, rejects=batch.rejects.filter(~np.array(rejects)))
-    return batch, requests + thumbs
+        batch = replace(batch, rejects=_without(batch.rejects, rejects))
+    return batch, positions
 
 
-def _without(table: pa.Table, positions: list[int]) -> pa.Table:
-    return table.filter(~np.isin(table["position"].to_numpy(), positions))
+def _positions(table: pa.Table, rows: list[int]) -> list[int]:
+    return list(table["position"].take(rows).to_pylist()) if rows else []
+
+
+def _without(table: pa.Table, rows: list[int]) -> pa.Table:
+    """By row, since positions repeat in batches that were joined."""
+    return table.filter(~np.isin(np.arange(len(table)), rows))
