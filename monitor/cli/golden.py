@@ -1,5 +1,6 @@
 """`ragmon golden`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +18,7 @@ from monitor.cli.common import (
     warn,
 )
 from monitor.errors import InputError
+from monitor.text import shorten
 
 if TYPE_CHECKING:
     from monitor.evaluate import Case
@@ -31,6 +33,14 @@ Output = Annotated[
         "--output", "-o", help="A .jsonl, .json, .csv or .xlsx file. Cases already in it stay."
     ),
 ]
+Tags = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tag", metavar="NAME", help="Also write this tag, beside tenant, language and locale."
+    ),
+]
+# Any other may name a person, and a golden set goes into version control.
+_HARMLESS_TAGS = ("tenant", "language", "lang", "locale")
 _PROBLEMS = {
     "changed": "text changed since it was labelled",
     "gone": "gone",
@@ -49,6 +59,7 @@ def export(
         bool,
         typer.Option("--prefer-reviews", help="Replace the file's labels with the reviewers'."),
     ] = False,
+    tags: Tags = None,
     pipeline: PipelineOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -64,7 +75,7 @@ def export(
     known, others = (call(with_stored_texts, name, cases) for cases in (existing, others))
     other = merge(known, others, prefer_incoming=False)
     reviewed = call(reviewed_cases, name)
-    merged = merge(other.cases, reviewed.cases, prefer_reviews)
+    merged = merge(other.cases, _with_only(tags, reviewed.cases), prefer_reviews)
     if not merged.cases:
         raise InputError("No reviewed request has a relevant passage or is marked unanswerable.")
     if merged.cases != existing:
@@ -91,6 +102,7 @@ def draw(
     output: Output,
     size: Annotated[int, typer.Option("--size", "-n", min=1, max=100_000, help="How many.")] = 100,
     days: Annotated[int, typer.Option(min=1, max=36_500, help="How far back to look.")] = 90,
+    tags: Tags = None,
     pipeline: PipelineOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -103,7 +115,7 @@ def draw(
     existing = _cases_in(output)
     known = {question_key(case.question) for case in existing}
     drawn = call(draw_questions, call(choose_pipeline, pipeline), size, days, known, now())
-    merged = merge(existing, drawn, prefer_incoming=False)
+    merged = merge(existing, _with_only(tags, drawn), prefer_incoming=False)
     _write(output, merged.cases)
     if merged.added < size:
         warn(f"The last {days} days hold only {merged.added:,} distinct new questions.")
@@ -211,6 +223,17 @@ def status(as_json: JsonOption = False) -> None:
     ]
     say()
     print_table(("Replayed", "Pipeline", "Cases", "Recall@5", "Gate"), rows)
+
+
+def _with_only(tags: list[str] | None, logged: list["Case"]) -> list["Case"]:
+    kept = {*_HARMLESS_TAGS, *(tags or ())}
+    if left_out := sorted({name for case in logged for name in case.tags} - kept):
+        names = shorten(", ".join(left_out), 200)
+        warn(f"Tags that are not written, as they may name people: {names}. --tag NAME adds one.")
+    return [
+        replace(case, tags={name: tag for name, tag in case.tags.items() if name in kept})
+        for case in logged
+    ]
 
 
 def _cases_in(output: Path) -> list["Case"]:

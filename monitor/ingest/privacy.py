@@ -51,7 +51,7 @@ class Privacy:
             for name in list(record):
                 if name not in _EXACT:
                     value = self._redacted(record.pop(name), self._logged_keys.get(name, name))
-                    record[name if name in _FREE_TEXT else self._text(name)] = value
+                    record[name if name in _FREE_TEXT else self.redacted_text(name)] = value
 
     def keepable(self, payload: bytes) -> bytes:
         """What may be stored of a rejected record."""
@@ -63,7 +63,17 @@ class Privacy:
         if self._dropped:
             return b""  # There is no telling where the dropped fields are.
         # Without the NULs, text in UTF-16 can be searched too.
-        return self._text(payload.replace(b"\0", b"").decode(errors="replace")).encode()
+        return self.redacted_text(payload.replace(b"\0", b"").decode(errors="replace")).encode()
+
+    def redacted_text(self, text: str) -> str:
+        redact = self._redact_short if len(text) <= _LONGEST_REMEMBERED else self._redact
+        text = redact(text)
+        if "\\" in text:
+            # Text may hold JSON, whose escapes hide an address or touch a number.
+            unescaped = _unescaped(text)
+            if (redacted := redact(unescaped)) != unescaped:
+                return redacted
+        return text
 
     def _drop(self, record: dict[str, Any]) -> None:
         had_query = self._drops_query and "query" in record
@@ -78,7 +88,7 @@ class Privacy:
             return [self._redacted(item, key, path) for item in value]
         if type(value) is dict:
             return {
-                self._text(name): self._redacted(
+                self.redacted_text(name): self._redacted(
                     item, name, None if path is None else f"{path}.{name}" if path else name
                 )
                 for name, item in value.items()
@@ -89,19 +99,9 @@ class Privacy:
         if self._phones and re.fullmatch(r"[\d +()./-]{7,24}", text) and names_a_phone(key):
             return "[phone]"
         if type(value) is str:
-            return self._text(value)
+            return self.redacted_text(value)
         is_card = len(text) in (15, 16) and not key.lower().endswith(("id", "ids"))
         return "[card]" if is_card and self._redact(text) == "[card]" else value
-
-    def _text(self, text: str) -> str:
-        redact = self._redact_short if len(text) <= _LONGEST_REMEMBERED else self._redact
-        text = redact(text)
-        if "\\" in text:
-            # Text may hold JSON, whose escapes hide an address or touch a number.
-            unescaped = _unescaped(text)
-            if (redacted := redact(unescaped)) != unescaped:
-                return redacted
-        return text
 
 
 def _is_word(value: str | int) -> bool:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from monitor.errors import InputError
+from monitor.ingest.privacy import Privacy
 from monitor.passages.ids import derived_id, hash_text
 from monitor.passages.passage import Passage
 from monitor.passages.results import DOCUMENT_ID, PASSAGE_ID, PASSAGE_TEXT, SOURCE
 from monitor.pipelines import pipeline_names
+from monitor.shared_settings import for_storing
 from monitor.store.traffic import passages
 from monitor.tabular.reader import read_table
 from monitor.tabular.rows import Table
@@ -69,7 +71,14 @@ def import_documents(
 def _store(
     ws: Workspace, found: dict[str, Passage], pipeline: str | None, replace: bool, now: datetime
 ) -> None:
-    every = list(found.values())
+    redacted = Privacy(for_storing(ws)).redacted_text
+    # As in a log, an id is left as it is, even one that was derived from the text.
+    every = []
+    for passage in found.values():
+        text, title, source = (
+            part and redacted(part) for part in (passage.text, passage.title, passage.source)
+        )
+        every.append(Passage(passage.id, text=text, source=source, title=title))
     for start in range(0, len(every), _STORED_AT_ONCE):
         passages.put(ws.db, every[start : start + _STORED_AT_ONCE], now, pipeline)
     if replace:

@@ -1,12 +1,12 @@
 """Stores a filled-in sheet, all of it or none, and posts what follows from it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from monitor.quality.labels import Label
 from monitor.review.history import WeekResult
-from monitor.review.labelling import check_label, save_labels
+from monitor.review.labelling import check_label, save_labels, with_redacted_notes
 from monitor.review.replacing import Clash, fingerprint, plan_import
 from monitor.review.sheet import read_sheet
 from monitor.review.uploads import post_queues
@@ -54,6 +54,8 @@ def import_labels(
     That is also who the upload is recorded under.
     """
     sheet = read_sheet(ws, data, name, reviewer, default_reviewer, pipeline, week)
+    # Before they are compared with what is stored, or every repeat would look like a change.
+    sheet = replace(sheet, labels=with_redacted_notes(ws, sheet.labels))
     upload, weeks = None, []
     with ws.db.transaction():
         plan = plan_import(ws, sheet, replace_through)

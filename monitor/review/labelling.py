@@ -5,10 +5,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from monitor.errors import InputError
+from monitor.ingest.privacy import Privacy
 from monitor.quality.labels import Label
 from monitor.quality.tally import Recalls, Tally
 from monitor.review.incidents import note_incident
 from monitor.review.settled import RECALL, metric_values
+from monitor.shared_settings import for_storing
 from monitor.store.state import review_labels, review_queue, review_state
 from monitor.store.state.review_labels import Source
 from monitor.store.state.review_queue import SampledRequest
@@ -29,6 +31,7 @@ def save_labels(
     """Replaces each reviewer's label of each request, all or none. Returns how many changed."""
     for _, label in labels:
         check_label(label)
+    labels = with_redacted_notes(ws, labels)
     named: dict[int, set[str]] = {}
     for request, label in labels:
         named.setdefault(request.seq, set()).update(label.missing)
@@ -46,6 +49,15 @@ def save_labels(
         for pipeline, week in {(request.pipeline, request.week) for request, _ in changed}:
             count_again(ws, pipeline, week, source, now)
     return len(changed)
+
+
+def with_redacted_notes(
+    ws: Workspace, labels: Sequence[tuple[SampledRequest, Label]]
+) -> list[tuple[SampledRequest, Label]]:
+    if not any(label.notes for _, label in labels):
+        return list(labels)
+    redacted = Privacy(for_storing(ws)).redacted_text
+    return [(request, replace(label, notes=redacted(label.notes))) for request, label in labels]
 
 
 def count_again(ws: Workspace, pipeline: str, week: Week, source: Source, now: datetime) -> None:

@@ -119,3 +119,16 @@ def test_check_flags_passages_against_a_corpus_file(ragmon, reviewed, tmp_path):
     write_records(tmp_path / "corpus.jsonl", corpus)
     printed = ragmon("golden", "check", "golden.jsonl", "--passages", "corpus.jsonl", "--json")
     assert flagged(printed) == {"007": "changed", "g": "gone"}
+
+
+@pytest.mark.parametrize("command", [("export",), ("draw", "--days", "36500")])
+def test_tags_that_may_name_people_are_written_only_when_asked_for(ragmon, opened, label, command):
+    kept = {"tenant": "acme", "language": "de"}
+    tags = kept | {"user_id": "u1", "email": "ann@example.com", "plan": "team"}
+    with opened() as ws:
+        store(ws, [request("r1", "Reset password", ["a"], tags=tags)])
+        label(ws, "2026-W10", {"r1": "a"})
+    assert "email, plan, user_id" in ragmon("golden", *command, "-o", "plain.jsonl").err
+    assert read_golden("plain.jsonl")[0].tags == kept
+    ragmon("golden", *command, "-o", "more.jsonl", "--tag", "plan")
+    assert read_golden("more.jsonl")[0].tags == kept | {"plan": "team"}
