@@ -1,4 +1,4 @@
-"""Whether the file and the memory level off under retention, and what a backup then costs.
+"""Whether the file and the memory level off under retention.
 
 python -m benchmarks.retention [--per-day 40000] [--days 84] [--archive]
 
@@ -26,7 +26,6 @@ from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
-from monitor.operate.backup import stage
 from monitor.operate.retention import Pruned, cutoff, steps
 from monitor.review.sampling import draw_sample, last_week
 from monitor.store.traffic.append import append
@@ -90,12 +89,6 @@ def main():
         retention = {"days": FEWEST_DAYS, "archive_dir": archive}
         with open_workspace(Settings(data_dir=Path(folder, "data"), retention=retention)) as ws:
             weeks = run(ws, options.per_day, options.days)
-            wall, cpu = time.perf_counter(), time.process_time()
-            backup = stage(ws)
-            print(
-                f"Backup of {backup.requests:,} requests: {backup.size_bytes / MIB:.0f} MiB, "
-                f"{time.perf_counter() - wall:.1f} s ({time.process_time() - cpu:.1f} s of CPU)"
-            )
     results, earlier = Results(), weeks[: len(weeks) * 3 // 4]
     for column, name in enumerate(("file", "memory")):
         growth = weeks[-1][column] / max(week[column] for week in earlier)

@@ -33,6 +33,14 @@ class StoreUnavailable(RagmonError):
     """The store cannot take writes just now. The same call may work later."""
 
 
+class StoreDamaged(StoreUnavailable):
+    """Some of what was stored cannot be read. `what` is that alone, without the advice."""
+
+    def __init__(self, message: str, what: str = "") -> None:
+        super().__init__(message)
+        self.what = what
+
+
 def describe_invalid(error: "ValidationError", most: int = 3) -> str:
     """The fields at fault and why, without their values, which may be private."""
     problems = error.errors(include_url=False, include_input=False)

@@ -284,7 +284,7 @@ def monitor():
         "Resources": [
             graph(
                 "Disk",
-                "A backup needs as much free room as the store takes.",
+                "With less free room than the store takes, ingest waits during compaction.",
                 "bytes",
                 {"store": "max(ragmon_store_size_bytes)", "free": "min(ragmon_disk_free_bytes)"},
             ),

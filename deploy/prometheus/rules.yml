@@ -17,6 +17,12 @@ groups:
       # The share of the data folder's disk that must stay free.
       - record: ragmon:limit:disk_free_ratio
         expr: vector(0.1)
+      # Days until that disk is forecast to be full.
+      - record: ragmon:limit:disk_days_left
+        expr: vector(14)
+      # Seconds since the newest backup, where the daemon makes them. This suits a daily schedule.
+      - record: ragmon:limit:backup_age_seconds
+        expr: vector(2 * 86400)
 
       - alert: RagmonDown
         expr: up{job="ragmon"} == 0 or absent(up{job="ragmon"})
@@ -28,13 +34,22 @@ groups:
           runbook: docs/runbook.md#ragmondown
 
       - alert: RagmonStoreUnwritable
-        expr: ragmon_store_writable == 0
+        expr: ragmon_store_writable == 0 unless ragmon_store_damaged == 1
         for: 2m
         labels:
           severity: critical
         annotations:
           summary: ragmon cannot write to its store.
           runbook: docs/runbook.md#ragmonstoreunwritable
+
+      - alert: RagmonStoreDamaged
+        expr: ragmon_store_damaged == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Part of ragmon's store cannot be read, so it takes no more records.
+          runbook: docs/runbook.md#ragmonstoredamaged
 
       - alert: RagmonKafkaUnreadable
         expr: ragmon_kafka_up == 0
@@ -91,3 +106,25 @@ groups:
         annotations:
           summary: "ragmon's disk has {{ $value | humanizePercentage }} free."
           runbook: docs/runbook.md#ragmondisklow
+
+      - alert: RagmonDiskFilling
+        expr: ragmon_disk_days_left <= scalar(ragmon:limit:disk_days_left)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            ragmon's disk will be full in {{ $value | printf "%.0f" }} days.
+            `ragmon status` names the value of retention.days that fits.
+          runbook: docs/runbook.md#ragmondiskfilling
+
+      - alert: RagmonBackupOld
+        expr: |
+          ragmon_backup_age_seconds > scalar(ragmon:limit:backup_age_seconds)
+            and ignoring (task) ragmon_job_due_timestamp_seconds{task="backup"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "ragmon's newest backup is {{ $value | humanizeDuration }} old."
+          runbook: docs/runbook.md#ragmonbackupold

@@ -152,3 +152,59 @@ tests:
             exp_annotations:
               summary: ragmon's disk has 9% free.
               runbook: docs/runbook.md#ragmondisklow
+
+  - name: damage fires under its own name only
+    interval: 1m
+    input_series:
+      - series: ragmon_store_damaged
+        values: 1x5
+      - series: ragmon_store_writable
+        values: 0x5
+    alert_rule_test:
+      - { alertname: RagmonStoreUnwritable, eval_time: 5m }
+      - { alertname: RagmonStoreDamaged, eval_time: 0m }
+      - alertname: RagmonStoreDamaged
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Part of ragmon's store cannot be read, so it takes no more records.
+              runbook: docs/runbook.md#ragmonstoredamaged
+
+  - name: a disk that will be full within two weeks fires
+    interval: 1m
+    input_series:
+      - series: ragmon_disk_days_left{instance="soon"}
+        values: 12.2x20
+      - series: ragmon_disk_days_left{instance="later"}
+        values: 15x20
+    alert_rule_test:
+      - { alertname: RagmonDiskFilling, eval_time: 14m }
+      - alertname: RagmonDiskFilling
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: soon }
+            exp_annotations:
+              summary: >-
+                ragmon's disk will be full in 12 days.
+                `ragmon status` names the value of retention.days that fits.
+              runbook: docs/runbook.md#ragmondiskfilling
+
+  - name: an old backup fires where backups are scheduled
+    interval: 1m
+    input_series:
+      - series: ragmon_backup_age_seconds{instance="scheduled"}
+        values: 259200x20
+      - series: ragmon_job_due_timestamp_seconds{instance="scheduled", task="backup"}
+        values: 0x20
+      - series: ragmon_backup_age_seconds{instance="by-hand"}
+        values: 259200x20
+    alert_rule_test:
+      - { alertname: RagmonBackupOld, eval_time: 14m }
+      - alertname: RagmonBackupOld
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: scheduled }
+            exp_annotations:
+              summary: ragmon's newest backup is 3d 0h 0m 0s old.
+              runbook: docs/runbook.md#ragmonbackupold

@@ -1,6 +1,5 @@
-"""`ragmon check`, `status`, `settings`, `backup`, `restore` and `prune`."""
+"""`ragmon check`, `status`, `settings`, `backup`, `restore`, `repair` and `prune`."""
 
-import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +18,7 @@ from monitor.cli.common import (
     settings,
     warn,
 )
-from monitor.errors import InputError
+from monitor.errors import InputError, StoreDamaged
 
 app = typer.Typer()
 
@@ -57,8 +56,11 @@ def status(as_json: JsonOption = False) -> None:
     advice = "Start `ragmon run`, or check --data-dir."
     found = Status([f"Nothing is stored in {own.data_dir}. {advice}"])
     if store_exists(own):
-        with open_session() as session:
-            own, found = session.settings, session.call(read_status, session.with_daemon, now())
+        try:
+            with open_session() as session:
+                own, found = session.settings, session.call(read_status, session.with_daemon, now())
+        except StoreDamaged as damage:
+            found = Status([str(damage)])
     if as_json:
         print_json(status_json(found, own))
     else:
@@ -103,17 +105,11 @@ def backup(
 
 
 def _stream_backup(as_json: bool) -> None:
-    from monitor.operate.backup import staged_copy
+    from monitor.operate.backup import stream
 
     if as_json or sys.stdout.isatty():
         raise InputError("With -, redirect standard output to a file and leave out --json.")
-    with staged_copy(settings()) as copy, copy.path.open("rb") as data:
-        try:
-            shutil.copyfileobj(data, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
-        except OSError as error:
-            raise InputError(f"Cannot write the backup: {error.strerror}.") from None
-    warn(f"Backed up {copy.requests:,} requests.")
+    warn(f"Backed up {stream(settings(), sys.stdout.buffer):,} requests.")
 
 
 @app.command()
@@ -125,10 +121,15 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Check a backup and make it the store. Stop the daemon first."""
-    from monitor.store import opening
+    from monitor.operate.restore import restore
 
     source = Path("/dev/stdin") if str(file) == "-" else file
-    restored = opening.restore(settings(), source, replace, now())
+    restored = restore(settings(), source, replace, now())
+    if not restored.carried_over:
+        warn(
+            "The store that was there is damaged, so tokens that were revoked in it and people who "
+            "were forgotten may be back. Check `ragmon token list`, and repeat `ragmon forget`."
+        )
     if as_json:
         print_json(restored)
         return
@@ -138,18 +139,45 @@ def restore(
 
 
 @app.command()
-def prune(as_json: JsonOption = False) -> None:
-    """Delete what is older than retention.days now. The daemon does so each day by itself."""
-    from monitor.operate import retention
+def repair(as_json: JsonOption = False) -> None:
+    """Rebuild a damaged store from what can still be read. Stop the daemon first."""
+    from monitor.store import opening
 
-    pruned = call(retention.prune, now())
+    if not opening.store_exists(settings()):
+        raise InputError(f"There is nothing to repair in {settings().data_dir}. Check --data-dir.")
+    repaired = opening.repair(settings(), now())
     if as_json:
-        print_json(pruned)
+        print_json(repaired)
+        return
+    if not repaired.found:
+        say("The store is intact. Nothing was changed.")
+        return
+    say(f"Repaired the store, in which {repaired.found}.")
+    for kind, rows in repaired.lost_rows.items():
+        say(f"Up to {rows:,} {kind} could not be read, and are left out.")
+    if repaired.lost_last_writes:
+        say(
+            "Its last writes are lost. Kafka is read again from before them. Send the latest posts "
+            "again, and repeat any labelling, `token revoke` or `forget` from that time."
+        )
+    say(f"The damaged store is now {repaired.replaced}.")
+
+
+@app.command()
+def prune(as_json: JsonOption = False) -> None:
+    """Delete what is older than retention.days, and free its room. It works on a full disk."""
+    from monitor.operate import room
+    from monitor.text import readable_size
+
+    pruned, freed = call(room.prune, now())
+    if as_json:
+        print_json(vars(pruned) | {"freed_bytes": freed})
         return
     say(
         f"Deleted {pruned.requests:,} requests, {pruned.rejects:,} rejects and "
         f"{pruned.feedback:,} late thumbs from before {pruned.before:%Y-%m-%d}, "
-        f"and {pruned.texts:,} passage texts that nothing uses."
+        f"and {pruned.texts:,} passage texts that nothing uses. "
+        f"That freed {readable_size(freed)}."
     )
     if (pruned.requests or pruned.rejects) and (folder := settings().retention.archive_dir):
         say(f"The requests and rejects are archived in {folder}.")

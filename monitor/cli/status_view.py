@@ -35,7 +35,8 @@ def say_status(status: Status, settings: Settings, now: datetime) -> None:
     facts = {
         "Pages": status.url,
         "Store": f"{readable_size(status.store_bytes)} in {settings.data_dir}, "
-        f"{readable_size(status.disk_free_bytes)} free",
+        f"{readable_size(status.disk_free_bytes)} free{_outlook(status)}",
+        "Backup": status.newest_backup_at and _ago(now - status.newest_backup_at),
         "Kafka": ", ".join(f"{count:,} records behind on {topic}" for topic, count in lag.items()),
         "Rejected": status.rejected and f"{status.rejected:,} records; the view `rejects` says why",
         "Alerts to": channels or "the log and the pages only",
@@ -53,6 +54,13 @@ def say_status(status: Status, settings: Settings, now: datetime) -> None:
         say(f"and {len(status.firing) - _ALERTS_SHOWN} more, which `ragmon alerts` lists.")
     elif not status.firing:
         say("No alert is firing.")
+
+
+def _outlook(status: Status) -> str:
+    if status.disk_days_left is None:
+        return ", not filling" if status.disk_filling is False else ""
+    days = status.disk_days_left
+    return ", enough for years" if days > 730 else f", full in {duration(timedelta(days=days))}"
 
 
 def _soonest(status: Status) -> list[tuple[str, datetime]]:

@@ -1,9 +1,10 @@
-"""Settings of retention."""
+"""Settings of retention and of scheduled backups."""
 
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from monitor.config.cron import Cron
 from monitor.config.section import AbsolutePath, Section
 
 FEWEST_DAYS = 21
@@ -32,3 +33,14 @@ class RetentionSettings(Section):
         if self.archive_dir and not self.days:
             raise ValueError("archive_dir needs days, since only what expires is archived")
         return self
+
+
+class BackupSettings(Section):
+    """Backups that the daemon makes by itself."""
+
+    dir: AbsolutePath | None = None
+    """A folder for them, best on another disk. Unset, none is made."""
+    schedule: Cron = "0 3 * * *"
+    """When one is made, as standard cron in `schedule.timezone`."""
+    keep: int = Field(default=7, ge=1)
+    """How many are kept. An older one is removed once a new one is on disk."""

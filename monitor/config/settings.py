@@ -1,8 +1,9 @@
 """All settings. Each section is a table in the TOML file."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from monitor.config.alerts import AlertmanagerSettings, SlackSettings, WebhookSettings
 from monitor.config.core import (
@@ -17,7 +18,7 @@ from monitor.config.http import HttpSettings
 from monitor.config.ingest import MappingSettings, OtlpSettings, PrivacySettings
 from monitor.config.judge import JudgeSettings
 from monitor.config.kafka import KafkaSettings
-from monitor.config.operate import RetentionSettings
+from monitor.config.operate import BackupSettings, RetentionSettings
 from monitor.config.replay import GoldenSettings
 from monitor.config.review import ReviewSettings
 from monitor.config.section import AbsolutePath, Section
@@ -43,5 +44,12 @@ class Settings(Section):
     webhook: WebhookSettings = WebhookSettings()
     metrics: MetricSettings = MetricSettings()
     retention: RetentionSettings = RetentionSettings()
+    backup: BackupSettings = BackupSettings()
     store: StoreSettings = StoreSettings()
     log: LogSettings = LogSettings()
+
+    @model_validator(mode="after")
+    def _backs_up_elsewhere(self) -> Self:
+        if self.backup.dir and self.backup.dir.is_relative_to(self.data_dir):
+            raise ValueError("backup.dir is in the data folder. Keep backups somewhere else")
+        return self

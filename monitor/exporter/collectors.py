@@ -18,5 +18,5 @@ def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
         kafka.COLLECTOR,
         jobs.collector(scheduled),
         health.stored_collector(),
-        health.DISK_COLLECTOR,
+        *health.DISK_COLLECTORS,
     ]

@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
+from monitor.disk.backups import newest_backup_at
+from monitor.disk.forecast import forecast
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.store.traffic import rejects, rollups
 from monitor.workspace import Workspace
+
+_MOST_DAYS = 3650
 
 STORED = Metric("ragmon_requests_total", "counter", "Requests ever stored.", ("pipeline",))
 MISSING_SCORES = Metric(
@@ -19,9 +23,19 @@ MISSING_SCORES = Metric(
 )
 REJECTED = Metric("ragmon_rejects_total", "counter", "Records ever rejected.", ("source",))
 WRITABLE = Metric("ragmon_store_writable", "gauge", "0 while writes to the store fail.")
+DAMAGED = Metric("ragmon_store_damaged", "gauge", "1 once part of the store could not be read.")
 STORE_BYTES = Metric("ragmon_store_size_bytes", "gauge", "Size of the database and its log.")
 DISK_FREE = Metric("ragmon_disk_free_bytes", "gauge", "Free space on the data folder's disk.")
 DISK_SIZE = Metric("ragmon_disk_size_bytes", "gauge", "Size of the data folder's disk.")
+DAYS_LEFT = Metric(
+    "ragmon_disk_days_left", "gauge", f"Days until that disk is full, up to {_MOST_DAYS}."
+)
+FITTING_DAYS = Metric(
+    "ragmon_disk_suggested_retention_days",
+    "gauge",
+    "A value of `retention.days` with which the store fits on that disk.",
+)
+BACKUP_AGE = Metric("ragmon_backup_age_seconds", "gauge", "Age of the newest backup, if any.")
 
 
 def _stored(highest: Counter[tuple[str, str]], ws: Workspace, now: datetime) -> Iterator[Sample]:
@@ -40,9 +54,21 @@ def _disk(ws: Workspace, now: datetime) -> Iterator[Sample]:
     """Reads nothing from the store, so that it still reports when the store cannot."""
     disk = shutil.disk_usage(ws.settings.data_dir)
     yield WRITABLE(ws.db.problem is None)
+    yield DAMAGED(ws.db.damage is not None)
     yield STORE_BYTES(ws.db.size_bytes())
     yield DISK_FREE(disk.free)
     yield DISK_SIZE(disk.total)
+
+
+def _outlook(ws: Workspace, now: datetime) -> Iterator[Sample]:
+    if outlook := forecast(ws, now):
+        yield DAYS_LEFT(min(outlook.days_left, _MOST_DAYS))
+        yield FITTING_DAYS(outlook.retention_days)
+
+
+def _backups(ws: Workspace, now: datetime) -> Iterator[Sample]:
+    if newest := newest_backup_at(ws.settings):
+        yield BACKUP_AGE(max((now - newest).total_seconds(), 0))
 
 
 def stored_collector() -> Collector:
@@ -50,4 +76,8 @@ def stored_collector() -> Collector:
     return Collector(metrics, partial(_stored, Counter()), every_seconds=0.8)
 
 
-DISK_COLLECTOR = Collector([WRITABLE, STORE_BYTES, DISK_FREE, DISK_SIZE], _disk, every_seconds=0.8)
+DISK_COLLECTORS = (
+    Collector([WRITABLE, DAMAGED, STORE_BYTES, DISK_FREE, DISK_SIZE], _disk, every_seconds=0.8),
+    Collector([DAYS_LEFT, FITTING_DAYS], _outlook),
+    Collector([BACKUP_AGE], _backups),
+)

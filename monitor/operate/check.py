@@ -20,6 +20,7 @@ from monitor.config.http import HttpSettings
 from monitor.config.settings import Settings
 from monitor.config.shared import shared_values, with_values
 from monitor.control import Session, daemon_is_running
+from monitor.disk.forecast import forecast
 from monitor.errors import RagmonError
 from monitor.limits import MIB
 from monitor.operate.schedule import all_jobs
@@ -95,6 +96,8 @@ def _unused(settings: Settings) -> Iterator[Check]:
         yield Check("retention", "ok", f"requests are {fate} after {days} days")
     else:
         yield Check("retention", "off", "nothing is ever deleted")
+    if not settings.backup.dir:
+        yield Check("backups", "off", "set backup.dir to have the daemon make them")
 
 
 def _folders(settings: Settings) -> Iterator[Check]:
@@ -107,6 +110,8 @@ def _folders(settings: Settings) -> Iterator[Check]:
         yield _folder("export folder", settings.review.export_dir, "review.export_dir")
     if settings.retention.archive_dir:
         yield _folder("archive folder", settings.retention.archive_dir, "retention.archive_dir")
+    if settings.backup.dir:
+        yield _folder("backup folder", settings.backup.dir, "backup.dir")
 
 
 def _folder(name: str, folder: Path, setting: str) -> Check:
@@ -151,20 +156,22 @@ def _stored(settings: Settings, now: datetime) -> tuple[list[Check], Settings]:
 
 
 def check_store(ws: Workspace, served: Settings, now: datetime) -> list[Check]:
-    store = Check("store", "ok", f"opens, and takes {readable_size(ws.db.size_bytes())}")
+    ws.db.verify(ws.stopping)
+    store = Check("store", "ok", f"is intact, and takes {readable_size(ws.db.size_bytes())}")
     if ws.db.problem:
-        store = Check("store", "failed", f"{ws.db.problem}. Check the disk's space and health.")
+        store = Check("store", "failed", ws.db.problem)
     newest = {name: (model, reading) for (name, model), reading in readings(ws, now).items()}
     scores = [
         Check("scores", "ok", f"{name}{f' ({model})' if model else ''}: {reading.description}")
         for name, (model, reading) in sorted(newest.items())
     ]
-    return [
-        store,
-        *_access(served, len(set(tokens.active(ws.db).values()))),
-        *scores,
-        *_seen(ws, now),
-    ]
+    access = _access(served, len(set(tokens.active(ws.db).values())))
+    return [store, *_disk(ws, now), *access, *scores, *_seen(ws, now)]
+
+
+def _disk(ws: Workspace, now: datetime) -> Iterator[Check]:
+    if (outlook := forecast(ws, now)) and outlook.is_urgent:
+        yield Check("disk", "warning", f"{outlook.headline}. {outlook.remedy}")
 
 
 def _seen(ws: Workspace, now: datetime) -> Iterator[Check]:

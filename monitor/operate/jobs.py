@@ -1,14 +1,17 @@
-"""The daemon's round of retention."""
+"""The daemon's care of its store: retention, backups, and watching the disk and the file."""
 
 import time
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from monitor.config.settings import Settings
+from monitor.operate import room
+from monitor.operate.backup import back_up_and_rotate
 from monitor.scheduling import Job
 from monitor.workspace import Workspace
 
 _WORK_SECONDS, _EVERY_SECONDS = 1, 5
+_RETRY_AFTER = timedelta(hours=1)
 
 
 class _Retention:
@@ -17,10 +20,14 @@ class _Retention:
     def __init__(self) -> None:
         self._cutoff: datetime | None = None
         self._steps: Iterator[None] = iter(())
+        self._pruned_at: datetime | None = None
 
     def __call__(self, ws: Workspace, now: datetime) -> None:
         from monitor.operate.retention import Pruned, cutoff, steps
 
+        if ws.db.problem and not ws.db.damage:
+            self._free_a_full_disk(ws, now)
+            return
         before = cutoff(ws, now)
         if before != self._cutoff:
             self._steps = steps(ws, now, Pruned(before))
@@ -32,8 +39,20 @@ class _Retention:
                 break
         self._cutoff = before
 
+    def _free_a_full_disk(self, ws: Workspace, now: datetime) -> None:
+        if not self._pruned_at or abs(now - self._pruned_at) > _RETRY_AFTER:
+            self._pruned_at = now
+            room.prune(ws, now)
+
 
 def jobs(settings: Settings) -> list[Job]:
-    if not settings.retention.days:
-        return []
-    return [Job("retention", _Retention(), every_seconds=_EVERY_SECONDS)]
+    found = [
+        Job("disk_forecast", room.watch_disk, every_seconds=60),
+        Job("compaction", room.finish_compaction, every_seconds=600),
+        Job("store_check", lambda ws, now: ws.db.verify(ws.stopping), every_seconds=6 * 3600),
+    ]
+    if settings.retention.days:
+        found.append(Job("retention", _Retention(), every_seconds=_EVERY_SECONDS))
+    if settings.backup.dir:
+        found.append(Job("backup", back_up_and_rotate, cron=settings.backup.schedule))
+    return found

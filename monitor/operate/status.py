@@ -1,5 +1,6 @@
 """Whether ragmon is working, and what it has seen."""
 
+import math
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from monitor.alerts.events import Alert, firing
+from monitor.disk.backups import newest_backup_at
+from monitor.disk.forecast import Forecast, forecast
 from monitor.drift.operations import list_incidents
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.kafka.status import status as kafka_status
@@ -49,6 +52,10 @@ class Status:
     """None while no daemon runs."""
     store_bytes: int | None = None
     disk_free_bytes: int | None = None
+    disk_days_left: float | None = None
+    """None where it is not known, or the disk is not filling."""
+    disk_filling: bool | None = None
+    newest_backup_at: datetime | None = None
     kafka: KafkaStatus | None = None
     rejected: int = 0
     channels: list[outbox.Backlog] = field(default_factory=list)
@@ -64,9 +71,11 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
     scheduled = all_jobs(ws.settings)
     due = {job.name: at for job in scheduled if (at := job.due_at(runs.get(job.name), zone))}
     channels = outbox.backlog(ws.db)
-    problems = list(_store_problems(ws, free))
+    outlook = forecast(ws, now)
+    filling = math.isfinite(outlook.days_left) if outlook else None
+    problems = list(_store_problems(ws, free, outlook))
     if running:
-        problems += [*_source_problems(ws), *_job_problems(runs, due, now)]
+        problems += [*_source_problems(ws), *_job_problems(ws, runs, due, now)]
         problems += _delivery_problems(channels, now)
     else:
         problems.insert(0, "The daemon is not running. Start it with `ragmon run`.")
@@ -75,6 +84,9 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
         url=ws.settings.http.base_url if running else None,
         store_bytes=ws.db.size_bytes(),
         disk_free_bytes=free,
+        disk_days_left=round(outlook.days_left, 1) if outlook and filling else None,
+        disk_filling=filling,
+        newest_backup_at=newest_backup_at(ws.settings),
         kafka=kafka_status(ws),
         rejected=sum(rejects.totals(ws.db).values()),
         channels=channels,
@@ -84,11 +96,13 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
     )
 
 
-def _store_problems(ws: Workspace, free: int) -> Iterator[str]:
+def _store_problems(ws: Workspace, free: int, outlook: Forecast | None) -> Iterator[str]:
     if ws.db.problem:
         yield ws.db.problem
     if free < LOW_DISK_BYTES:
         yield f"The disk has only {readable_size(free)} free."
+    if outlook and outlook.is_urgent:
+        yield f"{outlook.headline}. {outlook.remedy}"
 
 
 def _source_problems(ws: Workspace) -> Iterator[str]:
@@ -100,9 +114,10 @@ def _source_problems(ws: Workspace) -> Iterator[str]:
 
 
 def _job_problems(
-    runs: dict[str, jobs.JobRun], due: dict[str, datetime], now: datetime
+    ws: Workspace, runs: dict[str, jobs.JobRun], due: dict[str, datetime], now: datetime
 ) -> Iterator[str]:
-    for name, run in runs.items():
+    # While the store takes no writes, every job fails for that one reason.
+    for name, run in {} if ws.db.problem else runs.items():
         # A job that fails is tried again each minute, so an older failure is of one now off.
         if run.error and now - run.last_attempt < _LATE_JOB:
             yield f"The job {name} fails: {run.error}"

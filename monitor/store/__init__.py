@@ -1,6 +1,6 @@
 """The database: all SQL, the migrations and the single writer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 BATCH_ROWS = 32_768
@@ -8,14 +8,19 @@ BATCH_ROWS = 32_768
 
 
 @dataclass(frozen=True)
-class Backup:
-    path: Path
-    requests: int
-    size_bytes: int
-
-
-@dataclass(frozen=True)
 class Restored:
     requests: int
     replaced: Path | None
     """Where the store that was there before is kept."""
+    carried_over: bool
+    """False where damage to that store hid some of what was to be taken over from it."""
+
+
+@dataclass(frozen=True)
+class Repaired:
+    found: str | None
+    """The damage. None where there was none, and nothing was done."""
+    lost_rows: dict[str, int] = field(default_factory=dict)
+    """At most, by what they held."""
+    lost_last_writes: bool = False
+    replaced: Path | None = None

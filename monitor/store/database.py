@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from monitor.errors import StoreUnavailable
+from monitor.errors import StoreDamaged, StoreUnavailable
 from monitor.store.engines.engine import Engine
 
 T = TypeVar("T")
@@ -30,12 +30,18 @@ class Database:
         """Those of this process: a hint that figures are worth reading again soon."""
         self.session, self.lease, self.upkeep = engine.connect, engine.lease, engine.upkeep
         self.back_up, self.size_bytes = engine.back_up, engine.size_bytes
+        self.spare_room, self.verify = engine.spare_room, engine.verify
+        self.set_aside = engine.set_aside
         self._engine = engine
         self._thread = threading.local()
 
     @property
     def problem(self) -> str | None:
         return self._engine.problem
+
+    @property
+    def damage(self) -> str | None:
+        return self._engine.damage
 
     def rows(self, sql: str, params: Params = None, **tables: pa.Table) -> list[Row]:
         with self._statement(tables) as cursor:
@@ -78,9 +84,9 @@ class Database:
         if self._transaction:
             yield
             return
-        if self.problem:
-            raise StoreUnavailable(self.problem)
+        self._refuse_if_unwritable()
         with self._engine.write_lock(), self.session() as cursor:
+            self._refuse_if_unwritable()
             self._thread.transaction = cursor
             stale: dict[str, bool] = {}
             self._thread.stale = stale
@@ -115,10 +121,11 @@ class Database:
         It takes time in proportion to the whole store. Call it outside any transaction.
         """
         met = self.arrow("SELECT id FROM compaction_requests")
-        self._engine.compact(stopping or threading.Event())
-        if len(met):
-            sql = "DELETE FROM compaction_requests WHERE id IN (SELECT id::UUID FROM met)"
-            self.execute(sql, met=met)
+        with self.spare_room():
+            self._engine.compact(stopping or threading.Event())
+            if len(met):
+                sql = "DELETE FROM compaction_requests WHERE id IN (SELECT id::UUID FROM met)"
+                self.execute(sql, met=met)
 
     def cached(self, key: str, read: Callable[[], T]) -> T:
         """What `read` gave, until `invalidate`, another process's write, or the failure of a
@@ -135,6 +142,10 @@ class Database:
         """Call it inside the transaction that changes what is cached."""
         self._engine.cache.pop(key, None)
         self._thread.stale[key] = True
+
+    def _refuse_if_unwritable(self) -> None:
+        if problem := self.problem:
+            raise StoreDamaged(problem) if self.damage else StoreUnavailable(problem)
 
     @property
     def _transaction(self) -> _Cursor | None:

@@ -1,17 +1,18 @@
 """Chooses the engine: everything that is done to a store before it is open."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from monitor.config.settings import Settings
-from monitor.store import Restored
+from monitor.store import Repaired, Restored
 from monitor.store.engines import folder
 
 if TYPE_CHECKING:
     from monitor.store.database import Database
+    from monitor.store.engines.restore import Amend
 
 
 def store_exists(settings: Settings) -> bool:
@@ -34,11 +35,22 @@ def open_store(settings: Settings) -> Iterator["Database"]:
         yield Database(engine)
 
 
-def backup_turn(settings: Settings) -> AbstractContextManager[None]:
-    return folder.backup_turn(settings.data_dir)
+def restore(
+    settings: Settings,
+    source: Path,
+    replace: bool,
+    now: datetime,
+    carried: Sequence[str],
+    amend: "Amend",
+) -> Restored:
+    """`amend` gets the new store before it takes over, and the `carried` tables of the old one."""
+    from monitor.store.engines import restore
+
+    memory = settings.store.memory_limit_mb
+    return restore.restore(settings.data_dir, memory, source, replace, now, carried, amend)
 
 
-def restore(settings: Settings, source: Path, replace: bool, now: datetime) -> Restored:
-    from monitor.store.engines import backup
+def repair(settings: Settings, now: datetime) -> Repaired:
+    from monitor.store.engines import restore
 
-    return backup.restore(settings.data_dir, settings.store.memory_limit_mb, source, replace, now)
+    return restore.repair(settings.data_dir, settings.store.memory_limit_mb, now)

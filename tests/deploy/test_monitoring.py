@@ -75,6 +75,7 @@ def stack(
         http__require_tokens=True,
         slack__webhook_url=slack.webhook_url,
         golden__endpoint=retriever_url,
+        backup__dir=data_dir.with_name("backups"),
     )
     with subprocess.Popen([*SIMULATE, "traffic"], env=env) as traffic:
         try:

@@ -1,18 +1,23 @@
+import os
 import shutil
 import subprocess
 import threading
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
 
 import duckdb
 import pytest
 
 from monitor.config.settings import Settings
 from monitor.demo.story import Story
+from monitor.errors import RagmonError
+from monitor.operate.backup import back_up_and_rotate, send
 from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.state import tokens
 from monitor.workspace import open_workspace
 from tests.support.commands import RAGMON
 from tests.support.daemon import eventually
-from tests.support.workspace import record, write_records
+from tests.support.workspace import configured, record, store, write_records
 
 
 @pytest.fixture
@@ -95,7 +100,7 @@ def test_backups_and_restored_stores_are_private_and_leave_nothing_behind(
     assert {path.name for path in (tmp_path / "new").iterdir()} == {DATABASE_FILE, "lock"}
     for folder in (data_dir, tmp_path / "new"):
         assert not [path for path in (folder, *folder.rglob("*")) if path.stat().st_mode & 0o077]
-    assert not list((data_dir / "staging").iterdir())
+    assert {path.name for path in data_dir.iterdir()} == {DATABASE_FILE, "lock", "last-backup"}
 
 
 def test_a_backup_can_go_through_pipes(ragmon, backup, tmp_path):
@@ -149,6 +154,94 @@ def test_a_replaced_store_is_kept_with_its_unflushed_writes(ragmon, backup, star
     assert stored_ids(ragmon) == ["a", "b", "c"]
     ragmon("restore", replaced, "--replace")
     assert stored_ids(ragmon) == ["a", "b", "c", "d"]
+
+
+def token_states(ragmon):
+    listed = ragmon("token", "list", "--json").json
+    return {token["name"]: bool(token["revoked_at"]) for token in listed}
+
+
+def test_tokens_stay_as_they_were_before_the_restore(ragmon, data_dir, tmp_path):
+    for name in ("leaked", "kept"):
+        ragmon("token", "create", name, "--role", "admin")
+    with open_workspace(Settings(data_dir=data_dir)) as ws:
+        tokens.add_link(ws.db, "link", "kept", datetime.now(UTC))
+    ragmon("backup", tmp_path / "backup.duckdb")
+    ragmon("token", "revoke", "leaked")
+    ragmon("token", "create", "successor", "--role", "admin")
+    with open_workspace(Settings(data_dir=data_dir)) as ws:
+        tokens.end_secrets(ws.db, ["link"])
+
+    for _ in range(2):
+        restored = ragmon("restore", tmp_path / "backup.duckdb", "--replace", "--json")
+        assert restored.json["carried_over"]
+        assert token_states(ragmon) == {"leaked": True, "kept": False, "successor": False}
+    with open_workspace(Settings(data_dir=data_dir)) as ws:
+        assert "link" not in tokens.active(ws.db)
+
+
+def test_a_restore_says_when_revocations_cannot_be_read(ragmon, backup, data_dir):
+    (data_dir / DATABASE_FILE).write_bytes(b"ruined")
+    outcome = ragmon("restore", backup, "--replace")
+    assert (outcome.status, "ragmon token list" in outcome.err) == (0, True)
+    assert stored_ids(ragmon) == ["a", "b", "c"]
+
+
+def test_wide_records_and_rejects_come_back_under_the_default_memory(ragmon, ws, tmp_path):
+    for _ in range(7):
+        store(ws, [record(context="word " * 14_000)] * 300)
+    store(ws, [record(context="x" * 8_000_000), b"{" + b"x" * 8_000_000])
+    with (tmp_path / "backup").open("wb") as out:
+        assert ws.db.back_up(out, ws.stopping) == 2101
+    assert ragmon("restore", tmp_path / "backup", "--json").json["requests"] == 2101
+    sizes = "SELECT max(strlen(extra)) AS n FROM requests"
+    assert ragmon("sql", sizes, "--json").json == [{"n": 8_000_000 + len('{"context":""}')}]
+
+
+def test_a_reader_that_leaves_or_stalls_ends_the_backup(ws, tmp_path, monkeypatch):
+    monkeypatch.setattr("monitor.operate.backup._STALL_SECONDS", 0.1)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(RagmonError, match="broken off"):
+        send(ws, pipe)
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    with pytest.raises(RagmonError, match="nothing was reading"):
+        send(ws, pipe)
+    os.close(reader)
+    assert store(ws, [record()]).stored == 1
+
+
+def test_rotation_keeps_the_newest_and_leaves_other_files(ws, tmp_path):
+    folder, first = tmp_path / "backups", datetime(2026, 3, 1, 3, tzinfo=UTC)
+    ws = configured(ws, backup={"dir": folder, "keep": 2})
+    (folder / ".part-killed").mkdir(parents=True)
+    (folder / ".part-killed" / "ragmon-20260228T030000Z.duckdb").touch()
+    (folder / "ragmon-before-upgrade.duckdb").touch()
+    for day in range(3):
+        back_up_and_rotate(ws, first + timedelta(days=day))
+    ws.stopping.set()
+    with pytest.raises(RagmonError):
+        back_up_and_rotate(ws, first + timedelta(days=3))
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "ragmon-20260302T030000Z.duckdb",
+        "ragmon-20260303T030000Z.duckdb",
+        "ragmon-before-upgrade.duckdb",
+    ]
+
+
+def test_the_newest_backups_age_is_absent_until_there_is_one(ragmon, start_daemon, tmp_path):
+    (folder := tmp_path / "backups").write_text("in the way")
+    daemon = start_daemon(backup__dir=folder)
+    eventually(lambda: daemon.metric("ragmon_job_failing", task="backup") == 1)
+    assert daemon.metric("ragmon_backup_age_seconds") is None
+    assert ragmon("status", "--json").json["newest_backup_at"] is None
+
+    folder.unlink()
+    folder.mkdir()
+    (old := folder / "ragmon-20260302T030000Z.duckdb").touch()
+    os.utime(old, (time.time() - 7200,) * 2)
+    assert 7200 <= eventually(lambda: daemon.metric("ragmon_backup_age_seconds")) < 7300
+    ragmon("backup", tmp_path / "by-hand.duckdb")
+    assert ragmon("status").out.count("Backup     just now") == 1
 
 
 def cut_short(path):

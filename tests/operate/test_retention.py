@@ -41,7 +41,7 @@ def texts(ws):
 
 
 def test_nothing_is_deleted_unless_retention_is_set(ws):
-    assert jobs(ws.settings) == []
+    assert "retention" not in [job.name for job in jobs(ws.settings)]
     with pytest.raises(InputError, match=r"Set retention\.days"):
         prune(ws, NOW)
 
@@ -168,7 +168,8 @@ def test_nothing_is_deleted_while_the_archive_cannot_be_written(ws, tmp_path):
     store(ws, [aged(40, "old")], NOW)
     (tmp_path / "archive").write_text("a file in the way")
     kept = keeping(ws, archive_dir=tmp_path / "archive")
-    [job], runner = jobs(kept.settings), JobRunner(kept)
+    [job] = (one for one in jobs(kept.settings) if one.name == "retention")
+    runner = JobRunner(kept)
 
     def error_after_a_round():
         runner.run_if_due(job, NOW)

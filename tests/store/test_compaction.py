@@ -1,12 +1,15 @@
 import random
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
+from monitor.config.settings import Settings
 from monitor.errors import StoreUnavailable
-from monitor.store.engines import compaction, copying, embedded
+from monitor.store.engines import catalog, compaction, copying, moving
+from monitor.workspace import open_workspace
 from tests.support.workspace import record, store
 
 SECRET = "zz-secret"
@@ -18,7 +21,7 @@ def fill(ws, batches=4, rows=300):
     for _ in range(batches):
         questions = [chance.randbytes(400).hex() for _ in range(rows)]
         store(ws, [record(query=query) for query in (*questions, SECRET)])
-        ws.db._engine._checkpoint()
+        ws.db._engine.checkpoint()
     store(ws, [record(query=SECRET), record(query="only in the log")])
 
 
@@ -28,7 +31,7 @@ def files_with(folder, text):
 
 def contents(db):
     with db.session() as cursor:
-        return {table: db.rows(f"FROM {table}") for table in copying.tables(cursor)}
+        return {table: db.rows(f"FROM {table}") for table in catalog.tables(cursor)}
 
 
 @pytest.fixture
@@ -37,8 +40,8 @@ def small_pieces(monkeypatch):
 
 
 def leave_no_room_for_a_copy(monkeypatch):
-    monkeypatch.setattr(embedded, "_ROOM_FOR_INGEST", 2**60)
-    monkeypatch.setattr(compaction, "_free_bytes", lambda file: 0)
+    monkeypatch.setattr(compaction, "_ROOM_FOR_INGEST", 2**60)
+    monkeypatch.setattr(moving, "_free_bytes", lambda file: 0)
 
 
 @pytest.mark.parametrize("in_place", [False, True])
@@ -88,6 +91,42 @@ def test_writes_go_on_during_the_copy_and_are_kept(ws, monkeypatch, small_pieces
     monkeypatch.setattr(compaction.Copy, "begin", begin_then_write)
     ws.db.compact()
     assert contents(ws.db) == expected.rows
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_kill_at_any_step_loses_nothing(ws, tmp_path, monkeypatch, small_pieces, in_place):
+    """The folder is copied between steps, as a kill would leave it."""
+    if in_place:
+        leave_no_room_for_a_copy(monkeypatch)
+    fill(ws, batches=2, rows=150)
+    ws.db.execute("DELETE FROM request_log WHERE query = ?", [SECRET])
+    expected, killed = contents(ws.db), []
+
+    def snapshot():
+        killed.append(shutil.copytree(ws.settings.data_dir, tmp_path / str(len(killed))))
+
+    def around(step):
+        def run(*arguments):
+            matters = "request_log" in str(arguments) or step.__name__ != "insert"
+            result = step(*arguments)
+            if matters:
+                snapshot()
+            return result
+
+        return run
+
+    with monkeypatch.context() as patch:
+        for module, step in (copying, "insert"), (copying, "replace"), (moving, "begin"):
+            patch.setattr(module, step, around(getattr(module, step)))
+        replace = copying.replace
+        patch.setattr(copying, "replace", lambda *files: (snapshot(), replace(*files)))
+        ws.db.compact()
+    assert len(killed) >= 5
+    monkeypatch.undo()
+    for folder in killed:
+        with open_workspace(Settings(data_dir=folder)) as reopened:
+            assert contents(reopened.db) == expected
+        assert {path.name for path in folder.iterdir()} <= {"ragmon.duckdb", "lock", "reserve"}
 
 
 def test_no_number_is_given_out_twice(ws, monkeypatch):

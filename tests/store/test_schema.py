@@ -67,8 +67,8 @@ def test_a_long_query_puts_off_a_checkpoint_without_stopping_writes(ws):
     with ws.db.session() as reader:
         reader.execute("BEGIN; SELECT count(*) FROM rollup_mark").fetchall()
         ws.db.execute("UPDATE rollup_mark SET through_seq = 5")
-        ws.db._engine._checkpoint()
+        ws.db._engine.checkpoint()
         assert log.stat().st_size
         ws.db.execute("UPDATE rollup_mark SET through_seq = 6")
-    ws.db._engine._checkpoint()
+    ws.db._engine.checkpoint()
     assert not log.exists()

@@ -1,23 +1,28 @@
-"""The blocks of a DuckDB file, as far as is needed to give the free ones back to the disk."""
+"""The blocks of a DuckDB file, to test those in use and give back the room of the others.
+
+The layout is that of the storage version which `attach_statement` fixes.
+"""
 
 import mmap
 import os
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 
+import numpy as np
 from duckdb import DuckDBPyConnection as Cursor
 
-from monitor.store.engines.copying import tables
+from monitor.store.engines.catalog import contents, tables
 
 _HEADER_BYTES = 4096
 _FIRST_BLOCK = 3 * _HEADER_BYTES
 _PARTS_OF_A_BLOCK = 64
 _NONE = 2**64 - 1
+_CHECKSUM_START, _CHECKSUM_FACTOR = 5381, np.uint64(0xBF58476D1CE4E5B9)
 
 
 @dataclass(frozen=True, order=True)
@@ -35,11 +40,52 @@ class Header:
 
 def header(file: int) -> Header:
     """Checkpoints write two headers in turn, and the later one counts."""
-    both = (os.pread(file, 48, n * _HEADER_BYTES) for n in (1, 2))
-    return max(Header(*struct.unpack("<8x5Q", one)) for one in both)
+    both = os.pread(file, 2 * _HEADER_BYTES, _HEADER_BYTES).ljust(2 * _HEADER_BYTES, b"\0")
+    return max(Header(*struct.unpack_from("<8x5Q", both, at)) for at in (0, _HEADER_BYTES))
 
 
-def takes_holes(folder: Path) -> bool:
+def checkpoint(file: int) -> int:
+    return header(file).checkpoint
+
+
+def in_use(cursor: Cursor) -> dict[int, set[str]]:
+    """With what each holds. Those of indexes are left out."""
+    owners: dict[int, set[str]] = defaultdict(set)
+    listings = {"the list of tables": "SELECT block_id FROM pragma_metadata_info('ragmon')"}
+    for table in tables(cursor):
+        listings[contents(table)] = (
+            "SELECT DISTINCT unnest([block_id] || additional_block_ids) "
+            f"FROM pragma_storage_info('ragmon.{table}') WHERE persistent"
+        )
+    for owner, sql in listings.items():
+        for (block,) in cursor.execute(sql).fetchall():
+            if block is not None and block >= 0:
+                owners[block].add(owner)
+    return owners
+
+
+def is_intact(file: int, layout: Header, block: int) -> bool:
+    try:
+        data = os.pread(file, layout.block_bytes, layout.offset(block))
+    except OSError:
+        return False
+    if len(data) < layout.block_bytes:
+        return False
+    words = np.frombuffer(data, "<u8")
+    return bool(words[0] == np.bitwise_xor.reduce(words[1:] * _CHECKSUM_FACTOR) ^ _CHECKSUM_START)
+
+
+def without_free(file: int, size: int) -> Iterator[bytes]:
+    """The bytes of a file that has no log, with zeros for whatever the free blocks hold."""
+    layout = header(file)
+    free = _free_blocks(file, layout)
+    yield os.pread(file, _FIRST_BLOCK, 0)
+    for block in range(min(layout.blocks, (size - _FIRST_BLOCK) // layout.block_bytes)):
+        at, length = layout.offset(block), layout.block_bytes
+        yield bytes(length) if block in free else os.pread(file, length, at)
+
+
+def _takes_holes(folder: Path) -> bool:
     """Whether its file system can take room back from the middle of a file."""
     try:
         with TemporaryFile(dir=folder) as probe:
@@ -50,19 +96,20 @@ def takes_holes(folder: Path) -> bool:
     return True
 
 
-def release_free(cursor: Cursor, file: int) -> bool:
+def release_free(cursor: Cursor, file: int, folder: Path) -> bool:
     """Punches holes where the blocks are free. False where that cannot be done safely.
 
     Call it straight after a checkpoint, with nothing written in between.
     """
     layout = header(file)
-    with suppress(struct.error, OverflowError, OSError):
-        free = _free_blocks(file, layout)
-        if _are_free(cursor, free):
-            for block in free:
-                _punch(file, layout.offset(block), layout.block_bytes)
-            return True
-    return False
+    free = _free_blocks(file, layout)
+    sql = "SELECT free_blocks FROM pragma_database_size() WHERE database_name = 'ragmon'"
+    agreed = cursor.execute(sql).fetchall() == [(len(free),)] and free.isdisjoint(in_use(cursor))
+    if not (agreed and _takes_holes(folder)):
+        return False
+    for block in free:
+        _punch(file, layout.offset(block), layout.block_bytes)
+    return True
 
 
 def _punch(file: int, offset: int, length: int) -> None:
@@ -86,18 +133,3 @@ def _words(file: int, layout: Header, pointer: int) -> Iterator[int]:
         data = os.pread(file, 8 * size, layout.offset(block) + 8 + 8 * size * part)
         pointer, *words = struct.unpack(f"<{size}Q", data)
         yield from words
-
-
-def _are_free(cursor: Cursor, blocks: set[int]) -> bool:
-    """Asks DuckDB too, in case a later release lays the file out differently."""
-    in_use = [
-        "SELECT block_id FROM pragma_metadata_info('ragmon')",
-        *(
-            f"SELECT unnest([block_id] || additional_block_ids) "
-            f"FROM pragma_storage_info('ragmon.{table}')"
-            for table in tables(cursor)
-        ),
-    ]
-    used = {block for (block,) in cursor.execute(" UNION ".join(in_use)).fetchall()}
-    sql = "SELECT free_blocks FROM pragma_database_size() WHERE database_name = 'ragmon'"
-    return len(blocks) == cursor.execute(sql).fetchall()[0][0] and blocks.isdisjoint(used)

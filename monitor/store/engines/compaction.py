@@ -4,38 +4,118 @@ Nothing less removes deleted data. DuckDB leaves it in row groups that have othe
 that have other segments, in free blocks, and in the minimum and maximum of each column.
 """
 
-import json
-import os
+import logging
 import shutil
-from collections.abc import Callable
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
-from monitor.errors import StoreUnavailable
-from monitor.files import sync, write_file
+from monitor.errors import RagmonError, StoreUnavailable
 from monitor.limits import MIB
-from monitor.store.engines import blocks, copying
-from monitor.store.engines.connection import attach_statement, staging_folder
+from monitor.store.engines import blocks, catalog, copying, damage, moving
+from monitor.store.engines.connection import staging_folder
+from monitor.store.engines.store_file import Check, StoreFile, refuse_if
+from monitor.text import readable_size
 
-_ROOM_FOR_CHECKPOINTS = 4 * MIB
+log = logging.getLogger(__name__)
+
+_ROOM_FOR_INGEST = 64 * MIB
 _MOST_ROUNDS = 4
+
+
+def compact(store: StoreFile, stopping: threading.Event) -> None:
+    with store.spare_room(), store.checkpoint_lock:
+        if store.problem:
+            raise StoreUnavailable(store.problem)
+        # A move must not be begun that a bad block would stop.
+        store.verify(stopping)
+        try:
+            # Where a move is not possible either, what is left may still be small enough.
+            if _has_room_for_a_copy(store, stopping) or not _move(store, stopping):
+                _copy(store, stopping)
+        finally:
+            shutil.rmtree(staging_folder(store.path), ignore_errors=True)
+
+
+def _has_room_for_a_copy(store: StoreFile, stopping: threading.Event) -> bool:
+    with store.alone(partial(refuse_if, stopping)):
+        store.checkpoint()
+        with store.connect() as cursor:
+            used = "SELECT used_blocks * block_size FROM pragma_database_size() WHERE block_size"
+            needed: int = cursor.execute(used).fetchall()[0][0] * 5 // 4 + _ROOM_FOR_INGEST
+            if store.free_bytes() < needed:
+                blocks.release_free(cursor, store.descriptor, store.path.parent)
+    return store.free_bytes() >= needed
+
+
+def _copy(store: StoreFile, stopping: threading.Event) -> None:
+    """Writes wait only while the copy catches up with them."""
+    with store.checkpoints_held(stopping) as (cursor, check), _writing_fresh_file(store, cursor):
+        copy = Copy(cursor, store.path, check)
+        copy.begin()
+        with store.alone(check):
+            check()
+            copy.finish()
+            # A log that a crash left behind would be replayed into the new file.
+            store.checkpoint()
+            with store.closed():
+                copying.replace(store.path, copy.path)
+
+
+def _move(store: StoreFile, stopping: threading.Event) -> bool:
+    """Everything waits until it is done. False where it cannot be begun."""
+    alone = store.alone(partial(refuse_if, stopping))
+    with alone, store.connect() as cursor, _writing_fresh_file(store, cursor):
+        store.checkpoint()
+        room = moving.room_needed(cursor, blocks.header(store.descriptor).block_bytes)
+        shrinks = blocks.release_free(cursor, store.descriptor, store.path.parent)
+        if not shrinks or store.free_bytes() < room:
+            return False
+        log.warning("The disk has no room for a copy of the store, so ingest waits for compaction")
+        try:
+            moving.begin(cursor, store.path, room)
+        finally:
+            with store.closed():
+                pass  # Opening it finishes the move.
+    return True
+
+
+@contextmanager
+def _writing_fresh_file(store: StoreFile, cursor: Cursor) -> Iterator[None]:
+    """A failure to write that is no failure of the store."""
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:
+        advice = ""
+        if damage.is_lack_of_room(error):
+            advice = f" Make {readable_size(store.size_bytes())} free on the disk."
+        raise RagmonError(
+            "Deleted data is still in the store's file, since compaction failed: "
+            f"{damage.first_line(error)}.{advice}"
+        ) from error
+    finally:
+        with suppress(duckdb.Error):
+            cursor.execute("DETACH DATABASE IF EXISTS fresh")
 
 
 class Copy:
     """Made beside the store while writes go on. The store must not be checkpointed meanwhile:
     that hides which rows were updated, and may number them afresh."""
 
-    def __init__(self, cursor: Cursor, database: Path, check: Callable[[], None]) -> None:
-        self.path = staging_folder(database) / "compacted.duckdb"
+    def __init__(self, cursor: Cursor, database: Path, check: Check) -> None:
+        self.path = staging_folder(database) / "fresh.duckdb"
         self._cursor, self._check = cursor, check
-        self._copied: dict[str, list[tuple[range, int]]] = {t: [] for t in copying.tables(cursor)}
+        self._copied: dict[str, list[tuple[range, int]]] = {t: [] for t in catalog.tables(cursor)}
 
     def begin(self) -> None:
         """Copies until little is left that has been added meanwhile."""
-        _create(self._cursor, self.path)
+        copying.create(self._cursor, self.path)
         for _ in range(_MOST_ROUNDS):
             if max(map(self._append, self._copied)) <= 1:
                 break
@@ -46,12 +126,12 @@ class Copy:
             unchanged = self._unchanged(table)
             if len(unchanged) < len(copied):
                 kept = sum(rows for _, rows in unchanged)
-                self._cursor.execute(f"DELETE FROM compacted.{table} WHERE rowid >= {kept}")
+                self._cursor.execute(f"DELETE FROM fresh.{table} WHERE rowid >= {kept}")
                 copied[:] = unchanged
             self._append(table)
-            _compare(self._cursor, table, copying.count(self._cursor, table))
+            copying.compare(self._cursor, table, copying.count(self._cursor, table))
         self._advance_sequences()
-        self._cursor.execute("CHECKPOINT compacted; DETACH compacted")
+        self._cursor.execute("CHECKPOINT fresh; DETACH fresh")
 
     def _advance_sequences(self) -> None:
         # Only its SQL says for certain which number comes next.
@@ -62,7 +142,7 @@ class Copy:
             ) GROUP BY sequence_name
         """
         for name, numbers in self._cursor.execute(behind).fetchall():
-            self._cursor.execute(f"SELECT max(nextval('compacted.{name}')) FROM range({numbers})")
+            self._cursor.execute(f"SELECT max(nextval('fresh.{name}')) FROM range({numbers})")
             self._cursor.fetchall()
 
     def _append(self, table: str) -> int:
@@ -70,9 +150,9 @@ class Copy:
         pieces = copying.pieces(self._cursor, table, copied[-1][0].stop if copied else 0)
         for piece in pieces:
             self._check()
-            copied.append((piece, _insert(self._cursor, table, piece)))
+            copied.append((piece, copying.insert(self._cursor, table, piece)))
             if len(pieces) > 1:
-                self._cursor.execute("CHECKPOINT compacted")
+                self._cursor.execute("CHECKPOINT fresh")
         return len(pieces)
 
     def _unchanged(self, table: str) -> list[tuple[range, int]]:
@@ -90,103 +170,3 @@ class Copy:
             return piece.stop <= limit and sum(now) == rows
 
         return list(takewhile(is_unchanged, copied))
-
-
-def replace(database: Path, compacted: Path) -> None:
-    """Both are closed."""
-    if Path(f"{database}.wal").exists():
-        raise RuntimeError("The store still has a log, which would be replayed into the new file")
-    shutil.copymode(database, compacted)
-    compacted.replace(database)
-    sync(database.parent)
-
-
-def room_to_move(cursor: Cursor, block_bytes: int) -> int:
-    """A row group is freed only once all of it has been copied."""
-    groups = (g for table in copying.tables(cursor) for g in copying.row_groups(cursor, table))
-    return 2 * max(group.blocks for group in groups) * block_bytes + _ROOM_FOR_CHECKPOINTS
-
-
-def begin_move(cursor: Cursor, database: Path, room: int) -> None:
-    """For a disk with no room for a copy. From here on the store opens only after `finish_move`."""
-    target, plan = _move_files(database)
-    _create(cursor, staged := staging_folder(database) / target.name)
-    cursor.execute("CHECKPOINT compacted; DETACH compacted")
-    staged.replace(target)
-    totals = {table: copying.count(cursor, table) for table in copying.tables(cursor)}
-    write_file(plan, json.dumps({"room": room, "rows": totals}).encode(), private=True)
-
-
-def finish_move(database: Path, memory_limit_mb: int) -> None:
-    """Moves rows from the closed store to the new file, freeing their room as it goes.
-
-    Rows are deleted only once their copy is on disk, so it can go on from a crash at any point.
-    """
-    target, plan = _move_files(database)
-    if plan.exists() and target.exists():
-        planned = json.loads(plan.read_bytes())
-        config = {"memory_limit": f"{memory_limit_mb}MiB", "temp_directory": f"{database}.tmp"}
-        try:
-            with database.open("r+b") as file, duckdb.connect(config={**config}) as cursor:
-                cursor.execute("SET max_vacuum_tasks = 0")
-                cursor.execute(_without_log(database, "ragmon"))
-                cursor.execute(_without_log(target, "compacted"))
-                for table, total in planned["rows"].items():
-                    _move(cursor, file.fileno(), table, total, planned["room"])
-            replace(database, target)
-        except (duckdb.Error, OSError) as error:
-            raise StoreUnavailable(
-                f"The store is being moved to {target.name}, and that stopped: "
-                f"{str(error).splitlines()[0]}. Nothing is lost while both files are kept. "
-                "Free some room on the disk, and it will go on."
-            ) from error
-    for leftover in (plan, target):
-        leftover.unlink(missing_ok=True)
-
-
-def _move(cursor: Cursor, file: int, table: str, total: int, room: int) -> None:
-    while True:
-        both = copying.count(cursor, table) + copying.count(cursor, table, "compacted")
-        if both > total:
-            last = f"SELECT max(rowid) FROM (SELECT rowid FROM ragmon.{table} LIMIT {both - total})"
-            cursor.execute(f"DELETE FROM ragmon.{table} WHERE rowid <= ({last})")
-        if _free_bytes(file) < 2 * room:
-            cursor.execute("CHECKPOINT ragmon")
-            blocks.release_free(cursor, file)
-        for piece in copying.pieces(cursor, table):
-            _insert(cursor, table, piece)
-            cursor.execute("CHECKPOINT compacted")
-            if _free_bytes(file) < room:
-                break
-        else:
-            return _compare(cursor, table, total)
-
-
-def _free_bytes(file: int) -> int:
-    disk = os.fstatvfs(file)
-    return disk.f_bavail * disk.f_frsize
-
-
-def _move_files(database: Path) -> tuple[Path, Path]:
-    return Path(f"{database}.moving"), Path(f"{database}.moving.json")
-
-
-def _create(cursor: Cursor, path: Path) -> None:
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    cursor.execute(_without_log(path, "compacted"))
-    path.chmod(0o600)
-    cursor.execute("COPY FROM DATABASE ragmon TO compacted (SCHEMA)")
-
-
-def _without_log(path: Path, name: str) -> str:
-    """Only checkpoints write to it, so that each row is written once."""
-    return attach_statement(path, name).removesuffix(")") + ", RECOVERY_MODE 'no_wal_writes')"
-
-
-def _insert(cursor: Cursor, table: str, piece: range) -> int:
-    return sum(copying.run(cursor, f"INSERT INTO compacted.{table}", table, piece))
-
-
-def _compare(cursor: Cursor, table: str, expected: int) -> None:
-    if (copied := copying.count(cursor, table, "compacted")) != expected:
-        raise RuntimeError(f"Compaction copied {copied} rows of {table}, and not {expected}")

@@ -7,6 +7,7 @@ import duckdb
 
 from monitor.errors import StoreUnavailable
 from monitor.store import BATCH_ROWS
+from monitor.store.engines import damage
 from monitor.store.migrate import migrate, refuse_newer
 from monitor.store.traffic.text_lookup import define_text_lookup
 
@@ -21,7 +22,7 @@ _CONFIG: dict[str, str | bool | int | float | list[str]] = {
 
 
 def staging_folder(database: Path) -> Path:
-    """The one folder where SQL may read and write files, for backups."""
+    """The one folder where SQL may read and write files, for compaction."""
     return database.parent / "staging"
 
 
@@ -32,18 +33,23 @@ def attach_statement(path: Path, name: str) -> str:
     and only a batch of at least that size is written once, rather than to the log as well.
     """
     options = f"ROW_GROUP_SIZE {BATCH_ROWS}, STORAGE_VERSION 'v2.0.0'"
-    return f"ATTACH {_quoted(path)} AS {name} ({options})"
+    return f"ATTACH {quoted(path)} AS {name} ({options})"
+
+
+def connect(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
+    """An instance with nothing attached, which spills beside `path`."""
+    limits = {"memory_limit": f"{memory_limit_mb}MiB", "temp_directory": f"{path}.tmp"}
+    return duckdb.connect(config=_CONFIG | limits)
 
 
 def open_file(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
     """Opens or creates the file, and brings its schema up to date."""
-    limits = {"memory_limit": f"{memory_limit_mb}MiB", "temp_directory": f"{path}.tmp"}
     with ExitStack() as on_failure:
-        connection = on_failure.enter_context(duckdb.connect(config=_CONFIG | limits))
+        connection = on_failure.enter_context(connect(path, memory_limit_mb))
         try:
             if path.exists():
                 # Read-only first: even opening and closing for writing may change the file.
-                connection.execute(f"ATTACH {_quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
+                connection.execute(f"ATTACH {quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
                 refuse_newer(connection, path)
                 connection.execute("USE memory; DETACH ragmon")
             connection.execute(f"{attach_statement(path, 'ragmon')}; USE ragmon")
@@ -51,12 +57,16 @@ def open_file(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
             connection.execute("SET allowed_directories = ?", [[str(staging_folder(path))]])
             connection.execute("SET enable_external_access = false")
             migrate(connection)
-        except (duckdb.OperationalError, duckdb.FatalException) as error:
-            raise StoreUnavailable(f"Cannot open {path}: {str(error).splitlines()[0]}") from error
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            if damage.is_damage(error):
+                raise damage.unopenable(path, error) from error
+            if not isinstance(error, duckdb.OperationalError | duckdb.FatalException):
+                raise
+            raise StoreUnavailable(f"Cannot open {path}: {damage.first_line(error)}") from error
         define_text_lookup(connection)
         on_failure.pop_all()
     return connection
 
 
-def _quoted(path: Path) -> str:
+def quoted(path: Path) -> str:
     return str(duckdb.ConstantExpression(str(path)))

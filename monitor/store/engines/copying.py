@@ -1,13 +1,17 @@
-"""Reads or copies the store's tables in pieces that fit in memory, however wide their rows are."""
+"""Copies the store's tables to a fresh file, in pieces that fit in memory."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
+from monitor.files import sync
 from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
+from monitor.store.engines.connection import attach_statement
 
 PIECE_BYTES = 32 * MIB
 
@@ -20,11 +24,6 @@ class RowGroup:
     blocks: int
     updated: bool
     """Since the last checkpoint."""
-
-
-def tables(cursor: Cursor) -> list[str]:
-    sql = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'ragmon' ORDER BY 1"
-    return [name for (name,) in cursor.execute(sql).fetchall()]
 
 
 def count(cursor: Cursor, table: str, database: str = "ragmon") -> int:
@@ -83,3 +82,34 @@ def run(cursor: Cursor, statement: str, table: str, piece: range) -> Iterator[in
     middle = len(piece) // 2
     yield from run(cursor, statement, table, piece[:middle])
     yield from run(cursor, statement, table, piece[middle:])
+
+
+def create(cursor: Cursor, path: Path) -> None:
+    """An empty store, attached as `fresh`."""
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    cursor.execute(attach_without_log(path, "fresh"))
+    path.chmod(0o600)
+    cursor.execute("COPY FROM DATABASE ragmon TO fresh (SCHEMA)")
+
+
+def attach_without_log(path: Path, name: str) -> str:
+    """Only checkpoints write to it, so that each row is written once."""
+    return attach_statement(path, name).removesuffix(")") + ", RECOVERY_MODE 'no_wal_writes')"
+
+
+def insert(cursor: Cursor, table: str, piece: range) -> int:
+    return sum(run(cursor, f"INSERT INTO fresh.{table}", table, piece))
+
+
+def compare(cursor: Cursor, table: str, expected: int) -> None:
+    if (copied := count(cursor, table, "fresh")) != expected:
+        raise RuntimeError(f"Copied {copied} rows of {table}, and not {expected}")
+
+
+def replace(database: Path, fresh: Path) -> None:
+    """Both are closed."""
+    if Path(f"{database}.wal").exists():
+        raise RuntimeError("The store still has a log, which would be replayed into the new file")
+    shutil.copymode(database, fresh)
+    fresh.replace(database)
+    sync(database.parent)

@@ -2,18 +2,21 @@
 
 import threading
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
 
 from duckdb import DuckDBPyConnection as Cursor
 
-from monitor.store import Backup
-
 
 class Engine(Protocol):
-    problem: str | None
-    """Why a write failed. Writes are refused until `upkeep` has recovered."""
     cache: dict[str, Any]
     """For `Database.cached`. The engine empties it whenever another process may have written."""
+    damage: str | None
+    """What has been found damaged, and how to recover."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why writes are refused. After one that failed, `upkeep` recovers."""
 
     def connect(self) -> AbstractContextManager[Cursor]:
         """A cursor of its own, outside any transaction. Closing it rolls back what is open."""
@@ -33,7 +36,17 @@ class Engine(Protocol):
     def compact(self, stopping: threading.Event) -> None:
         """Frees the room of all that was deleted or overwritten, and leaves no byte of it."""
 
-    def back_up(self) -> Backup:
-        """Everything as of one instant, while writes go on. The caller removes the file."""
+    def spare_room(self) -> AbstractContextManager[None]:
+        """For deleting data, which must work on a full disk too. Other writers may be refused
+        meanwhile. Take it before any lease."""
+
+    def verify(self, stopping: threading.Event) -> None:
+        """Reads all that is stored, and raises `StoreDamaged` at a fault."""
+
+    def back_up(self, out: BinaryIO, stopping: threading.Event) -> int:
+        """Writes everything as of one instant, while writes go on. Returns how many requests."""
+
+    def set_aside(self) -> list[Path]:
+        """The files of earlier stores that a restore or repair has kept."""
 
     def size_bytes(self) -> int: ...

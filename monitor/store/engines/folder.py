@@ -1,7 +1,6 @@
 """The embedded store's files, and the locks on them. Light to import: it opens no database."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from monitor.errors import InputError, StoreInUse
 
 DATABASE_FILE = "ragmon.duckdb"
+SET_ASIDE = "replaced-"
 
 
 def holds_store(folder: Path) -> bool:
@@ -40,12 +40,5 @@ def owning(folder: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def backup_turn(folder: Path) -> Iterator[None]:
-    """Every backup is staged under one name, so commands take turns."""
-    turn = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(turn)
+def set_aside_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"{SET_ASIDE}*.duckdb*"))

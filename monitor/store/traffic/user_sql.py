@@ -12,6 +12,7 @@ from monitor.errors import InputError
 from monitor.limits import MIB
 from monitor.records import IDENTITY_FIELDS
 from monitor.store.database import Database
+from monitor.store.engines.damage import is_damage
 from monitor.store.traffic import identities
 from monitor.store.traffic.batch import RECORD
 
@@ -50,6 +51,8 @@ def run(db: Database, sql: str, timeout_seconds: float) -> QueryResult:
         except duckdb.FatalException:
             raise
         except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if is_damage(error):
+                raise
             raise InputError(f"The query failed. {error}") from None
 
 

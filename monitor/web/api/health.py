@@ -16,8 +16,10 @@ async def healthz() -> JSONResponse:
 @router.get("/readyz")
 async def readyz(request: Request) -> JSONResponse:
     """Ready means that records can be stored, so a broker that is down does not count."""
-    if services(request).ws.db.problem:
-        return JSONResponse({"status": "the store cannot be written; see the log"}, 503)
+    db = services(request).ws.db
+    if db.problem:
+        state = "is damaged" if db.damage else "cannot be written"
+        return JSONResponse({"status": f"the store {state}; see the log"}, 503)
     return JSONResponse({"status": "ok"})
 
 

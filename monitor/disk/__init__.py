@@ -1,0 +1,1 @@
+"""How the disk is filling, and which backups there are."""
