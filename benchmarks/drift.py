@@ -20,7 +20,13 @@ from statistics import fmean, median
 
 from benchmarks.collection import Collection, public_collections
 from benchmarks.drift_corpus import SimulatedCollection
-from benchmarks.drift_detectors import Product, daily_alarms, mean_top_falls, wasserstein
+from benchmarks.drift_detectors import (
+    Product,
+    daily_alarms,
+    mean_top_falls,
+    show_ablation,
+    wasserstein,
+)
 from benchmarks.traffic import Traffic
 
 HISTORY_DAYS, HEALTHY_WEEKS, TENANTS = 14, 3, 5
@@ -31,6 +37,7 @@ RULES = {"mean top-1 down 5%": mean_top_falls, "Wasserstein 0.1 sd": wasserstein
 @dataclass
 class Tally:
     delays: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    by_test: list[dict[str, int]] = field(default_factory=list)
     tenant_named: list[bool] = field(default_factory=list)
     healthy_alarmed: list[bool] = field(default_factory=list)
     growth_alarmed: list[bool] = field(default_factory=list)
@@ -62,6 +69,7 @@ class Trial:
         self.traffic = traffic
         self.history = list(traffic.records(HISTORY_DAYS, run))
         self.product = Product(scratch, self.history)
+        self.delays: dict[str, int] = {}  # of each of ragmon's tests, in the last future
 
     def future(self, requests: int, run: str, **options: int) -> tuple[dict[str, list[int]], list]:
         """For each detector, after how many requests it alerts; and ragmon's incidents."""
@@ -69,7 +77,7 @@ class Trial:
             self.traffic, {id(self.traffic.collection): self.traffic.collection}
         )
         records = list(traffic.records(requests / traffic.per_day, run, **options))
-        incidents = self.product.alerts(records)
+        incidents, self.delays = self.product.after(records)
         times = [record["timestamp"] for record in records]
         alarms = {"ragmon": [bisect_right(times, one.detected_at.isoformat()) for one in incidents]}
         for name, rule in RULES.items():
@@ -98,6 +106,7 @@ def measure(
             for fault in faults:
                 for name, alarms in trial.future(WITHIN, fault)[0].items():
                     tallies[name].delays[fault].append(min(alarms, default=inf))
+                tallies["ragmon"].by_test.append(trial.delays)
                 incidents = trial.future(WITHIN_FOR_TENANT, fault, only_tenant=0)[1]
                 named = [one.segment for one in incidents] == ["tenant=tenant-0"]
                 tallies["ragmon"].tenant_named.append(named)
@@ -142,17 +151,20 @@ def main() -> int:
         collections = [SimulatedCollection(passages=100_000, questions=50_000)]
     if not collections:
         parser.error("name a collection's folder, or set RAGMON_TEST_DATA")
-    missed = []
+    missed, by_test = [], []
     for collection in collections:
         for verbatim in options.verbatim:
             heading = f"{collection.name}, {verbatim:.0%} verbatim, {options.per_day:,} a day"
             tallies = measure(collection, verbatim, options)
             show(heading, tallies)
+            by_test += tallies["ragmon"].by_test
             missed += [
                 f"{heading}: {key} is {value:g}"
                 for key, value in tallies["ragmon"].figures().items()
                 if value is not None and not TARGETS[key](value)
             ]
+    print()
+    show_ablation(by_test, WITHIN)
     print("\n" + ("\n".join(f"Missed. {miss}" for miss in missed) or "Every target is met."))
     return 1 if missed else 0
 

@@ -3,15 +3,18 @@
 import json
 import shutil
 import tempfile
+from bisect import bisect_right
 from datetime import UTC, datetime
+from math import inf
 from pathlib import Path
+from statistics import fmean, median
 
 import numpy as np
 from scipy.stats import wasserstein_distance
 
 from monitor.config.settings import Settings
 from monitor.drift.incidents.ledger import all_findings
-from monitor.drift.model import Finding, Incident
+from monitor.drift.model import Incident
 from monitor.drift.operations import catch_up, list_incidents
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
@@ -29,20 +32,27 @@ class Product:
         shutil.rmtree(self._history, ignore_errors=True)
         self.while_learning, _ = _replay(self._history, history)
 
-    def alerts(self, records: list[dict]) -> list[Incident]:
-        """The alerts that these records raise, if they follow the history."""
-        return self._after(records)[0]
-
-    def findings(self, records: list[dict]) -> list[Finding]:
-        """What those alerts are made of, in the order of detection."""
-        return self._after(records)[1]
-
-    def _after(self, records: list[dict]) -> list[list]:
+    def after(self, records: list[dict]) -> tuple[list[Incident], dict[str, int]]:
+        """The alerts that follow, and after how many of these records each test raised its own."""
+        times = [datetime.fromisoformat(record["timestamp"]) for record in records]
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             shutil.copytree(self._history, folder, dirs_exist_ok=True)
-            start = datetime.fromisoformat(records[0]["timestamp"])
-            found = _replay(Path(folder), records)
-            return [[one for one in some if one.detected_at >= start] for some in found]
+            incidents, findings = (
+                [one for one in found if one.detected_at >= times[0]]
+                for found in _replay(Path(folder), records)
+            )
+        return incidents, {one.test: bisect_right(times, one.detected_at) for one in findings[::-1]}
+
+
+def show_ablation(faults: list[dict[str, int]], within: int) -> None:
+    """What is left of the catches without each test's alerts."""
+    for left_out in ["", *sorted(set().union(*faults))]:
+        delays = [
+            min((n for test, n in one.items() if test != left_out), default=inf) for one in faults
+        ]
+        caught, capped = sum(n <= within for n in delays), fmean(min(n, within) for n in delays)
+        name = f"Without {left_out}" if left_out else "With every test"
+        print(f"{name:24} caught {caught}, median {median(delays):,.0f}, mean {capped:,.0f}")
 
 
 def mean_top_falls(history: np.ndarray, day: np.ndarray) -> bool:

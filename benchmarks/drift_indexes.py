@@ -21,8 +21,20 @@ from benchmarks.collection import Collection
 RESULTS, TOPICS, DOCUMENTS = 5, 20, 48
 # Enough candidates that five are left after any fault that only removes some.
 _CANDIDATES = 60
-_BOTH = ("lost10", "lost20", "lost_documents", "template", "skipped", "near_copies")
-FAULTS = {"dense": (*_BOTH, "dims64", "noisy_vectors"), "bm25": (*_BOTH, "cut_query", "no_idf")}
+_BOTH = (
+    "lost10",
+    "lost20",
+    "lost_documents",
+    "template",
+    "skipped",
+    "near_copies",
+    "offset",
+    "hub",
+)
+FAULTS = {
+    "dense": (*_BOTH, "dims64", "noisy_vectors", "mixed_models", "unnormalised"),
+    "bm25": (*_BOTH, "cut_query", "no_idf"),
+}
 
 
 @dataclass(frozen=True)
@@ -110,6 +122,12 @@ class Index:
             run = run.without(random.random(run.passages.shape) < 1 / 3)
         elif state == "near_copies":  # three in ten passages have four
             run = _with_copies(run, luck < 0.3, random)
+        elif state == "offset":  # paging that starts from the second result
+            run = Run(run.passages[:, 1:], run.scores[:, 1:])
+        elif state == "hub":  # one passage comes first in a third of the lists
+            boosted = np.insert(run.passages[:, :-1], 0, luck.argmax(), axis=1)
+            chosen = random.random((len(boosted), 1)) < 1 / 3
+            run = Run(np.where(chosen, boosted, run.passages), run.scores)
         elif state == "rank_fusion":
             run = _fused(run, Index(self.folder, "bm25", self._cache)._search("healthy"))
         else:
@@ -152,6 +170,11 @@ class Index:
             queries = _unit(queries + 1.5 * _unit(queries[random.integers(1_000, size=8)].sum(0)))
         elif state == "noisy_vectors":
             queries = _unit(queries + 1.5 * _unit(random.standard_normal(queries.shape, "f")))
+        elif state == "mixed_models":  # a quarter of the passages are embedded by another model
+            other = corpus[:, random.permutation(corpus.shape[1])]
+            corpus = np.where(random.random((len(corpus), 1)) < 0.25, other, corpus)
+        elif state == "unnormalised":
+            corpus = corpus * random.lognormal(0, 0.25, (len(corpus), 1)).astype(np.float32)
         return _best(lambda rows: queries[rows] @ corpus.T, len(queries))
 
     def _lexical(self, state: str) -> Run:

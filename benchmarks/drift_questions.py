@@ -14,16 +14,14 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 from itertools import product
 from math import inf
 from pathlib import Path
 from statistics import fmean, median
 
-from benchmarks.drift_detectors import Product
+from benchmarks.drift_detectors import Product, show_ablation
 from benchmarks.drift_indexes import FAULTS, Index
 from benchmarks.drift_users import HARMLESS, PER_DAY, Users
-from benchmarks.traffic import MONDAY
 
 HISTORY, WITHIN, WEEK = 14 * PER_DAY, 2_000, 7 * PER_DAY
 
@@ -33,21 +31,15 @@ class Trial:
     index: str
     repeats: float
     change: str
-    delays: dict[str, float]  # the requests until each test that alerted did so
+    delays: dict[str, int]  # the requests until each test that alerted did so
     cost: float | None = None  # of a fault: the share of the hit rate at 5 that it takes
-
-    def delay(self, without: str = "") -> float:
-        return min((n for test, n in self.delays.items() if test != without), default=inf)
 
 
 def trials(users: Users, logged: str, scratch: Path) -> Iterator[Trial]:
     index, fields = users.index, {"scores": logged != "texts", "texts": logged != "scores"}
 
     def trial(ragmon: Product, change: str, requests: int, cost: float | None = None) -> Trial:
-        delays: dict[str, float] = {}
-        for one in ragmon.findings(list(users.records(users.after(change, requests), **fields))):
-            number = round((one.detected_at - MONDAY) / timedelta(days=1 / PER_DAY))
-            delays.setdefault(one.test, number + 1 - users.history)
+        _, delays = ragmon.after(list(users.records(users.after(change, requests), **fields)))
         return Trial(index.name, users.repeats, change, delays, cost)
 
     ragmon = Product(scratch, list(users.records(users.before(), **fields)))
@@ -71,7 +63,7 @@ def trials(users: Users, logged: str, scratch: Path) -> Iterator[Trial]:
 
 def figures(found: list[Trial]) -> tuple[list[float], list[bool], list[bool]]:
     return (
-        [one.delay() for one in found if one.cost is not None],
+        [min(one.delays.values(), default=inf) for one in found if one.cost is not None],
         [bool(one.delays) for one in found if one.change == "healthy"],
         [bool(one.delays) for one in found if one.change in HARMLESS],
     )
@@ -91,12 +83,7 @@ def show(found: list[Trial]) -> None:
             name = f"{value:.0%} repeated" if key == "repeats" else value
             print(line(name, [one for one in found if getattr(one, key) == value]))
     print(line("All", found))
-    faults = [one for one in found if one.cost is not None]
-    for test in sorted({test for one in faults for test in one.delays}):
-        delays = [one.delay(without=test) for one in faults]
-        first = sum(delay > one.delay() for delay, one in zip(delays, faults, strict=True))
-        caught = sum(delay <= WITHIN for delay in delays)
-        print(f"Without {test:14} caught {caught}, median {median(delays):,.0f}; first in {first}")
+    show_ablation([one.delays for one in found if one.cost is not None], WITHIN)
     for one in found:
         if one.cost is None and one.delays:
             print(f"False alert: {one.index}, {one.change}: {one.delays}")

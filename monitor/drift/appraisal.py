@@ -24,10 +24,12 @@ _SHORTEST_TRIAL = 100
 _RENEWED = 0.3
 # Thumbs that few requests get must show that thumbs-down rose by less than this.
 _NO_WORSE = 0.02
-# Scores that move by this many standard deviations may be on another scale.
-_RESCALED = 1.2
-# Results are as before if the share of strangers among them has risen by less.
-_AS_BEFORE = 0.01
+# First and fifth scores that move by this many standard deviations may be on another scale.
+_RESCALED = 0.7
+# Results are as before if the share of strangers among them is off its forecast by no more.
+_FEWER, _MORE = 0.06, 0.02
+# Subjects score in the same order if their correlation, as Fisher's z, has fallen by less.
+_SAME_ORDER = 0.1
 RENEWAL = "the number of new passages"
 _SCORES = {signal.key for signal in (*SHIFTS, LOW_SCORES)}
 
@@ -93,12 +95,17 @@ def _verdict(series: Series, during: Array) -> str:
 
 
 def _rescaled(figures: Figures, strangers: Series, during: Array) -> str | None:
-    """A verdict where scores have moved by over a standard deviation, and results have not."""
+    """A verdict where scores have moved far and results have not, as on another scale."""
     rows = during & strangers.judged
-    if not rows.any() or abs(np.nan_to_num(figures.plain_top[during]).mean()) < _RESCALED:
+    top, fifth = np.nan_to_num([figures.plain_top[during], figures.plain_fifth[during]]).mean(1)
+    rose, fell = top > 0 and top + abs(fifth) > 2 * _RESCALED, max(top, fifth) < -_RESCALED
+    if not (rows.any() and (rose or fell)):
         return None
     rest = (strangers.values - strangers.expected)[rows]
-    errors = (rest.mean() - _AS_BEFORE) / max(rest.std(), 0.1) * np.sqrt(len(rest))
+    moved = max(rest.mean() - _MORE, -rest.mean() - _FEWER) / max(rest.std(), 0.1)
+    # A cut query lowers scores too, but the subjects that scored best no longer do.
+    moved = max(moved, figures.lost_correlation(during) - _SAME_ORDER) if fell else moved
+    errors = moved * np.sqrt(len(rest))
     if errors > _SURE:
         return None
     settled = len(rest) >= 2 * _SHORTEST_TRIAL and (errors < 1 or len(rest) >= LONGEST_TRIAL / 2)

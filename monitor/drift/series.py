@@ -16,12 +16,14 @@ from monitor.drift.signals.signal import PERCENTILE, Signal
 _ERRORS, _DEVIATIONS = 1.5, 2.5
 # Values that were read from lists change as the reference grows, so only the latest tell the level.
 _LATEST = 2_000
-# A forecast is not exact, so it lowers the level that can raise an alert by this share at most.
-_TREND = 0.1
+# The forecast of new passages may be out by this share of itself.
+_FORECAST_ERROR = 0.1
 # The allowance for a figure whose subject is wholly unknown: topics differ by this much.
 _IF_GUESSED = 0.06
 # The share of new passages is followed over this many requests.
 _RENEWAL_SPANS, _SUDDEN_RENEWAL = (30, 200), 0.2
+# A forecast errs most while much of the corpus is unseen: by 0.1 when half of it is.
+_IF_SPARSE = 0.4
 # At high volume a moment's trouble is many requests, and should still not be an alarm.
 _UNDAMPED_STRIDE = 4
 
@@ -29,8 +31,11 @@ _UNDAMPED_STRIDE = 4
 class Series:
     """Its arrays have an entry for each row of the history."""
 
-    def __init__(self, signal: Signal, figures: Figures, renewed: Array) -> None:
-        self.signal, self._figures, self._renewed = signal, figures, renewed
+    def __init__(self, signal: Signal, figures: Figures, unseen: Array, renewed: Array) -> None:
+        """`unseen` is the usual share of passages that the reference lacks."""
+        self.signal, self._figures, self._unseen = signal, figures, unseen
+        # An absence builds up only for a passage that is often due.
+        self._renewed = renewed * figures.frequent if signal.builds_up else renewed
         self.reference, self.requests = figures.reference, figures.requests
         self._cohorts = self.reference.cohorts(signal.aspect, per_model=signal.per_model)
         of, requests = signal.of_figures, self.requests
@@ -48,14 +53,10 @@ class Series:
     def expected(self) -> Array:
         if self.signal.usual is not None:
             return np.full(len(self.values), self.signal.usual, np.float32)
-        expected = averages.group_means(self.values, self.known, self._cohorts.codes)
-        if self.signal.forecast:
-            forecast = self.requests.forecast[:, COLUMNS[self.signal.key]]
-            trend = forecast - averages.group_means(forecast, self.known, self._cohorts.codes)
-            expected += np.maximum(
-                trend, -expected * (1 if self.signal.shows == "news" else _TREND)
-            )
-        expected += self.signal.per_renewed * self._renewed
+        key = self.signal.key
+        forecast = self.requests.forecast[:, COLUMNS[key]] if self.signal.forecast else 0
+        beyond = averages.group_means(self.values - forecast, self.known, self._cohorts.codes)
+        expected = forecast + beyond + self.signal.per_renewed * self._renewed
         # A percentile is of a figure from which segment and time have been taken out already.
         if self.signal.dispersion != PERCENTILE:
             reference = self.reference
@@ -65,7 +66,9 @@ class Series:
             if self.signal.if_unseen:
                 rest = self.values - expected
                 expected += averages.additive_effects(rest, self.known, reference.clock).clip(0)
-        return expected.clip(0, 1).astype(np.float32)
+        # A forecast from a young reference proves high. That says nothing of the present one.
+        bounded: Array = (expected - np.minimum(beyond, 0)).clip(0, 1).astype(np.float32)
+        return bounded
 
     def rows(self, segment: int) -> Array:
         """The segment's requests that are being judged."""
@@ -89,6 +92,8 @@ class Series:
         if signal.per_model:
             changed = np.maximum(changed, figures.off_scale[rows] == 1)
         margin = signal.allowance + signal.if_renewed * changed + self._error(self._size[rows])
+        if signal.forecast and signal.shows != "news":
+            margin += _IF_SPARSE * self._unseen[rows] ** 2
         if signal.if_unseen:
             margin += signal.if_unseen * self.reference.unseen_time[rows]
         if signal.dispersion == PERCENTILE:
@@ -125,7 +130,7 @@ class Series:
 
 
 def every_series(figures: Figures) -> dict[str, Series]:
-    new = Series(NEW_PASSAGES, figures, np.zeros(len(figures.requests)))
+    new = Series(NEW_PASSAGES, figures, *np.zeros((2, len(figures.requests))))
     excess = (new.values - new.expected) / np.maximum(1 - new.expected, 0.2)
     # The share of passages that were renewed lately, beyond those that were simply not seen yet.
     # A short span sees a renewal of all of them at once, and a long one a trickle.
@@ -134,5 +139,6 @@ def every_series(figures: Figures) -> dict[str, Series]:
         / np.maximum(averages.trailing_mean(new.valid, span), 0.1)
         for span in _RENEWAL_SPANS
     )
-    renewed = np.maximum(slow - _TREND * new.expected, quick * (quick > _SUDDEN_RENEWAL)).clip(0, 1)
-    return {key: Series(signal, figures, renewed) for key, signal in SIGNALS.items()}
+    slow -= _FORECAST_ERROR * new.expected
+    renewed = np.maximum(slow, quick * (quick > _SUDDEN_RENEWAL)).clip(0, 1)
+    return {key: Series(one, figures, new.expected, renewed) for key, one in SIGNALS.items()}

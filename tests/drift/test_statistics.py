@@ -61,6 +61,12 @@ def test_the_deviation_between_days_leaves_out_sampling_noise():
     assert averages.trailing_mean(np.array([2.0, 4, 6]), 2).tolist() == [1, 3, 5]
 
 
+def test_fishers_z_leaves_out_unknown_pairs_and_is_zero_for_a_constant():
+    one, other = np.array([1.0, 2, 3, 4, 5, np.nan]), np.array([2.0, 1, 4, 3, 5, 9])
+    assert averages.fisher_z(one, other) == approx(np.arctanh(0.8))
+    assert averages.fisher_z(one, np.ones(6)) == 0
+
+
 def test_strangers_are_known_passages_that_never_met():
     graph = Graph(lists(*[[1, 2], [3, 4]] * 3))
     found = graph.strangers(graph.codes(lists([1, 2], [1, 3], [1, 2, 3], [1, 9])))

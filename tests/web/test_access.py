@@ -123,7 +123,8 @@ def test_each_role_reaches_its_own_routes_and_no_others(serve, ws):
     every, public = {path for _, path in routes}, reached({})
     assert public == {"/healthz", "/readyz", "/metrics", "/static/1", "/sign-out"}
     assert reached({"Authorization": "Bearer ragmon_wrong"}) == public
-    assert reached(bearer(ws, "ingest")) - public == {"/v1/logs", "/v1/logs/check", "/v1/traces"}
+    sending = {"/v1/logs", "/v1/logs/check", "/v1/traces", "/v1/marks"}
+    assert reached(bearer(ws, "ingest")) - public == sending
     review = {path for path in every if path.startswith("/review")}
     assert reached(bearer(ws, "reviewer")) - public == review
     assert reached(bearer(ws, "admin")) == every

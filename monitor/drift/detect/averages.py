@@ -63,6 +63,14 @@ def between_group_deviation(values: Array, groups: Array) -> float:
     return float(np.sqrt(max(excess, 0) / (len(values) - counts @ counts / len(values))))
 
 
+def fisher_z(one: Array, other: Array) -> float:
+    """The correlation of the known pairs, on the scale where its standard error is 1 / sqrt(n)."""
+    pairs = np.array([one, other])[:, np.isfinite(one + other)]
+    if pairs.shape[1] < 4 or not np.ptp(pairs, axis=1).all():
+        return 0
+    return float(np.arctanh(np.corrcoef(pairs)[0, 1].clip(-0.99, 0.99)))
+
+
 def trailing_mean(values: Array, span: int) -> Array:
     """Of each value and those just before it. Missing ones count as 0."""
     total = np.cumsum(np.nan_to_num(values))

@@ -10,6 +10,7 @@ from monitor.drift.signals.catalogue import SIGNALS
 from monitor.drift.signals.news import NEW_MODEL
 from monitor.drift.signals.signal import Signal
 from monitor.store.traffic.drift_requests import Names
+from monitor.text import ERASED
 
 
 def finding(alarm: Alarm, seen: Observation, names: Names) -> Finding:
@@ -22,7 +23,7 @@ def finding(alarm: Alarm, seen: Observation, names: Names) -> Finding:
         aspect=signal.aspect,
         family=signal.family,
         severity="alert" if alarm.alert_from else "notice",
-        watched=names.segments.get(alarm.segment) if alarm.segment else None,
+        watched=_segment(alarm, names),
         strength=round(effect * seen.reach**0.5, 4),
         excess=round(seen.share - seen.usual, 4),
         excess_error=round(seen.error, 4),
@@ -45,7 +46,7 @@ def _evidence(signal: Signal, alarm: Alarm, seen: Observation, names: Names) -> 
         title=signal.title,
         sentence="",
         inspect=signal.inspect,
-        segment=names.segments.get(alarm.segment) if alarm.segment else None,
+        segment=_segment(alarm, names),
         coincides_with=names.segments.get(seen.new_segment) if seen.new_segment else None,
         usual=seen.usual,
         observed=seen.share,
@@ -75,6 +76,10 @@ def _evidence(signal: Signal, alarm: Alarm, seen: Observation, names: Names) -> 
         )
     evidence.sentence = scope(evidence.segment) + " ".join(sentences)
     return evidence
+
+
+def _segment(alarm: Alarm, names: Names) -> str | None:
+    return names.segments.get(alarm.segment, ERASED) if alarm.segment else None
 
 
 def _named(witnesses: list[Witness], lists: dict[int, list[str | None]]) -> list[str]:

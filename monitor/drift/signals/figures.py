@@ -13,6 +13,8 @@ from monitor.drift.sample import Array
 _OTHER_SCALE = 4
 # The ranks whose passages tell a request's subject.
 _TELLING = 3
+# A rarer passage that goes missing is seldom overdue before it is forgotten.
+_FREQUENT = 1 / 1_000
 # A subject's effect is never known exactly, so what is left counts as this wide at least.
 _LEAST_DEVIATION = 0.4
 
@@ -79,6 +81,22 @@ class Figures:
         telling = averages.group_means(words, cohorts.known & np.isfinite(words), cohorts.codes)
         scaled = self.reference.standardised(np.where(telling > 0.1, words, np.nan), cohorts)
         return self._for_subject(scaled, cohorts)
+
+    @cached_property
+    def frequent(self) -> Array:
+        """The share of the cohort's leading results that go to passages in frequent demand."""
+        cohorts, leading = self._by_model, self._subjects[:, 1:]
+        counts = np.bincount(leading[cohorts.known].ravel(), minlength=leading.max() + 1)
+        often = counts[leading] >= _FREQUENT * cohorts.count(cohorts.known)[:, None]
+        return averages.group_means(often.mean(axis=1), cohorts.known, cohorts.codes)
+
+    def lost_correlation(self, rows: Array) -> float:
+        """How much less than before these rows' scores follow what is usual for their passages."""
+        known = self._by_model.known & np.isfinite(self.plain_fifth)
+        usual, _ = averages.passage_effects(self.plain_fifth, known, self._subjects)
+        scores = self.sign * self.requests.last_of_top
+        before, now = (averages.fisher_z(usual[one], scores[one]) for one in (known, rows))
+        return before - now
 
     def beyond(self, values: Array, cohorts: Cohorts, share: float, margin: float) -> Array:
         """1 where a value is more than `margin` past that quantile of the reference."""

@@ -96,8 +96,13 @@ def quarters(db: Database, pipelines: Collection[str], since: datetime) -> list[
 
 
 def stored_since(db: Database, pipeline: str, since: datetime) -> int:
-    sql = "SELECT count(*) FROM request_log WHERE pipeline = ? AND timestamp >= ?"
-    return int(db.value(sql, [pipeline, since]))
+    """Erased requests count, since the rest can be analysed again without them."""
+    return sum(
+        db.value(
+            f"SELECT count(*) FROM {table} WHERE pipeline = ? AND timestamp >= ?", [pipeline, since]
+        )
+        for table in ("request_log", "erased_requests")
+    )
 
 
 def sample(
