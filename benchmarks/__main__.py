@@ -13,6 +13,7 @@ RUNS = [
     "scale",
     "scale --pipelines 50",
     "scale --records 50000 --results 100 --passage-words 150",
+    "limits",
     "soak",
     "retention --archive",
     "crashes",

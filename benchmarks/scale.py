@@ -58,7 +58,7 @@ def time_commands(folder: Path, week: Week, results: Results) -> None:
     timed("sample", *of_week, at_most=2)
     timed("review", "export", *of_week, "-o", folder / "sheet.xlsx")
     timed("review", "export", *of_week, "-o", sheet)
-    _label_at_random(sheet)
+    label_at_random(sheet)
     timed("review", "import", sheet)
     timed("report", *of_week, at_most=2)
     timed("report", *of_week, "--html", folder / "report.html", at_most=2)
@@ -72,7 +72,7 @@ def time_commands(folder: Path, week: Week, results: Results) -> None:
     timed("sql", "FROM requests ORDER BY timestamp DESC LIMIT 10")
 
 
-def _label_at_random(sheet: Path) -> None:
+def label_at_random(sheet: Path) -> None:
     with sheet.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     with sheet.open("w", encoding="utf-8", newline="") as file:

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from monitor.config.section import Section
 from monitor.quality.score_kinds import DeclaredKind
+from monitor.resources import MIB_A_THREAD, store_memory_mib
 
 
 class ScheduleSettings(Section):
@@ -19,8 +20,10 @@ class ScheduleSettings(Section):
 class StoreSettings(Section):
     """The database."""
 
-    memory_limit_mb: int = Field(default=256, ge=128)
-    """Memory that the database may use for its cache and queries, in MiB."""
+    memory_limit_mb: int = Field(default_factory=store_memory_mib, ge=MIB_A_THREAD)
+    """Memory that the database may use for its cache and queries, in MiB. It runs a thread for each
+    128, up to the number of cores. Unset, it is 128 for each core, from 256 to 1,024, and at most a
+    quarter of the container's or machine's memory."""
     sql_timeout_seconds: float = Field(default=60, gt=0)
     """How long a `ragmon sql` query may run."""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import duckdb
 
 from monitor.errors import InputError
+from monitor.store.repadding import move_unpadded_rows
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -31,6 +32,7 @@ def refuse_newer(connection: duckdb.DuckDBPyConnection, path: Path) -> None:
 
 def migrate(connection: duckdb.DuckDBPyConnection, migrations: Path = MIGRATIONS) -> None:
     """After an error, closing the connection leaves the file at the last whole version."""
+    move_unpadded_rows(connection)
     for version in range(stored_version(connection) + 1, latest_version(migrations) + 1):
         connection.begin()
         for script in sorted((migrations / f"{version:04d}").glob("*.sql")):
@@ -39,3 +41,4 @@ def migrate(connection: duckdb.DuckDBPyConnection, migrations: Path = MIGRATIONS
         connection.commit()
         # Schema changes left in the write-ahead log have made files unopenable.
         connection.execute("CHECKPOINT")
+        move_unpadded_rows(connection)

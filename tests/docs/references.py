@@ -5,6 +5,7 @@ from pathlib import Path
 
 import typer
 from pydantic import BaseModel
+from pydantic_core import PydanticUndefined
 
 from monitor.cli.main import app
 from monitor.config.settings import Settings
@@ -90,7 +91,7 @@ def commands_page():
 
 
 def _default(value):
-    if value in (None, [], {}, ()):
+    if value in (None, [], {}, (), PydanticUndefined):
         return ""
     return f"`{json.dumps(value, default=str)}`"
 
@@ -104,7 +105,7 @@ def settings_page():
         if isinstance(section.default, BaseModel):
             fields = section.annotation.model_fields
             rows = [
-                [f"`{key}`", _default(getattr(section.default, key)), field.description]
+                [f"`{key}`", _default(field.default), field.description]
                 for key, field in fields.items()
             ]
             parts.append(f"## [{name}]\n")

@@ -150,7 +150,7 @@ def test_incidents_and_baselines_outlive_the_requests(ws):
     (old,) = backfill(ws, records)
     with ws.db.transaction():
         rollups.roll_up(ws.db)
-        ws.db.execute("DELETE FROM request_log WHERE timestamp < ?", [when(records[-2_500])])
+        ws.db.execute("DELETE FROM request_log_padded WHERE timestamp < ?", [when(records[-2_500])])
     very_late = records[100] | {"request_id": "very-late"}
 
     incidents = backfill(ws, [very_late], stream.records(0.3, "near_dups"))

@@ -98,7 +98,7 @@ def test_a_dropped_field_goes_under_either_of_its_names(ws):
     store(private, [theirs | {"retrieved_doc_ids": []}, theirs | {"kept": 1}, b'{"reply": "cut'])
     stored = ws.db.row("SELECT query, answer, tags, extra FROM requests")
     assert stored == {"query": "", "answer": None, "tags": {"org": "acme"}, "extra": None}
-    assert ws.db.column("SELECT payload FROM rejects ORDER BY rowid") == [b'{"kept":1}', b""]
+    assert ws.db.column("SELECT payload FROM rejects") == [b'{"kept":1}', b""]
 
 
 SECRETS = ["secret.person", "555-0132", "4111111111111111", "5500000000000004", "ACCT-991"]

@@ -50,7 +50,7 @@ def test_it_keeps_every_row_and_no_byte_of_the_deleted(ws, monkeypatch, in_place
         leave_no_room_for_a_copy(monkeypatch)
     fill(ws)
     with ws.db.transaction():
-        ws.db.execute("DELETE FROM request_log WHERE query = ? OR seq < 700", [SECRET])
+        ws.db.execute("DELETE FROM request_log_padded WHERE query = ? OR seq < 700", [SECRET])
         ws.db.request_compaction()
     before, size = contents(ws.db), ws.db.size_bytes()
     assert files_with(ws.settings.data_dir, SECRET)
@@ -65,9 +65,9 @@ def test_it_keeps_every_row_and_no_byte_of_the_deleted(ws, monkeypatch, in_place
 @pytest.mark.parametrize(
     "change",
     [
-        "UPDATE request_log SET answer = 'late' WHERE seq = 1000",
-        "UPDATE request_log SET tags = MAP {'a': 'b'}, top_score = 1 WHERE seq = 700",
-        "DELETE FROM request_log WHERE seq = 400",
+        "UPDATE request_log_padded SET answer = 'late' WHERE seq = 1000",
+        "UPDATE request_log_padded SET tags = MAP {'a': 'b'}, top_score = 1 WHERE seq = 700",
+        "DELETE FROM request_log_padded WHERE seq = 400",
         "UPDATE rollup_mark SET through_seq = 3",
         "INSERT OR REPLACE INTO job_runs VALUES ('drift', now(), now(), 'changed')",
     ],
@@ -75,7 +75,7 @@ def test_it_keeps_every_row_and_no_byte_of_the_deleted(ws, monkeypatch, in_place
 def test_writes_go_on_during_the_copy_and_are_kept(ws, monkeypatch, small_pieces, change):
     fill(ws)
     ws.db.execute("INSERT INTO job_runs VALUES ('drift', now(), NULL, NULL)")
-    ws.db.execute("DELETE FROM request_log WHERE seq <= 301")
+    ws.db.execute("DELETE FROM request_log_padded WHERE seq <= 301")
     begin, expected = compaction.Copy.begin, SimpleNamespace()
 
     def write():
@@ -99,7 +99,7 @@ def test_a_kill_at_any_step_loses_nothing(ws, tmp_path, monkeypatch, small_piece
     if in_place:
         leave_no_room_for_a_copy(monkeypatch)
     fill(ws, batches=2, rows=150)
-    ws.db.execute("DELETE FROM request_log WHERE query = ?", [SECRET])
+    ws.db.execute("DELETE FROM request_log_padded WHERE query = ?", [SECRET])
     expected, killed = contents(ws.db), []
 
     def snapshot():

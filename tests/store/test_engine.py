@@ -61,7 +61,7 @@ def test_every_cache_follows_an_engine_that_has_seen_another_writer(ws):
     tokens.add(ws.db, "hash", tokens.Token("ann", "admin", NOW))
     store(ws, [record()])
     assert tokens.active(ws.db)
-    ws.db.execute("UPDATE tokens SET revoked_at = now(); UPDATE request_log SET seq = 7")
+    ws.db.execute("UPDATE tokens SET revoked_at = now(); UPDATE request_log_padded SET seq = 7")
     ws.db._engine.cache.clear()
     store(ws, [record()])
     assert ws.db.column("SELECT seq FROM request_log ORDER BY seq") == [7, 8]

@@ -39,7 +39,7 @@ def test_figures_are_the_same_rolled_up_or_not_and_outlive_the_requests(ws):
     store(ws, records[500:])
     check()
     rollups.roll_up(ws.db)
-    ws.db.execute("DELETE FROM request_log")
+    ws.db.execute("DELETE FROM request_log_padded")
     check()
     store(ws, [record()])
     assert ws.db.value("SELECT seq FROM requests") == 901

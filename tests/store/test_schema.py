@@ -37,7 +37,7 @@ def test_a_file_that_is_no_database_is_named_and_left_alone(ragmon, data_dir):
 
 
 def test_a_migration_that_fails_half_way_changes_nothing(tmp_path):
-    folder = with_next_version(tmp_path, "DROP TABLE rejects; SELECT error('half way');")
+    folder = with_next_version(tmp_path, "DROP VIEW rejects; SELECT error('half way');")
     with duckdb.connect(tmp_path / "old.duckdb") as connection, pytest.raises(duckdb.Error):
         migrate.migrate(connection, folder)
     with duckdb.connect(tmp_path / "old.duckdb") as connection:

@@ -45,10 +45,10 @@ def test_a_question_stays_text_in_the_terminal(sql):
 @pytest.mark.parametrize(
     "query",
     [
-        "DELETE FROM request_log",
-        "WITH d AS (DELETE FROM request_log RETURNING *) SELECT count(*) FROM d",
+        "DELETE FROM request_log_padded",
+        "WITH d AS (DELETE FROM request_log_padded RETURNING *) SELECT count(*) FROM d",
         "SELECT 1; DROP TABLE rejects",
-        "EXPLAIN ANALYZE DELETE FROM request_log",
+        "EXPLAIN ANALYZE DELETE FROM request_log_padded",
         "SET memory_limit = '1MB'",
         "COPY requests TO '{folder}/staging/out.csv'",
         "FROM read_blob('{folder}/" + DATABASE_FILE + "')",

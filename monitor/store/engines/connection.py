@@ -6,18 +6,22 @@ from pathlib import Path
 import duckdb
 
 from monitor.errors import StoreUnavailable
+from monitor.resources import store_threads
 from monitor.store import BATCH_ROWS
 from monitor.store.engines import damage
 from monitor.store.migrate import migrate, refuse_newer
 from monitor.store.traffic.text_lookup import define_text_lookup
 
-_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+_Config = dict[str, str | bool | int | float | list[str]]
+_CONFIG: _Config = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "checkpoint_threshold": "48MiB",
     # Merging row groups during a bulk load would write everything twice. Upkeep merges them.
     "max_vacuum_tasks": 0,
+    # A join or filter would gather wide rows into thousands again, which undoes their padding.
+    "enable_caching_operators": False,
 }
 
 
@@ -38,7 +42,13 @@ def attach_statement(path: Path, name: str) -> str:
 
 def connect(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
     """An instance with nothing attached, which spills beside `path`."""
-    limits = {"memory_limit": f"{memory_limit_mb}MiB", "temp_directory": f"{path}.tmp"}
+    threads = store_threads(memory_limit_mb)
+    limits: _Config = {
+        "memory_limit": f"{memory_limit_mb}MiB",
+        "threads": threads,
+        "async_threads": threads,
+        "temp_directory": f"{path}.tmp",
+    }
     return duckdb.connect(config=_CONFIG | limits)
 
 

@@ -71,7 +71,7 @@ def _blank(db: Database, request: SampledRequest, review: Reviewed | None, erasu
     final = review.final_doc_ids if review else request.final_doc_ids
     db.execute(
         """
-        UPDATE review_requests SET erasure = $erasure, request_id = $erased, query = $erased,
+        UPDATE review_requests_padded SET erasure = $erasure, request_id = $erased, query = $erased,
             answer = if(seq IN (SELECT seq FROM answer_grades), '', NULL),
             retrieved_doc_ids = $retrieved, reranked_doc_ids = $reranked,
             retrieved_sources = $sources, text_hashes = NULL, tags = NULL

@@ -4,15 +4,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from monitor.passages.matching import Ranked, final_list
 from monitor.passages.passage import Passage
 from monitor.passages.results import Results, named_by_text
 from monitor.quality.tally import Recalls, Tally
+from monitor.store import padding
 from monitor.store.database import Database
 from monitor.store.traffic.expressions import question_key
 from monitor.store.traffic.passages import RESULTS_ARE_KNOWN, logged_passages
@@ -127,10 +130,9 @@ def add_batch(db: Database, batch: ReviewBatch, copies: pa.Table) -> None:
     drawn = {"drawn_at": batch.drawn_at, "drawn_from": batch.drawn_from, "sampled": len(seqs)}
     with db.transaction():
         db.insert("review_batches", [key | drawn])
-        db.execute(f"DELETE FROM review_requests WHERE {seq_among(seqs)}")
-        db.execute(
+        db.execute(f"DELETE FROM review_requests_padded WHERE {seq_among(seqs)}")
+        queued = db.arrow(
             """
-            INSERT INTO review_requests BY NAME
             SELECT *, ? AS week, ? AS batch, list_position(?::BIGINT[], seq) AS position,
                 'k' || md5(concat_ws('/', pipeline, request_id, epoch_us(timestamp)))[:12]
                     AS sheet_key
@@ -139,6 +141,7 @@ def add_batch(db: Database, batch: ReviewBatch, copies: pa.Table) -> None:
             [batch.week.monday, batch.number, seqs],
             copies=copies,
         )
+        padding.insert(db, "review_requests", queued)
 
 
 def retire_batches(db: Database, pipeline: str, week: Week) -> None:
@@ -146,7 +149,7 @@ def retire_batches(db: Database, pipeline: str, week: Week) -> None:
     where, key = "WHERE pipeline = ? AND week = ?", [pipeline, week.monday]
     with db.transaction():
         db.execute(f"DELETE FROM review_batches {where}", key)
-        db.execute(f"UPDATE review_requests SET batch = {REPLACED} {where}", key)
+        db.execute(f"UPDATE review_requests_padded SET batch = {REPLACED} {where}", key)
 
 
 def seqs_of_other_weeks(db: Database, pipeline: str, week: Week) -> list[int]:
@@ -230,10 +233,13 @@ def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
     """For each request, the others of its pipeline that ask the same, but for case and spaces."""
     rows = db.rows(
         f"""
+        WITH asked AS MATERIALIZED (
+            SELECT seq, pipeline, timestamp, erasure, md5({question_key("query")}) AS question
+            FROM review_requests
+        )
         SELECT own.seq, list(other.seq ORDER BY other.timestamp, other.seq) AS others
-        FROM (FROM review_requests WHERE {seq_among(seqs)}) own JOIN review_requests other
-            ON own.pipeline = other.pipeline AND own.seq <> other.seq AND other.erasure IS NULL
-            AND {question_key("own.query")} = {question_key("other.query")}
+        FROM (FROM asked WHERE {seq_among(seqs)}) own JOIN asked other USING (pipeline, question)
+        WHERE own.seq <> other.seq AND other.erasure IS NULL
         GROUP BY own.seq
         """
     )
@@ -246,8 +252,8 @@ def copy_requests(db: Database, seqs: Sequence[int]) -> pa.Table:
     scans = [f"SELECT {_COPIED} FROM request_log WHERE seq = {seq:d}" for seq in seqs or [-1]]
     groups = (scans[start : start + 100] for start in range(0, len(scans), 100))
     copies = pa.concat_tables(db.arrow(" UNION ALL ".join(group)) for group in groups)
-    order = "FROM copies ORDER BY list_position(?::BIGINT[], seq)"
-    return _named_by_text(db.arrow(order, [list(seqs)], copies=copies))
+    order = pc.index_in(pa.array(seqs, pa.int64()), copies["seq"]).drop_null()
+    return _named_by_text(copies.take(order))
 
 
 def _named_by_text(copies: pa.Table) -> pa.Table:
@@ -262,11 +268,9 @@ def _named_by_text(copies: pa.Table) -> pa.Table:
 
 
 def _select(db: Database, where: str, *params: Any, **tables: pa.Table) -> list[SampledRequest]:
-    rows = db.rows(
-        f"FROM review_requests WHERE {where} ORDER BY pipeline, week, batch, position",
-        params,
-        **tables,
-    )
+    rows = db.rows(f"FROM review_requests WHERE {where}", params, **tables)
+    # DuckDB would need all of their texts within its memory limit to sort them.
+    rows.sort(key=itemgetter("pipeline", "week", "batch", "position"))
     for row in rows:
         row.update(week=Week(row["week"]), tags=row["tags"] or {})
     return [SampledRequest(**row) for row in rows]

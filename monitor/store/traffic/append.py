@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from monitor.store import padding
 from monitor.store.database import Database
 from monitor.store.traffic import feedback, passages, rejects, removed, rollups
 from monitor.store.traffic.batch import Batch
@@ -51,7 +52,7 @@ def _append_requests(db: Database, requests: pa.Table) -> list[int]:
         # Saves each post two queries.
         rolled_through, last = progress = db.cached("progress", lambda: [*rollups.progress(db)])
         numbered = fresh.append_column("seq", pa.array(np.arange(len(fresh)) + last + 1))
-        db.insert("request_log", numbered.drop_columns(["position", "timed"]))
+        padding.insert(db, "request_log", numbered.drop_columns(["position", "timed"]))
         progress[1] += len(fresh)
         if last + len(fresh) - rolled_through >= rollups.LONGEST_TAIL:
             rollups.roll_up(db)

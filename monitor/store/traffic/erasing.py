@@ -66,7 +66,7 @@ def delete_requests(db: Database, found: pa.Table) -> None:
         erased.add_requests(db, requests)
         texts = pc.list_flatten(requests["text_hashes"]).unique().drop_null()
         erased.add_keys(db, {*_traces_of(db, requests), *texts.to_pylist()})
-        db.execute(f"DELETE FROM request_log WHERE {_FOUND}", span, found=found)
+        db.execute(f"DELETE FROM request_log_padded WHERE {_FOUND}", span, found=found)
 
 
 def _traces_of(db: Database, requests: pa.Table) -> set[int]:
@@ -102,7 +102,7 @@ def traces_naming(db: Database, search: SubjectSearch) -> list[int]:
 
 
 def delete_spans(db: Database) -> None:
-    db.execute("DELETE FROM spans WHERE trace_key IN (FROM erased_keys)")
+    db.execute("DELETE FROM spans_padded WHERE trace_key IN (FROM erased_keys)")
 
 
 def delete_thumbs(db: Database, search: SubjectSearch) -> None:

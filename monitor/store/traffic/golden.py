@@ -29,13 +29,15 @@ def distinct_questions(
         )
         if len(seqs) == size:
             break
-    return db.rows(
+    rows = db.rows(
         f"""
-        SELECT query, tags, ({FINAL_LIST})[:10] AS final FROM request_log
-        WHERE seq IN (SELECT unnest(?::BIGINT[])) ORDER BY hash(seq)
+        SELECT seq, query, tags, ({FINAL_LIST})[:10] AS final FROM request_log
+        WHERE seq IN (SELECT unnest(?::BIGINT[]))
         """,
         [seqs],
     )
+    by_seq = {row.pop("seq"): row for row in rows}
+    return [by_seq[seq] for seq in seqs if seq in by_seq]
 
 
 def retrieved_since(

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from monitor.passages.ids import hash_text
 from monitor.passages.passage import Passage
 from monitor.search import patterns
+from monitor.store import padding
 from monitor.store.database import Database, Row
 from monitor.store.traffic.batch import INSTANT
 from monitor.store.traffic.expressions import FINAL_LIST
@@ -64,14 +65,9 @@ def remember(db: Database, seen: pa.Table, *, imported: bool = False) -> None:
     if not len(seen):
         return
     with db.transaction():
-        db.execute(
-            """
-            INSERT INTO passage_texts
-            SELECT DISTINCT ON (text_hash) text_hash, text
-            FROM seen ANTI JOIN passage_texts USING (text_hash)
-            """,
-            seen=seen,
-        )
+        new = "SELECT DISTINCT text_hash FROM seen ANTI JOIN passage_texts USING (text_hash)"
+        firsts = pc.index_in(db.arrow(new, seen=seen)["text_hash"], seen["text_hash"])
+        padding.insert(db, "passage_texts", seen.select(["text_hash", "text"]).take(firsts))
         # An unchanged passage is touched once a day: updates cost far more than reads.
         db.execute(
             """

@@ -2,14 +2,15 @@
 
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 
 from monitor.limits import MIB
+from monitor.store import padding
 from monitor.store.database import Database, Row
 
 SOURCES = ("file", "http", "kafka", "otlp")
-_PAGE_ROWS = 20_000
-_PAGE_BYTES = 32 * MIB
+_PAGE_SLOTS = 32 * MIB // padding.SLOT_BYTES
 
 
 def add(db: Database, rejects: pa.Table) -> None:
@@ -18,20 +19,20 @@ def add(db: Database, rejects: pa.Table) -> None:
         return
     fresh = db.arrow(
         """
-        SELECT * EXCLUDE (position) FROM incoming ANTI JOIN rejects USING (place)
-        QUALIFY place IS NULL OR row_number() OVER (PARTITION BY place) = 1
-        ORDER BY received_at, position
+        SELECT row, uuidv7() AS id FROM incoming ANTI JOIN rejects USING (place)
+        QUALIFY place IS NULL OR row = min(row) OVER (PARTITION BY place) ORDER BY row
         """,
-        incoming=rejects,
+        incoming=pa.table({"row": np.arange(len(rejects)), "place": rejects["place"]}),
     )
-    db.insert("rejects", fresh)
-    db.execute("INSERT INTO reject_totals SELECT source, count(*) FROM f GROUP BY source", f=fresh)
+    kept = rejects if len(fresh) == len(rejects) else rejects.take(fresh["row"])
+    padding.insert(db, "rejects", kept.drop_columns("position").append_column("id", fresh["id"]))
+    db.execute("INSERT INTO reject_totals SELECT source, count(*) FROM k GROUP BY source", k=kept)
 
 
 def withdraw(db: Database, places: list[int]) -> None:
     """For spans that turned out to be a step inside a request, and not one of their own."""
     withdrawn = pa.table({"place": pa.array(places, pa.uint64())})
-    db.execute("DELETE FROM rejects WHERE place IN (FROM withdrawn)", withdrawn=withdrawn)
+    db.execute("DELETE FROM rejects_padded WHERE place IN (FROM withdrawn)", withdrawn=withdrawn)
 
 
 def totals(db: Database) -> dict[str, int]:
@@ -42,23 +43,22 @@ def totals(db: Database) -> dict[str, int]:
 
 def replayable(db: Database, after: UUID) -> list[Row]:
     """The next rejected log records, oldest first. Spans are left out: no setting changes them."""
-    waiting = "FROM rejects WHERE id > $after AND source <> 'otlp' AND octet_length(payload) > 0"
-    last = db.value(
-        f"""
-        SELECT id FROM (
-            SELECT id, octet_length(payload) AS size {waiting} ORDER BY id LIMIT {_PAGE_ROWS}
-        ) QUALIFY sum(size) OVER (ORDER BY id) - size < {_PAGE_BYTES} ORDER BY id DESC LIMIT 1
-        """,
-        {"after": after},
-    )
-    return db.rows(
-        f"""
-        SELECT id, origin, reason, payload, place,
-            epoch_ms(coalesce(source_time, received_at)) AS time_ms
-        {waiting} AND id <= $last ORDER BY rowid
-        """,
-        {"after": after, "last": last},
-    )
+    # With their padding, so many rows hold a bounded number of bytes.
+    page = f"SELECT id FROM rejects_padded WHERE id > ? ORDER BY id LIMIT {_PAGE_SLOTS}"
+    while last := db.value(f"SELECT max(id) FROM ({page})", [after]):
+        rows = db.rows(
+            """
+            SELECT id, origin, reason, payload, place,
+                epoch_ms(coalesce(source_time, received_at)) AS time_ms
+            FROM rejects
+            WHERE id > ? AND id <= ? AND source <> 'otlp' AND octet_length(payload) > 0
+            """,
+            [after, last],
+        )
+        if rows:
+            return rows
+        after = last
+    return []
 
 
 def settle(db: Database, replayed: list[UUID], still_rejected: dict[UUID, str]) -> None:
@@ -71,7 +71,7 @@ def settle(db: Database, replayed: list[UUID], still_rejected: dict[UUID, str]) 
     )
     db.execute(
         """
-        MERGE INTO rejects r USING outcomes o ON r.id = o.id::UUID
+        MERGE INTO rejects_padded r USING outcomes o ON r.id = o.id::UUID
         WHEN MATCHED AND o.reason IS NULL THEN DELETE
         WHEN MATCHED AND o.reason <> r.reason THEN UPDATE SET reason = o.reason
         """,

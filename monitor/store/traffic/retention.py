@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
 from monitor.store.database import Database
+from monitor.store.padding import SLOT_BYTES
 from monitor.store.traffic import expired, spans
 from monitor.store.traffic.batch import RECORD
 
 _STEP_BYTES = 128 * MIB
-_BYTES_A_RESULT, _BYTES_A_TEXT = 100, 1000
+_BYTES_A_TEXT = 1000
 _UNSAMPLED = "seq NOT IN (SELECT seq FROM review_requests)"
 _CHOSEN = "seq BETWEEN $min AND $max AND seq IN (SELECT seq FROM chosen)"
 _ARCHIVED = ["text_hashes" if name == "retrieved_texts" else name for name in RECORD.names]
@@ -35,14 +36,21 @@ def choose_requests(db: Database, before: datetime, through_seq: int, small: boo
     chosen = db.arrow(first, [before, through_seq])
     if not (small and len(chosen)):
         return chosen
+    # Padding tells how long a row or a text is, without reading it.
     return db.arrow(
         f"""
-        SELECT seq FROM (
-            SELECT seq, strlen(concat(query, answer, extra))
-                + {_BYTES_A_RESULT} * len(retrieved_doc_ids)
-                + {_BYTES_A_TEXT} * coalesce(len(text_hashes), 0) AS size
-            FROM request_log WHERE {_CHOSEN}
+        WITH long_texts AS (
+            SELECT text_hash, count(*) AS slots FROM passage_texts_padded WHERE padding GROUP BY 1
+        ),
+        sizes AS (
+            SELECT seq, {_BYTES_A_TEXT} * coalesce(len(text_hashes), 0) + {SLOT_BYTES} AS size
+            FROM request_log_padded WHERE {_CHOSEN}
+            UNION ALL
+            SELECT seq, slots * {SLOT_BYTES} FROM long_texts JOIN (
+                SELECT seq, unnest(text_hashes) AS text_hash FROM request_log WHERE {_CHOSEN}
+            ) USING (text_hash)
         )
+        SELECT seq FROM (SELECT seq, sum(size) AS size FROM sizes GROUP BY seq)
         QUALIFY sum(size) OVER (ORDER BY seq) - size < {_STEP_BYTES}
         """,
         _span(chosen),
@@ -52,14 +60,9 @@ def choose_requests(db: Database, before: datetime, through_seq: int, small: boo
 
 def read_requests(db: Database, chosen: pa.Table) -> pa.Table:
     """As log records. Each distinct passage text is held once, however many requests have it."""
-    table = db.arrow(
-        f"""
-        SELECT {", ".join(_ARCHIVED)}, extra
-        FROM requests WHERE {_CHOSEN} ORDER BY seq
-        """,
-        _span(chosen),
-        chosen=chosen,
-    )
+    sql = f"SELECT {', '.join(_ARCHIVED)}, extra, seq FROM requests WHERE {_CHOSEN}"
+    # DuckDB would need them all within its memory limit to sort them.
+    table = db.arrow(sql, _span(chosen), chosen=chosen).sort_by("seq").drop_columns("seq")
     hashes = table["text_hashes"].combine_chunks()
     wanted = pa.table({"text_hash": pc.unique(hashes.values)})
     known = db.arrow("FROM passage_texts SEMI JOIN wanted USING (text_hash)", wanted=wanted)
@@ -76,7 +79,7 @@ def delete_requests(db: Database, chosen: pa.Table) -> None:
     with db.transaction():
         going = db.arrow(f"SELECT {keys} FROM request_log {where}", _span(chosen), chosen=chosen)
         expired.add(db, going)
-        db.execute(f"DELETE FROM request_log {where}", _span(chosen), chosen=chosen)
+        db.execute(f"DELETE FROM request_log_padded {where}", _span(chosen), chosen=chosen)
         db.request_compaction()
 
 
@@ -84,16 +87,11 @@ def reject_pages(db: Database, before: datetime | None = None) -> Iterator[pa.Ta
     """The rejects that arrived before then, oldest first, no more at once than fit in memory."""
     where = "WHERE ($before IS NULL OR received_at < $before)"
     after, bounds = UUID(int=0), {"before": before}
-    while last := db.value(
-        f"""
-        SELECT id FROM (
-            SELECT id, coalesce(octet_length(payload), 0) AS size FROM rejects
-            {where} AND id > $after ORDER BY id LIMIT {BATCH_ROWS}
-        )
-        QUALIFY sum(size) OVER (ORDER BY id) - size < {_STEP_BYTES // 4} ORDER BY id DESC LIMIT 1
-        """,
-        bounds | {"after": after},
-    ):
+    page = f"""
+        SELECT id FROM rejects_padded {where} AND id > $after
+        ORDER BY id LIMIT {_STEP_BYTES // 4 // SLOT_BYTES}
+    """
+    while last := db.value(f"SELECT max(id) FROM ({page})", bounds | {"after": after}):
         yield db.arrow(
             f"""
             SELECT id::VARCHAR AS id, received_at, source, origin, reason, payload, place
@@ -105,7 +103,7 @@ def reject_pages(db: Database, before: datetime | None = None) -> Iterator[pa.Ta
 
 
 def delete_rejects(db: Database, rejects: pa.Table) -> None:
-    sql = "DELETE FROM rejects WHERE id IN (SELECT id::UUID FROM gone)"
+    sql = "DELETE FROM rejects_padded WHERE id IN (SELECT id::UUID FROM gone)"
     with db.transaction():
         db.execute(sql, gone=rejects.select(["id"]))
         db.request_compaction()

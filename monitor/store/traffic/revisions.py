@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.store import padding
 from monitor.store.database import Database, Row
 from monitor.store.traffic import rollups
 
@@ -16,17 +17,22 @@ _REVISABLE = (
 _SAME = """
     r.id_hash = c.id_hash AND r.timestamp = c.timestamp AND r.timestamp BETWEEN $min AND $max
 """
+_DELETE = f"DELETE FROM request_log_padded r USING c WHERE {_SAME}"
 
 
 def revise(db: Database, requests: pa.Table) -> None:
     """Each stored request with the `id_hash` and `timestamp` of one of these takes its values."""
     if not len(requests):
         return
-    values = ", ".join(f"{column} = c.{column}" for column in _REVISABLE)
+    values = ", ".join(f"c.{column} AS {column}" for column in _REVISABLE)
     # A late span may name the user. What the retriever's span put in `extra` stays.
-    values += ", extra = coalesce(json_merge_patch(r.extra, c.extra), r.extra, c.extra)"
+    values += ", coalesce(json_merge_patch(r.extra, c.extra), r.extra, c.extra) AS extra"
     with _rolled_up_again(db, requests) as span:
-        db.execute(f"UPDATE request_log r SET {values} FROM c WHERE {_SAME}", span, c=requests)
+        # Written anew, as an update of a list would be, but with padding for their new width.
+        merged = f"SELECT r.* REPLACE ({values}) FROM request_log r JOIN c ON {_SAME}"
+        revised = db.arrow(merged, span, c=requests)
+        db.execute(_DELETE, span, c=requests)
+        padding.insert(db, "request_log", revised)
 
 
 def remove(db: Database, requests: pa.Table) -> None:
@@ -39,7 +45,7 @@ def remove(db: Database, requests: pa.Table) -> None:
         if db.value(found, _span(requests), c=requests) == last:
             rollups.roll_up(db)
         with _rolled_up_again(db, requests) as span:
-            db.execute(f"DELETE FROM request_log r USING c WHERE {_SAME}", span, c=requests)
+            db.execute(_DELETE, span, c=requests)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
+from monitor.store import padding
 from monitor.store.database import Database
 from monitor.store.traffic.batch import INSTANT
 
@@ -53,7 +54,7 @@ _ROLES = list(SpanRole)
 
 def add(db: Database, spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> None:
     if spans:
-        db.insert("spans", as_table(spans, now, request_keys))
+        padding.insert(db, "spans", as_table(spans, now, request_keys))
 
 
 def as_table(spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> pa.Table:
@@ -97,7 +98,7 @@ def of_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
 def forget(db: Database, quiet_since: datetime) -> bool:
     """Removes the traces that have had no span since then. False if there were none."""
     expired = """
-        FROM spans WHERE received_at < $since AND (
+        FROM spans_padded WHERE received_at < $since AND (
             received_at < $long_before
             OR trace_key NOT IN (SELECT trace_key FROM spans WHERE received_at >= $since)
         )

@@ -54,7 +54,9 @@ def delete_in_steps(db: Database) -> Generator[None, None, int]:
             gone=logged,
         )
         texts = db.arrow("FROM unused ANTI JOIN passages USING (text_hash)", unused=texts)
-        db.execute("DELETE FROM passage_texts WHERE text_hash IN (FROM unused)", unused=texts)
+        db.execute(
+            "DELETE FROM passage_texts_padded WHERE text_hash IN (FROM unused)", unused=texts
+        )
         if len(logged) or len(texts):
             db.request_compaction()
     return len(texts)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from monitor.errors import InputError
 from monitor.limits import MIB
 from monitor.records import IDENTITY_FIELDS
+from monitor.store import padding
 from monitor.store.database import Database
 from monitor.store.engines.damage import is_damage
 from monitor.store.traffic import identities
@@ -42,6 +43,8 @@ def run(db: Database, sql: str, timeout_seconds: float) -> QueryResult:
             tree = _parsed(cursor, sql)
             _refuse_unless_reading(tree)
             _show_requests(cursor, _derived_names(tree))
+            if "rowid" in _columns_read(tree):
+                _show_rowids(cursor)
             cursor.execute(f"SET max_execution_time = {max(int(timeout_seconds * 1000), 1)}")
             cursor.execute("BEGIN TRANSACTION READ ONLY")
             relation = cursor.sql(sql)
@@ -93,11 +96,25 @@ def _derived_names(tree: Any) -> set[str]:
     """
     names = set()
     for node in _nodes(tree):
-        if (name := str(node.get("alias")).lower()) in IDENTITY_FIELDS:
-            read = {part.lower() for one in _nodes(node) for part in one.get("column_names", ())}
-            if name not in read:
-                names.add(name)
+        name = str(node.get("alias")).lower()
+        if name in IDENTITY_FIELDS and name not in _columns_read(node):
+            names.add(name)
     return names
+
+
+def _columns_read(tree: Any) -> set[str]:
+    return {part.lower() for node in _nodes(tree) for part in node.get("column_names", ())}
+
+
+def _show_rowids(cursor: duckdb.DuckDBPyConnection) -> None:
+    """A view has none of its own, and `ORDER BY rowid` lists rejects as they came."""
+    for table in padding.KEYS:
+        cursor.execute(
+            f"""
+            CREATE TEMPORARY VIEW {table} AS
+            SELECT * EXCLUDE (padding), rowid FROM ragmon.main.{table}_padded WHERE padding IS NULL
+            """
+        )
 
 
 def _show_requests(cursor: duckdb.DuckDBPyConnection, left_out: set[str]) -> None:

@@ -1,0 +1,82 @@
+"""Spaces out wide rows, so that any query can read them in bounded memory.
+
+DuckDB reads, merges and copies 2,048 rows at a time, however wide they are. So a row is followed
+by one empty row for each `SLOT_BYTES` that it holds, and 2,048 rows never hold more than 8 MiB
+and one record. Read `NAME`, a view without the padding, and change `NAME_padded`.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from monitor.store.database import Database
+
+SLOT_BYTES = 4_096
+KEYS = {
+    "request_log": ("seq", "timestamp", "id_hash"),
+    "rejects": ("id", "place", "received_at"),
+    "passage_texts": ("text_hash",),
+    "review_requests": ("seq",),
+    "spans": ("trace_key", "received_at"),
+}
+"""The columns that padding shares with its row, so that deleting by them takes both."""
+
+# What DuckDB needs for each item of a list, apart from its text.
+_ITEM_BYTES = 16
+
+
+def insert(db: "Database", table: str, rows: pa.Table) -> None:
+    db.insert(f"{table}_padded", padded(table, rows))
+
+
+def padded(table: str, rows: pa.Table) -> pa.Table:
+    batches = rows.to_batches()
+    slots = [_widths(batch) // SLOT_BYTES + 1 for batch in batches]
+    if all((counts == 1).all() for counts in slots):
+        return rows
+    return pa.Table.from_batches(
+        _spaced(batch, counts, KEYS[table]) for batch, counts in zip(batches, slots, strict=True)
+    )
+
+
+def _spaced(
+    batch: pa.RecordBatch, slots: NDArray[np.int64], keys: tuple[str, ...]
+) -> pa.RecordBatch:
+    owners = np.repeat(np.arange(len(batch)), slots)
+    is_padding = np.diff(owners, prepend=-1) == 0
+    everywhere, once = pa.array(owners), pa.array(owners, mask=is_padding)
+    columns = {
+        name: batch[name].take(everywhere if name in keys else once) for name in batch.column_names
+    }
+    return pa.record_batch(columns | {"padding": pa.array(is_padding, mask=~is_padding)})
+
+
+def _widths(batch: pa.RecordBatch) -> NDArray[np.int64]:
+    widths = np.zeros(len(batch), np.int64)
+    for column in batch.columns:
+        if column.null_count < len(column):
+            widths += _bytes_of(column)
+    return widths
+
+
+def _bytes_of(values: pa.Array) -> NDArray[np.int64] | int:
+    """Of each value, apart from its part of fixed size."""
+    if isinstance(
+        values, pa.StringArray | pa.BinaryArray | pa.LargeStringArray | pa.LargeBinaryArray
+    ):
+        lengths: NDArray[np.int64] = pc.binary_length(values).fill_null(0).to_numpy()
+        return lengths
+    if isinstance(values, pa.StructArray):
+        return sum(map(_bytes_of, values.flatten()))
+    if isinstance(values, pa.ListArray):
+        offsets: NDArray[np.int64] = values.offsets.to_numpy().astype(np.int64)
+        items = _bytes_of(values.values[offsets[0] : offsets[-1]])
+        ends = offsets * _ITEM_BYTES
+        if not isinstance(items, int):
+            ends += np.concatenate([[0], np.cumsum(items)])[offsets - offsets[0]]
+        return np.diff(ends)
+    return 0
