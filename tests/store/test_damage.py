@@ -56,10 +56,17 @@ def assert_named(text, what):
         assert part in text
 
 
-def test_a_write_that_a_crash_cut_off_is_no_damage(ragmon, log):
+def test_a_write_that_a_crash_cut_off_is_no_damage(ragmon, log, data_dir, tmp_path):
     with log.open("ab") as end:
         end.write(b"\x40\0\0\0\0\0\0\0half")
-    assert count(ragmon) == OLD + IN_THE_LOG
+    with open_workspace(Settings(data_dir=data_dir)) as ws:
+        with ws.db.transaction():
+            pass
+        store(ws, [record()])
+        shutil.copytree(data_dir, tmp_path / "killed again")
+    shutil.rmtree(data_dir)
+    (tmp_path / "killed again").rename(data_dir)
+    assert count(ragmon) == OLD + IN_THE_LOG + 1
     assert ragmon("repair").out.startswith("The store is intact")
 
 

@@ -12,6 +12,7 @@ from monitor.files import sync
 from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
 from monitor.store.engines.connection import attach_statement
+from monitor.store.engines.log_mark import log_path, mark_path
 
 PIECE_BYTES = 32 * MIB
 
@@ -108,8 +109,9 @@ def compare(cursor: Cursor, table: str, expected: int) -> None:
 
 def replace(database: Path, fresh: Path) -> None:
     """Both are closed."""
-    if Path(f"{database}.wal").exists():
+    if log_path(database).exists():
         raise RuntimeError("The store still has a log, which would be replayed into the new file")
+    mark_path(database).unlink(missing_ok=True)
     shutil.copymode(database, fresh)
     fresh.replace(database)
     sync(database.parent)

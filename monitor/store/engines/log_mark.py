@@ -72,12 +72,17 @@ class LogMark:
         self._mark = _Mark(blocks.checkpoint(file))
         self._log: int | None = None
         self._note: int | None = None
+        self._as_found = _version(log_path(database))
 
     def advance(self) -> None:
         """Call it after each commit or checkpoint, before the next can begin."""
         if (checkpoint := blocks.checkpoint(self._file)) != self._mark.checkpoint:
             self._mark = _Mark(checkpoint)
             self._close_log()
+        # A crash may have left half a write, which DuckDB removes only when it next writes.
+        if self._as_found and self._as_found == _version(log_path(self._database)):
+            return
+        self._as_found = None
         # There may be no log yet, or no room for the note.
         with suppress(OSError):
             if self._log is None:
@@ -103,6 +108,12 @@ class LogMark:
         if self._log is not None:
             os.close(self._log)
         self._log = None
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError):
+        return (found := path.stat()).st_size, found.st_mtime_ns
+    return None
 
 
 def _read(database: Path) -> _Mark | None:
