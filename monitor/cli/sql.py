@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import JsonOption, call, plain, print_json, print_table, warn
+from monitor.cli.common import JsonOption, open_session, plain, print_json, print_table, warn
 
 app = typer.Typer()
 
@@ -21,7 +21,8 @@ def sql(
     """Query what is stored, such as the views `requests` and `rejects`. Read-only."""
     from monitor.operate.query import column_names, result_rows, run_query
 
-    result = call(run_query, query)
+    with open_session() as session:
+        result = run_query(session, query)
     names, rows = column_names(result), result_rows(result)
     if as_json:
         print_json([dict(zip(names, row, strict=True)) for row in rows])

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from monitor.config.section import Section
 from monitor.quality.score_kinds import DeclaredKind
-from monitor.resources import MIB_A_THREAD, store_memory_mib
+from monitor.resources import LEAST_QUERY_MIB, MIB_A_THREAD, query_memory_mib, store_memory_mib
 
 
 class ScheduleSettings(Section):
@@ -26,6 +26,12 @@ class StoreSettings(Section):
     quarter of the container's or machine's memory."""
     sql_timeout_seconds: float = Field(default=60, gt=0)
     """How long a `ragmon sql` query may run."""
+    sql_memory_mb: int = Field(default_factory=query_memory_mib, ge=LEAST_QUERY_MIB)
+    """Memory that the process of a `ragmon sql` query may use, in MiB. Unset, it is a third of the
+    container's or machine's memory, from 384 to 768."""
+    sql_disk_mb: int = Field(default=2048, ge=0)
+    """Temporary files that a `ragmon sql` query may write in the data folder, in MiB. It never gets
+    over half of the room that is free."""
 
 
 class ScoreSettings(Section):

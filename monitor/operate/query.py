@@ -2,18 +2,80 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
-from monitor.store.traffic import user_sql
-from monitor.store.traffic.user_sql import QueryResult
+from monitor.control import Session
+from monitor.errors import InputError, StoreDamaged, StoreUnavailable
+from monitor.limits import MIB
+from monitor.store.query_process import QueryStream, querying
+from monitor.store.snapshot import QueryLimits, Snapshot, SnapshotLost
 from monitor.workspace import Workspace
 
+MAX_RESULT_BYTES = 256 * MIB
+_ATTEMPTS = 4
 
-def run_query(ws: Workspace, sql: str) -> QueryResult:
-    return user_sql.run(ws.db, sql, ws.settings.store.sql_timeout_seconds)
+
+@dataclass(frozen=True)
+class QueryResult:
+    table: pa.Table
+    json_columns: list[int]
+
+
+def run_query(session: Session, sql: str) -> QueryResult:
+    store = session.settings.store
+    limits = QueryLimits(store.sql_timeout_seconds, store.sql_memory_mb, store.sql_disk_mb)
+    for _ in range(_ATTEMPTS):
+        with suppress(SnapshotLost), streaming(session, sql, limits) as stream:
+            table = pa.Table.from_batches(_bounded(stream.batches), stream.schema)
+            return QueryResult(table, stream.json_columns)
+    raise StoreUnavailable(
+        "The store is being written to faster than this query can read it, and ingest comes "
+        "first. Ask for less, or try again once the backlog is stored."
+    )
+
+
+@contextmanager
+def streaming(session: Session, sql: str, limits: QueryLimits) -> Iterator[QueryStream]:
+    """A daemon only lends a snapshot: neither the query nor its result is in its memory."""
+    snapshot = session.call(take_snapshot, limits.seconds)
+    try:
+        with querying(snapshot, sql, limits) as stream:
+            yield stream
+    except StoreDamaged:
+        session.call(verify_store)
+        raise
+    finally:
+        with suppress(StoreUnavailable):
+            session.call(release_snapshot, snapshot)
+
+
+def take_snapshot(ws: Workspace, seconds: float) -> Snapshot:
+    return ws.db.take_snapshot(seconds)
+
+
+def release_snapshot(ws: Workspace, snapshot: Snapshot) -> None:
+    ws.db.release_snapshot(snapshot)
+
+
+def verify_store(ws: Workspace) -> None:
+    """So that the store's owner knows of the damage too, and says what it holds."""
+    ws.db.verify(ws.stopping)
+
+
+def _bounded(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    size = 0
+    for batch in batches:
+        size += batch.get_total_buffer_size()
+        if size > MAX_RESULT_BYTES:
+            raise InputError(
+                f"The result is over {MAX_RESULT_BYTES // MIB} MiB. Add a LIMIT or a WHERE clause."
+            )
+        yield batch
 
 
 def column_names(result: QueryResult) -> list[str]:

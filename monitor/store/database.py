@@ -32,6 +32,7 @@ class Database:
         self.back_up, self.size_bytes = engine.back_up, engine.size_bytes
         self.spare_room, self.verify = engine.spare_room, engine.verify
         self.set_aside = engine.set_aside
+        self.take_snapshot, self.release_snapshot = engine.take_snapshot, engine.release_snapshot
         self._engine = engine
         self._thread = threading.local()
 

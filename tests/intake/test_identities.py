@@ -12,7 +12,9 @@ from tests.support.workspace import configured, record, store
 
 
 def sql(ws, query):
-    return [tuple(row.values()) for row in user_sql.run(ws.db, query, 60).table.to_pylist()]
+    with ws.db.session() as cursor:
+        reader, _ = user_sql.run(cursor, query)
+        return [tuple(row.values()) for row in reader.read_all().to_pylist()]
 
 
 def search(ws, **wanted):

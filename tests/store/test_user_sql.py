@@ -70,7 +70,8 @@ def test_a_query_without_end_is_stopped(sql, monkeypatch):
     monkeypatch.setenv("RAGMON_STORE__SQL_TIMEOUT_SECONDS", "0.2")
     outcome = sql("SELECT sum(hash(range)) FROM range(1000000000000)")
     assert outcome.status == 2
-    assert "time" in outcome.err
+    assert "time limit of 0.2 s" in outcome.err
+    assert "store.sql_timeout_seconds" in outcome.err
 
 
 def test_a_result_without_end_is_refused(sql):

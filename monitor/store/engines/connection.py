@@ -6,18 +6,21 @@ from pathlib import Path
 import duckdb
 
 from monitor.errors import StoreUnavailable
+from monitor.limits import MIB
 from monitor.resources import store_threads
 from monitor.store import BATCH_ROWS
 from monitor.store.engines import damage
 from monitor.store.migrate import migrate, refuse_newer
 from monitor.store.traffic.text_lookup import define_text_lookup
 
+USUAL_LOG_BYTES = 48 * MIB
+
 _Config = dict[str, str | bool | int | float | list[str]]
 _CONFIG: _Config = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    "checkpoint_threshold": "48MiB",
+    "checkpoint_threshold": f"{USUAL_LOG_BYTES}B",
     # Merging row groups during a bulk load would write everything twice. Upkeep merges them.
     "max_vacuum_tasks": 0,
     # A join or filter would gather wide rows into thousands again, which undoes their padding.
@@ -75,6 +78,18 @@ def open_file(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
             raise StoreUnavailable(f"Cannot open {path}: {damage.first_line(error)}") from error
         define_text_lookup(connection)
         on_failure.pop_all()
+    return connection
+
+
+def open_to_read(
+    path: Path, memory_limit_mb: int, scratch: Path, scratch_bytes: int
+) -> duckdb.DuckDBPyConnection:
+    connection = connect(path, memory_limit_mb)
+    connection.execute("SET temp_directory = ?", [str(scratch)])
+    connection.execute(f"SET max_temp_directory_size = '{scratch_bytes}B'")
+    connection.execute(f"ATTACH {quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")
+    define_text_lookup(connection)
     return connection
 
 

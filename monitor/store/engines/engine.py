@@ -7,6 +7,8 @@ from typing import Any, BinaryIO, Protocol
 
 from duckdb import DuckDBPyConnection as Cursor
 
+from monitor.store.snapshot import Snapshot
+
 
 class Engine(Protocol):
     cache: dict[str, Any]
@@ -45,6 +47,11 @@ class Engine(Protocol):
 
     def back_up(self, out: BinaryIO, stopping: threading.Event) -> int:
         """Writes everything as of one instant, while writes go on. Returns how many requests."""
+
+    def take_snapshot(self, seconds: float) -> Snapshot:
+        """Kept readable until it is released, or for that long."""
+
+    def release_snapshot(self, snapshot: Snapshot) -> None: ...
 
     def set_aside(self) -> list[Path]:
         """The files of earlier stores that a restore or repair has kept."""

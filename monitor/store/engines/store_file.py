@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection as Cursor
 from monitor.errors import StoreDamaged, StoreUnavailable
 from monitor.limits import MIB
 from monitor.store.engines import blocks, damage, moving
-from monitor.store.engines.connection import open_file, staging_folder
+from monitor.store.engines.connection import USUAL_LOG_BYTES, open_file, staging_folder
 from monitor.store.engines.gate import Gate
 from monitor.store.engines.log_mark import LogMark, log_damage, log_path
 from monitor.store.engines.reserve import Reserve, size_of
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # After one of these the file's state is unknown: a commit that raised may still be durable.
 _FAILED_WRITE = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
 _ROOM_TO_RECOVER = 8 * MIB
+_ANY_LOG_BYTES = 2**50
 _SHORT_QUERY_SECONDS = 1
 _PATIENCE_SECONDS = 600
 _FREEING_ROOM = "The disk is nearly full, and writes wait while old data is deleted."
@@ -53,6 +54,8 @@ class StoreFile:
         self._write_lock = threading.RLock()
         self._spare_room_lock = threading.RLock()
         self._only_writer: int | None = None
+        self._allowed_logs: dict[object, int] = {}
+        self._allowed_logs_lock = threading.Lock()
         self._open()
         if self._damage_flag.exists():
             with suppress(StoreDamaged):
@@ -132,9 +135,8 @@ class StoreFile:
         """The blocks in use stay as they are, while writes go to the log and to free blocks."""
         with self.checkpoint_lock, self.connect() as cursor:
             with self._write_lock:
-                setting = "SELECT current_setting('checkpoint_threshold')"
-                [usual] = cursor.execute(setting).fetchall()
-                cursor.execute("SET checkpoint_threshold = '1000TB'")
+                holder = object()
+                self.allow_log(cursor, holder, _ANY_LOG_BYTES)
                 last = blocks.checkpoint(self.descriptor)
 
             def check() -> None:
@@ -146,7 +148,16 @@ class StoreFile:
                 yield cursor, check
             finally:
                 with suppress(duckdb.Error):
-                    cursor.execute("SET checkpoint_threshold = ?", usual)
+                    self.allow_log(cursor, holder, 0)
+
+    def allow_log(self, cursor: Cursor, asker: object, size: int) -> None:
+        """A commit checkpoints once the log passes the most that anyone allows. 0 withdraws."""
+        with self._allowed_logs_lock:
+            self._allowed_logs[asker] = size
+            if not size:
+                del self._allowed_logs[asker]
+            most = max([USUAL_LOG_BYTES, *self._allowed_logs.values()])
+            cursor.execute(f"SET checkpoint_threshold = '{most}B'")
 
     @contextmanager
     def alone(self, check: Check) -> Iterator[None]:

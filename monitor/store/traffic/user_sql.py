@@ -2,24 +2,21 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.limits import MIB
 from monitor.records import IDENTITY_FIELDS
 from monitor.store import padding
-from monitor.store.database import Database
-from monitor.store.engines.damage import is_damage
 from monitor.store.traffic import identities
 from monitor.store.traffic.batch import RECORD
 
-MAX_RESULT_BYTES = 256 * MIB
+# Rows may be wide.
+_ROWS_A_BATCH = 256
 
-# Others read files or change settings. Even reading the database's own file drops its lock.
+# Others read files or change settings.
 _TABLE_FUNCTIONS = {
     *("unnest", "range", "generate_series", "repeat", "json_each", "json_tree"),
     *("duckdb_tables", "duckdb_views", "duckdb_columns", "pragma_table_info"),
@@ -31,32 +28,16 @@ _FIRST = [name for name in RECORD.names if name not in _LAST]
 _COLUMNS = [_TEXTS if name == "retrieved_texts" else name for name in (*_FIRST, *_LAST)]
 
 
-@dataclass(frozen=True)
-class QueryResult:
-    table: pa.Table
-    json_columns: list[int]
-
-
-def run(db: Database, sql: str, timeout_seconds: float) -> QueryResult:
-    with db.session() as cursor:
-        try:
-            tree = _parsed(cursor, sql)
-            _refuse_unless_reading(tree)
-            _show_requests(cursor, _derived_names(tree))
-            if "rowid" in _columns_read(tree):
-                _show_rowids(cursor)
-            cursor.execute(f"SET max_execution_time = {max(int(timeout_seconds * 1000), 1)}")
-            cursor.execute("BEGIN TRANSACTION READ ONLY")
-            relation = cursor.sql(sql)
-            json_columns = [n for n, kind in enumerate(relation.types) if str(kind) == "JSON"]
-            reader = relation.to_arrow_reader(2048)
-            return QueryResult(pa.Table.from_batches(_bounded(reader), reader.schema), json_columns)
-        except duckdb.FatalException:
-            raise
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            if is_damage(error):
-                raise
-            raise InputError(f"The query failed. {error}") from None
+def run(cursor: duckdb.DuckDBPyConnection, sql: str) -> tuple[pa.RecordBatchReader, list[int]]:
+    """The result, and which of its columns are JSON."""
+    tree = _parsed(cursor, sql)
+    _refuse_unless_reading(tree)
+    _show_requests(cursor, _derived_names(tree))
+    if "rowid" in _columns_read(tree):
+        _show_rowids(cursor)
+    relation = cursor.sql(sql)
+    json_columns = [n for n, kind in enumerate(relation.types) if str(kind) == "JSON"]
+    return relation.to_arrow_reader(_ROWS_A_BATCH), json_columns
 
 
 def _parsed(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:
@@ -129,14 +110,3 @@ def _show_requests(cursor: duckdb.DuckDBPyConnection, left_out: set[str]) -> Non
         FROM ragmon.main.{"requests" if has_late_feedback else "request_log"}
         """
     )
-
-
-def _bounded(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-    size = 0
-    for batch in reader:
-        size += batch.nbytes
-        if size > MAX_RESULT_BYTES:
-            raise InputError(
-                f"The result is over {MAX_RESULT_BYTES // MIB} MiB. Add a LIMIT or a WHERE clause."
-            )
-        yield batch

@@ -1,0 +1,78 @@
+"""The process that runs a user's query. `query_process` starts it, and watches its limits."""
+
+import os
+import pickle
+import select
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from monitor.errors import InputError
+from monitor.store.snapshot import QueryLimits, Snapshot, SnapshotLost
+from monitor.store.traffic import user_sql
+
+# DuckDB counts only part of what it uses, and Python and its libraries take this much.
+_OWN_MIB = 128
+_NICENESS = 5
+_WATCH_SECONDS = 0.05
+
+
+def main() -> None:
+    snapshot, sql, limits = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_watch, args=(snapshot,), daemon=True).start()
+    _yield_to_the_daemon()
+    for message in _messages(snapshot, sql, limits):
+        _exit_if_lost(snapshot)
+        pickle.dump(message, sys.stdout.buffer, protocol=5)
+        sys.stdout.buffer.flush()
+
+
+def _messages(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[object]:
+    """The columns, each batch and then None, unless an exception takes the place of the rest."""
+    try:
+        cursor = snapshot.connect((limits.memory_mib - _OWN_MIB) // 2, limits.disk_mib)
+        reader, json_columns = user_sql.run(cursor, sql)
+        yield reader.schema, json_columns
+        yield from reader
+        yield None
+    except InputError as refusal:
+        yield refusal
+    except (duckdb.Error, pa.ArrowException, OSError, MemoryError, UnicodeError) as error:
+        yield snapshot.fault(error) or _explained(error, limits)
+
+
+def _explained(error: Exception, limits: QueryLimits) -> InputError:
+    # Through Arrow, an error keeps only its text.
+    if "max_temp_directory_size" in str(error):
+        return limits.past_disk()
+    if isinstance(error, MemoryError) or str(error).startswith("Out of Memory"):
+        return limits.past_memory()
+    return InputError(f"The query failed. {error}")
+
+
+def _watch(snapshot: Snapshot) -> None:
+    """Standard input closes when the command ends, even if it is killed."""
+    while not select.select([sys.stdin], [], [], _WATCH_SECONDS)[0]:
+        _exit_if_lost(snapshot)
+    os._exit(1)
+
+
+def _exit_if_lost(snapshot: Snapshot) -> None:
+    if not snapshot.is_intact():
+        os._exit(SnapshotLost.EXIT_STATUS)
+
+
+def _yield_to_the_daemon() -> None:
+    """Where the two share a container that runs out of memory, Linux then kills this one."""
+    os.nice(_NICENESS)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+if __name__ == "__main__":
+    main()
