@@ -16,6 +16,7 @@ RUNS = [
     "limits",
     "soak",
     "retention --archive",
+    "compaction",
     "crashes",
     "eval_speed",
     "eval_known_answers",

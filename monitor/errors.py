@@ -41,6 +41,10 @@ class StoreDamaged(StoreUnavailable):
         self.what = what
 
 
+class CompactionFailed(RagmonError):
+    """The store is whole, and still holds the bytes of what was deleted."""
+
+
 def describe_invalid(error: "ValidationError", most: int = 3) -> str:
     """The fields at fault and why, without their values, which may be private."""
     problems = error.errors(include_url=False, include_input=False)

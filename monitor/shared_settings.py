@@ -6,6 +6,7 @@ command gets the patterns from the daemon, or else must be given them to store a
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -40,7 +41,9 @@ def _differences(ws: Workspace, values: Values) -> Iterator[tuple[Recorded, Any]
 def record(ws: Workspace, values: Values, now: datetime) -> list[str]:
     """Returns what to tell the user. Where nothing is new, nothing is written."""
     notes = []
-    with ws.db.transaction():
+    # A daemon must start on a full disk too, or it could not free it.
+    room = ws.db.spare_room() if any(_differences(ws, values)) else nullcontext()
+    with room, ws.db.transaction():
         for old, new in _differences(ws, values):
             store.add(ws.db, Recorded(old.name, new, now), old.value)
             if new != old.value and old.name not in ADDRESS:

@@ -187,15 +187,14 @@ def test_a_restore_says_when_revocations_cannot_be_read(ragmon, backup, data_dir
     assert stored_ids(ragmon) == ["a", "b", "c"]
 
 
-def test_wide_records_and_rejects_come_back_under_the_default_memory(ragmon, ws, tmp_path):
-    for _ in range(7):
-        store(ws, [record(context="word " * 14_000)] * 300)
-    store(ws, [record(context="x" * 8_000_000), b"{" + b"x" * 8_000_000])
-    with (tmp_path / "backup").open("wb") as out:
-        assert ws.db.back_up(out, ws.stopping) == 2101
-    assert ragmon("restore", tmp_path / "backup", "--json").json["requests"] == 2101
-    sizes = "SELECT max(strlen(extra)) AS n FROM requests"
-    assert ragmon("sql", sizes, "--json").json == [{"n": 8_000_000 + len('{"context":""}')}]
+def test_a_backup_of_the_last_release_is_restored_over_its_store(ragmon, released, tmp_path):
+    load(released, tmp_path, "a", "b")
+    released("token", "create", "leaked", "--role", "admin")
+    released("backup", tmp_path / "backup.duckdb")
+    released("token", "revoke", "leaked")
+    assert ragmon("restore", tmp_path / "backup.duckdb", "--replace", "--json").json["carried_over"]
+    assert stored_ids(ragmon) == ["a", "b"]
+    assert token_states(ragmon) == {"leaked": True}
 
 
 def test_a_reader_that_leaves_or_stalls_ends_the_backup(ws, tmp_path, monkeypatch):

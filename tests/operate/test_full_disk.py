@@ -88,3 +88,16 @@ def test_a_daemon_that_has_stopped_storing_is_backed_up_and_pruned(disk, ragmon,
     for length in (600, backup.stat().st_size // 2):
         (cut := tmp_path / "cut").write_bytes(backup.read_bytes()[:length])
         assert "damaged or cut short" in ragmon("restore", cut, "--replace").err
+
+
+def test_a_daemon_with_retention_frees_the_disk_by_itself(disk, tmp_path):
+    disk.ragmon(*COUNT)
+    disk.fill()
+    command = (*disk.ragmon_command, "--data-dir", disk.data_dir, "run")
+    daemon = Daemon(tmp_path / "unused", command, retention__days=21)
+    try:
+        eventually(lambda: "Deleted what had expired" in daemon.log)
+        eventually(lambda: daemon.http.post("/v1/logs", json=record()).status_code == 200)
+    finally:
+        daemon.kill()
+    assert free(disk) > 8 * MIB

@@ -16,7 +16,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
-from monitor.errors import RagmonError, StoreUnavailable
+from monitor.errors import CompactionFailed, StoreUnavailable
 from monitor.limits import MIB
 from monitor.store.engines import blocks, catalog, copying, damage, moving
 from monitor.store.engines.connection import staging_folder
@@ -95,7 +95,7 @@ def _writing_fresh_file(store: StoreFile, cursor: Cursor) -> Iterator[None]:
         advice = ""
         if damage.is_lack_of_room(error):
             advice = f" Make {readable_size(store.size_bytes())} free on the disk."
-        raise RagmonError(
+        raise CompactionFailed(
             "Deleted data is still in the store's file, since compaction failed: "
             f"{damage.first_line(error)}.{advice}"
         ) from error

@@ -26,7 +26,7 @@ class Reserve:
         with suppress(OSError):
             held = size_of(self._path)
             room = held + shutil.disk_usage(self._path.parent).free
-            most = max(held, room // 2, min(self._lent, room - _BEYOND_THE_STORE))
+            most = max(held, room // 2, min(self._lent, room))
             size = min(self.wanted(store_bytes), most) // MIB * MIB
             if size != held and (held or store_bytes >= _SMALLEST_STORE):
                 self._resize(held, size)
