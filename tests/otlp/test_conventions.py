@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError, TooLarge
-from monitor.ingest.otlp.reading import read_export
+from monitor.ingest.otlp.reading import read_in_parts
 from monitor.ingest.otlp.wire import decode
 from monitor.passages.ids import derived_id, hash_text
 from monitor.store.traffic import passages
@@ -175,7 +175,7 @@ def test_a_bad_span_costs_only_itself(ws):
 def test_protobuf_that_starts_like_json_is_still_protobuf(ws):
     bodies = (as_protobuf([span(1, name="n" * length)]) for length in range(200))
     body = next(body for body in bodies if body.startswith(b"\n{"))
-    assert len(read_export(body, "a test", ws.settings).arrivals) == 1
+    assert len(next(read_in_parts(body, "a test", ws.settings)).arrivals) == 1
 
 
 KEYS = [
@@ -225,7 +225,7 @@ def test_no_attribute_of_any_type_makes_storing_fail(ws):
 )
 def test_what_is_not_otlp_is_refused(body):
     with pytest.raises(InputError):
-        read_export(body, "a test", Settings())
+        list(read_in_parts(body, "a test", Settings()))
 
 
 @pytest.mark.parametrize(

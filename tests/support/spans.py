@@ -61,10 +61,11 @@ def as_protobuf(spans, resource=None):
 
 def send(ws, spans, resource=None, encode=as_protobuf, now=START):
     """Through the product's own path. Returns why retrievals were rejected."""
-    from monitor.ingest.otlp.reading import read_export
+    from monitor.ingest.otlp.reading import read_in_parts
     from monitor.ingest.otlp.storing import store_spans
 
-    return store_spans(ws, [read_export(encode(spans, resource), "a test", ws.settings)], now)[0]
+    parts = read_in_parts(encode(spans, resource), "a test", ws.settings)
+    return [why for part in parts for why in [*store_spans(ws, [part], now)[0], *part.refused]]
 
 
 def _export(spans, resource):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -16,6 +16,9 @@ from monitor.store.traffic.append import append
 from monitor.workspace import Workspace
 
 Write = Callable[[], object]
+
+# Any more are read as they are stored, so that a huge export is never in memory whole.
+_TRACE_PARTS_READ_AHEAD = 4
 
 
 def parse(
@@ -40,7 +43,14 @@ def _parse_traces(ws: Workspace, payloads: Payloads, now: datetime) -> Write:
     from monitor.ingest.otlp.reading import read_exports
     from monitor.ingest.otlp.storing import store_spans
 
-    return partial(store_spans, ws, [read_exports(payloads, ws.settings, now)], now)
+    parts = read_exports(payloads, ws.settings, now)
+    ahead = list(islice(parts, _TRACE_PARTS_READ_AHEAD))
+
+    def write() -> None:
+        for part in chain(ahead, parts):
+            store_spans(ws, [part], now)
+
+    return write
 
 
 def _payloads(records: list[Any], topic_id: str) -> Payloads:

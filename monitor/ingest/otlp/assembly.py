@@ -11,7 +11,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
-from monitor.limits import MAX_TAGS
+from monitor.limits import MAX_TAGS, MIB
 from monitor.passages.ids import named_as_retrieved
 from monitor.records import IDENTITY_FIELDS
 from monitor.store.traffic.spans import Span, SpanRole
@@ -22,6 +22,9 @@ Fields = dict[str, Any]
 _MOST_ANCESTORS = 100
 # Of the calls after a retrieval, only the last ones are weighed, to keep a wide trace linear.
 _MOST_CALLS = 100
+# A small span can take one answer or set of tags from its trace, and so can thousands more.
+_MOST_WEIGHT = 16 * MIB
+_ENTRY_WEIGHT = 32
 _WHOLE_TRACE = 0
 _INHERITED = ("request_id", *IDENTITY_FIELDS)
 _END = attrgetter("end_ns")
@@ -40,6 +43,19 @@ def assemble(trace_id: bytes, spans: list[Span]) -> dict[int, Fields]:
     if not any(span.role in (SpanRole.RETRIEVER, SpanRole.UNUSABLE) for span in spans):
         return {}
     return _Trace(trace_id, spans).requests()
+
+
+def weight_of(value: Any) -> int:
+    """Roughly its bytes in memory."""
+    if type(value) is str:
+        return len(value)
+    if type(value) is dict:
+        return (
+            _ENTRY_WEIGHT * len(value) + sum(map(len, value)) + sum(map(weight_of, value.values()))
+        )
+    if type(value) is list:
+        return _ENTRY_WEIGHT * len(value) + sum(map(weight_of, value))
+    return 0
 
 
 class _Trace:
@@ -63,8 +79,14 @@ class _Trace:
         retrievers = self._below[SpanRole.RETRIEVER, _WHOLE_TRACE]
         requests = {}
         taken = set()
+        weight = 0
         for span in sorted(retrievers, key=_BY_START):
-            fields = requests[span.span_id] = self._request(span, alone=len(retrievers) == 1)
+            if weight > _MOST_WEIGHT:
+                fields = _own(span, self._name, None) | span.facts
+            else:
+                fields = self._request(span, alone=len(retrievers) == 1)
+                weight += weight_of(fields) if len(retrievers) > 1 else 0
+            requests[span.span_id] = fields
             if fields["request_id"] in taken:
                 fields["request_id"] += f"-{span.span_id:016x}"
             taken.add(fields["request_id"])

@@ -7,7 +7,7 @@ from typing import Any
 from monitor.config.ingest import OtlpSettings
 from monitor.ingest.otlp import documents
 from monitor.ingest.otlp.documents import shown, structured
-from monitor.ingest.otlp.wire import Attributes, WireSpan
+from monitor.ingest.otlp.wire_span import Attributes, WireSpan
 from monitor.limits import MAX_NAME_LENGTH, MAX_TAGS
 from monitor.passages.ids import with_hashes
 from monitor.passages.results import Results, completed

@@ -1,5 +1,6 @@
 """Answers to an OTLP export, in the encoding that it came in."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from google.protobuf.json_format import MessageToJson
@@ -13,12 +14,12 @@ class Reply(NamedTuple):
     media_type: str
 
 
-def success(rejections: list[str], as_json: bool) -> Reply:
-    """`rejections` has the reason for each span that was turned down."""
+def success(rejections: Counter[str], as_json: bool) -> Reply:
+    """`rejections` counts the spans that were turned down, by reason."""
     response = ExportTraceServiceResponse()
     if rejections:
-        response.partial_success.rejected_spans = len(rejections)
-        response.partial_success.error_message = rejections[0]
+        response.partial_success.rejected_spans = rejections.total()
+        response.partial_success.error_message = next(iter(rejections))
     return _encoded(response, as_json)
 
 

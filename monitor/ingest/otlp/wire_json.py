@@ -1,0 +1,154 @@
+"""Decodes a JSON export one span at a time."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from monitor.errors import InputError, TooLarge
+from monitor.ingest.otlp import wire_span
+from monitor.ingest.otlp.json_cursor import JsonCursor
+from monitor.ingest.otlp.wire_span import WHOLE_BYTES, Attributes, Extent, Fitted, WireSpan
+from monitor.limits import MAX_BODY_RECORDS, MAX_NAME_LENGTH
+
+_SCALARS = {
+    *("traceId", "spanId", "parentSpanId", "flags", "droppedAttributesCount"),
+    *("startTimeUnixNano", "endTimeUnixNano", "code", "key"),
+}
+
+
+def spans(body: bytes) -> Iterator[WireSpan]:
+    objects = body.count(b"{") + body.count(b"[") if len(body) > MAX_BODY_RECORDS else 0
+    if objects > wire_span.MOST_OBJECTS:
+        raise TooLarge(wire_span.TOO_MANY_OBJECTS)
+    # So that it is refused before any span is stored. Links have a spanId too, hence the count.
+    if objects > MAX_BODY_RECORDS and body.count(b'"spanId"') > MAX_BODY_RECORDS:
+        sum(1 for _ in _counted(body))
+    return _counted(body)
+
+
+def _counted(body: bytes) -> Iterator[WireSpan]:
+    for count, span in enumerate(_export(JsonCursor(body, WHOLE_BYTES)), 1):
+        wire_span.require_few_spans(count)
+        yield span
+
+
+def _export(cursor: JsonCursor) -> Iterator[WireSpan]:
+    has_keys = has_spans = False
+    for key in cursor.members():
+        has_keys = True
+        if key == "resourceSpans":
+            has_spans = True
+            for _ in cursor.items():
+                yield from _group(cursor)
+    cursor.require_end()
+    if has_keys and not has_spans:
+        raise InputError("The JSON has no resourceSpans, so it is not an OTLP trace export.")
+
+
+def _group(cursor: JsonCursor) -> Iterator[WireSpan]:
+    resource = scopes_at = None
+    for key in cursor.members():
+        if key == "resource":
+            resource = wire_span.of_resource(_with_attributes(cursor)[1])
+        elif key == "scopeSpans" and resource is not None:
+            yield from _scopes(cursor, resource)
+        elif key == "scopeSpans":
+            scopes_at = cursor.at  # The resource may come after them.
+    if scopes_at:
+        end, cursor.at = cursor.at, scopes_at
+        yield from _scopes(cursor, resource or {})
+        cursor.at = end
+
+
+def _scopes(cursor: JsonCursor, resource: Attributes) -> Iterator[WireSpan]:
+    for _ in cursor.items():
+        for key in cursor.members():
+            for _ in cursor.items() if key == "spans" else ():
+                span, (attributes, size, left_out) = _with_attributes(cursor)
+                code = (span.get("status") or {}).get("code")
+                yield WireSpan(
+                    _id(span.get("traceId")),
+                    _id(span.get("spanId")),
+                    _id(span.get("parentSpanId")),
+                    bool(int(span.get("flags") or 0) & wire_span.PARENT_IS_REMOTE),
+                    int(span.get("startTimeUnixNano") or 0),
+                    int(span.get("endTimeUnixNano") or 0),
+                    code in (wire_span.STATUS_ERROR, "STATUS_CODE_ERROR"),
+                    int(span.get("droppedAttributesCount") or 0),
+                    attributes,
+                    resource,
+                    size,
+                    left_out,
+                )
+
+
+def _with_attributes(cursor: JsonCursor) -> tuple[dict[str, Any], Fitted]:
+    """A span or a resource."""
+    start = cursor.at
+    if (whole := cursor.small_value()) is not None:
+        return whole, Fitted(_attributes(whole.get("attributes")), cursor.at - start, [])
+    scalars, fitted = {}, Fitted({}, 0, [])
+    for key in cursor.members():
+        if key == "attributes":
+            fitted = _fitted(cursor)
+        elif key == "status":
+            scalars[key] = _scalars(cursor)
+        elif key in _SCALARS:
+            scalars[key] = cursor.small_value()
+    return scalars, fitted
+
+
+def _scalars(cursor: JsonCursor) -> dict[str, Any]:
+    return {key: cursor.small_value() for key in cursor.members() if key in _SCALARS}
+
+
+def _fitted(cursor: JsonCursor) -> Fitted:
+    def extents() -> Iterator[Extent]:
+        for _ in cursor.items():
+            start, values = cursor.at, cursor.skip(wire_span.MOST_VALUES)
+            yield Extent(start, cursor.at, values)
+
+    def decode(extent: Extent) -> Attributes:
+        return _attributes([cursor.decode(extent.start, extent.end)])
+
+    def key_of(extent: Extent) -> str:
+        cursor.at = extent.start
+        return str(_scalars(cursor).get("key"))[:MAX_NAME_LENGTH]
+
+    start = cursor.at
+    fitted = wire_span.fit(extents(), decode, key_of)
+    cursor.at = start
+    cursor.skip()
+    return fitted
+
+
+def _id(text: str | None) -> bytes:
+    """Hex by the specification. A stock protobuf printer writes base64, which ends in `=`."""
+    try:
+        return base64.b64decode(text) if text and text[-1] == "=" else bytes.fromhex(text or "")
+    except ValueError:
+        return b""
+
+
+def _attributes(pairs: list[dict[str, Any]] | None) -> Attributes:
+    return {_whole(pair.get("key", "")): _value(pair.get("value") or {}) for pair in pairs or ()}
+
+
+def _value(value: dict[str, Any]) -> Any:
+    for kind, inner in value.items():
+        if inner is None:
+            continue
+        if kind == "stringValue":
+            return _whole(inner)
+        if kind == "arrayValue":
+            return list(map(_value, inner.get("values") or ()))
+        if kind == "kvlistValue":
+            return _attributes(inner.get("values"))
+        if scalar := {"doubleValue": float, "intValue": int, "boolValue": bool}.get(kind):
+            return scalar(inner)
+    return None
+
+
+def _whole(text: str) -> str:
+    """An SDK that shortens a value may cut a surrogate pair in two."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
