@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.errors import InputError
+from monitor.ingest import mapped_body
+from monitor.ingest.mapped_body import Body
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _SPACE = re.compile(rb"[ \t\r\n]*+")
@@ -21,10 +23,10 @@ _DECODER = json.JSONDecoder()
 class JsonCursor:
     """Raises InputError for what is not JSON, and TypeError for a value of another kind."""
 
-    def __init__(self, body: bytes, small_bytes: int) -> None:
+    def __init__(self, body: Body, small_bytes: int) -> None:
         self._body = body
         self._small_bytes = small_bytes
-        self.at = self._after_space(3 if body.startswith(b"\xef\xbb\xbf") else 0)
+        self.at = self._after_space(3 if body[:3] == b"\xef\xbb\xbf" else 0)
         """The offset of the next value."""
         self._window = ""
         self._window_start = self._window_end = 0
@@ -63,7 +65,7 @@ class JsonCursor:
 
     def skip(self, most_counted: int = 0) -> int:
         """Returns how many values it held, counted only until they are over `most_counted`."""
-        if not self._body.startswith((b"{", b"["), self.at):
+        if self._next_byte not in (b"{", b"["):
             self.at = self._match(_SCALAR).end()
             return 1
         depth = count = 0
@@ -82,24 +84,31 @@ class JsonCursor:
         except json.JSONDecodeError:
             raise _invalid(start) from None
 
+    def discard_what_is_read(self) -> None:
+        mapped_body.discard_before(self._body, self.at)
+
     def require_end(self) -> None:
         if self._after_space(self.at) < len(self._body):
             raise _invalid(self.at)
 
+    @property
+    def _next_byte(self) -> bytes:
+        return self._body[self.at : self.at + 1]
+
     def _entries(self, opening: bytes, closing: bytes) -> Iterator[None]:
-        if not self._body.startswith(opening, self.at):
+        if self._next_byte != opening:
             start = self.at
             self.skip()
-            if self._body.startswith(b"null", start):
+            if self._body[start : start + 4] == b"null":
                 return
             raise TypeError
         self.at = self._after_space(self.at + 1)
-        more = not self._body.startswith(closing, self.at)
+        more = self._next_byte != closing
         while more:
             yield
             found = self._match(_SEPARATOR)
             self.at, more = found.end(), bool(found.lastindex)
-        if not self._body.startswith(closing, self.at):
+        if self._next_byte != closing:
             raise _invalid(self.at)
         self.at += 1
 

@@ -11,7 +11,9 @@ from xxhash import xxh3_64_intdigest
 from monitor.config.ingest import OtlpSettings
 from monitor.config.settings import Settings
 from monitor.errors import InputError
+from monitor.ingest import mapped_body
 from monitor.ingest.batching import build_batch
+from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import conventions
 from monitor.ingest.otlp.assembly import weight_of
 from monitor.ingest.otlp.conventions import Sender
@@ -64,7 +66,7 @@ class Received:
         return self.weight >= _PART_WEIGHT
 
 
-def read_in_parts(body: bytes, origin: str, settings: Settings) -> Iterator[Received]:
+def read_in_parts(body: Body, origin: str, settings: Settings) -> Iterator[Received]:
     """Each part but the last is full. Raises InputError, possibly after some parts."""
     part, privacy, earlier_weight = Received(), Privacy(settings), 0
     resource: Attributes = {}
@@ -80,17 +82,14 @@ def read_in_parts(body: bytes, origin: str, settings: Settings) -> Iterator[Rece
         elif earlier_weight > _MOST_WEIGHT:
             part.refused[_EXPANDS] += 1
         else:
-            arrival = _arrival(span, origin, sender, settings.otlp, privacy)
-            part.arrivals.append(arrival)
-            # A span's size hides its resource's tags, and the ranks before its last result.
-            listed = arrival.span.facts.get("reranked_doc_ids", ())
-            if arrival.retrieval:
-                listed = arrival.retrieval["retrieved_doc_ids"]
-                part.weight += senders_weight
-            part.weight += _SPAN_WEIGHT + span.size + _RESULT_WEIGHT * len(listed)
-            if part.is_full:
-                yield part
-                part, earlier_weight = Received(), earlier_weight + part.weight
+            part.arrivals.append(_arrival(span, origin, sender, settings.otlp, privacy))
+            part.weight += span.size + _hidden_weight(part.arrivals[-1], senders_weight)
+        del span
+        if part.is_full:
+            earlier_weight += part.weight
+            mapped_body.return_freed_memory()
+            yield part
+            part = Received()
     yield part
 
 
@@ -117,6 +116,14 @@ def read_exports(payloads: Payloads, settings: Settings, now: datetime) -> Itera
         rejected = replace(payloads, source="otlp", data=blanks, refused=refused, skip_blank=True)
         joined.undecodable = build_batch(rejected, RecordParser(settings), now)
     yield joined
+
+
+def _hidden_weight(arrival: Arrival, senders_weight: int) -> int:
+    """What a span's size leaves out: its resource's tags, and the ranks before its last result."""
+    if arrival.retrieval:
+        listed = arrival.retrieval["retrieved_doc_ids"]
+        return _SPAN_WEIGHT + senders_weight + _RESULT_WEIGHT * len(listed)
+    return _SPAN_WEIGHT + _RESULT_WEIGHT * len(arrival.span.facts.get("reranked_doc_ids", ()))
 
 
 def _arrival(

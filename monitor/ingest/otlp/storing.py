@@ -1,7 +1,7 @@
 """Stores spans, and with them creates or completes the requests of their traces."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -13,10 +13,11 @@ from xxhash import xxh3_64_intdigest
 
 from monitor.config.settings import Settings
 from monitor.ingest.batching import build_batch
-from monitor.ingest.otlp.assembly import assemble
+from monitor.ingest.otlp.assembly import assemble, weight_of
 from monitor.ingest.otlp.reading import Arrival, Received
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
+from monitor.limits import MIB
 from monitor.store.state import erasures
 from monitor.store.traffic import erased, rejects, revisions, spans
 from monitor.store.traffic.append import append
@@ -24,6 +25,7 @@ from monitor.store.traffic.batch import Batch
 from monitor.store.traffic.spans import Span
 from monitor.workspace import Workspace
 
+_MOST_WEIGHT = 4 * MIB
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A stored request keeps its question and results. These only let the rest be validated.
 _NO_RETRIEVAL = {"query": "", "retrieved_doc_ids": []}
@@ -60,50 +62,65 @@ def store_spans(ws: Workspace, exports: Sequence[Received], now: datetime) -> li
     for export in exports:
         for arrival in export.arrivals:
             arrived[arrival.span.trace_key].setdefault(arrival.span.span_id, arrival)
-    changes = _Changes()
+    reasons: dict[int, str] = {}
     with ws.db.transaction():
-        known = spans.of_traces(ws.db, list(arrived))
-        for trace_key, arrivals in arrived.items():
-            _compare(known.get(trace_key, []), arrivals, changes)
-        if erased.may_hold_spans(ws.db, changes.spans):
-            changes = _without_erased(ws, changes, known.keys(), now)
-        keys = {(one.trace_key, one.span_id): one.key for one in changes.added}
-        spans.add(ws.db, changes.spans, now, keys)
-        added = _batch(changes.added, now)
-        for batch in (added, *(export.undecodable for export in exports)):
-            if batch:
-                append(ws.db, batch)
-        if changes.revised:
-            revisions.revise(ws.db, _batch(changes.revised, now).requests)
-        if changes.removed:
-            revisions.remove(ws.db, _batch(changes.removed, now).requests)
-            rejects.withdraw(ws.db, [request.key for request in changes.removed])
-    reasons = {
-        id(changes.added[reject["position"]].arrival): reject["reason"]
-        for reject in added.rejects.select(["position", "reason"]).to_pylist()
-    }
+        for known in spans.of_traces(ws.db, list(arrived)):
+            changes, weight = _Changes(), 0
+            for trace_key, stored in known.items():
+                weight += _compare(stored, arrived[trace_key], changes)
+                if weight > _MOST_WEIGHT:
+                    reasons |= _apply(ws, changes, known, now)
+                    changes, weight = _Changes(), 0
+            reasons |= _apply(ws, changes, known, now)
+        for export in exports:
+            if export.undecodable:
+                append(ws.db, export.undecodable)
     return [
         [reasons[id(one)] for one in export.arrivals if id(one) in reasons] if reasons else []
         for export in exports
     ]
 
 
-def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes) -> None:
+def _apply(
+    ws: Workspace, changes: _Changes, known: Mapping[int, list[Span]], now: datetime
+) -> dict[int, str]:
+    """By the `id` of its arrival, why each retrieval was rejected."""
+    if erased.may_hold_spans(ws.db, changes.spans):
+        changes = _without_erased(ws, changes, {key for key in known if known[key]}, now)
+    keys = {(one.trace_key, one.span_id): one.key for one in changes.added}
+    spans.add(ws.db, changes.spans, now, keys)
+    added = _batch(changes.added, now)
+    append(ws.db, added)
+    if changes.revised:
+        revisions.revise(ws.db, _batch(changes.revised, now).requests)
+    if changes.removed:
+        revisions.remove(ws.db, _batch(changes.removed, now).requests)
+        rejects.withdraw(ws.db, [request.key for request in changes.removed])
+    return {
+        id(changes.added[reject["position"]].arrival): reject["reason"]
+        for reject in added.rejects.select(["position", "reason"]).to_pylist()
+    }
+
+
+def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes) -> int:
+    """Returns the weight that the trace's requests add by sharing what its spans hold once."""
     for span in known:
         arrivals.pop(span.span_id, None)
     if not arrivals:
-        return
+        return 0
     some = next(iter(arrivals.values()))
     fresh = [arrival.span for arrival in arrivals.values()]
     changes.spans += fresh
     before = assemble(some.trace_id, known) if known else {}
-    for span_id, fields in assemble(some.trace_id, known + fresh).items():
+    after = assemble(some.trace_id, known + fresh)
+    for span_id, fields in after.items():
         if arrival := arrivals.get(span_id):
             changes.added.append(_Request(arrival, span_id, fields | (arrival.retrieval or {})))
         elif before.pop(span_id, fields) != fields:
             changes.revised.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
     for span_id, fields in before.items():
         changes.removed.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
+    return sum(map(weight_of, after.values())) if len(after) > 1 else 0
 
 
 def _without_erased(

@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from google.protobuf.message import DecodeError
 
 from monitor.errors import InputError
+from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import wire_json, wire_protobuf
 from monitor.ingest.otlp.wire_span import WireSpan
 
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*["}]')
 
 
-def is_json(body: bytes) -> bool:
+def is_json(body: Body) -> bool:
     """Protobuf that starts with a newline and a brace has a length or a tag next, not a key."""
     return bool(_JSON_START.match(body)) and (
         body[:2] != b"\n{" or body[-4096:].rstrip()[-1:] == b"}"
     )
 
 
-def decode(body: bytes) -> Iterator[WireSpan]:
+def decode(body: Body) -> Iterator[WireSpan]:
     """Raises InputError, possibly after some spans."""
     try:
         yield from (wire_json if is_json(body) else wire_protobuf).spans(body)

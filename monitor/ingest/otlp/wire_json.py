@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from monitor.errors import InputError, TooLarge
+from monitor.ingest import mapped_body
+from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import wire_span
 from monitor.ingest.otlp.json_cursor import JsonCursor
 from monitor.ingest.otlp.wire_span import WHOLE_BYTES, Attributes, Extent, Fitted, WireSpan
@@ -16,23 +18,28 @@ _SCALARS = {
 }
 
 
-def spans(body: bytes) -> Iterator[WireSpan]:
-    objects = body.count(b"{") + body.count(b"[") if len(body) > MAX_BODY_RECORDS else 0
+def spans(body: Body) -> Iterator[WireSpan]:
+    objects = (
+        mapped_body.count(body, b"{") + mapped_body.count(body, b"[")
+        if len(body) > MAX_BODY_RECORDS
+        else 0
+    )
     if objects > wire_span.MOST_OBJECTS:
         raise TooLarge(wire_span.TOO_MANY_OBJECTS)
     # So that it is refused before any span is stored. Links have a spanId too, hence the count.
-    if objects > MAX_BODY_RECORDS and body.count(b'"spanId"') > MAX_BODY_RECORDS:
-        sum(1 for _ in _counted(body))
-    return _counted(body)
-
-
-def _counted(body: bytes) -> Iterator[WireSpan]:
-    for count, span in enumerate(_export(JsonCursor(body, WHOLE_BYTES)), 1):
+    if objects > MAX_BODY_RECORDS and mapped_body.count(body, b'"spanId"') > MAX_BODY_RECORDS:
+        cursor = JsonCursor(body, WHOLE_BYTES)
+        for count, _ in enumerate(_export(cursor), 1):
+            wire_span.require_few_spans(count)
+            cursor.skip()
+    cursor = JsonCursor(body, WHOLE_BYTES)
+    for count, resource in enumerate(_export(cursor), 1):
         wire_span.require_few_spans(count)
-        yield span
+        yield _span(cursor, resource)
 
 
-def _export(cursor: JsonCursor) -> Iterator[WireSpan]:
+def _export(cursor: JsonCursor) -> Iterator[Attributes]:
+    """Stops before each span, which must be read or skipped, and gives its resource."""
     has_keys = has_spans = False
     for key in cursor.members():
         has_keys = True
@@ -45,7 +52,7 @@ def _export(cursor: JsonCursor) -> Iterator[WireSpan]:
         raise InputError("The JSON has no resourceSpans, so it is not an OTLP trace export.")
 
 
-def _group(cursor: JsonCursor) -> Iterator[WireSpan]:
+def _group(cursor: JsonCursor) -> Iterator[Attributes]:
     resource = scopes_at = None
     for key in cursor.members():
         if key == "resource":
@@ -60,26 +67,31 @@ def _group(cursor: JsonCursor) -> Iterator[WireSpan]:
         cursor.at = end
 
 
-def _scopes(cursor: JsonCursor, resource: Attributes) -> Iterator[WireSpan]:
+def _scopes(cursor: JsonCursor, resource: Attributes) -> Iterator[Attributes]:
     for _ in cursor.items():
         for key in cursor.members():
             for _ in cursor.items() if key == "spans" else ():
-                span, (attributes, size, left_out) = _with_attributes(cursor)
-                code = (span.get("status") or {}).get("code")
-                yield WireSpan(
-                    _id(span.get("traceId")),
-                    _id(span.get("spanId")),
-                    _id(span.get("parentSpanId")),
-                    bool(int(span.get("flags") or 0) & wire_span.PARENT_IS_REMOTE),
-                    int(span.get("startTimeUnixNano") or 0),
-                    int(span.get("endTimeUnixNano") or 0),
-                    code in (wire_span.STATUS_ERROR, "STATUS_CODE_ERROR"),
-                    int(span.get("droppedAttributesCount") or 0),
-                    attributes,
-                    resource,
-                    size,
-                    left_out,
-                )
+                yield resource
+
+
+def _span(cursor: JsonCursor, resource: Attributes) -> WireSpan:
+    span, (attributes, size, left_out) = _with_attributes(cursor)
+    cursor.discard_what_is_read()
+    code = (span.get("status") or {}).get("code")
+    return WireSpan(
+        _id(span.get("traceId")),
+        _id(span.get("spanId")),
+        _id(span.get("parentSpanId")),
+        bool(int(span.get("flags") or 0) & wire_span.PARENT_IS_REMOTE),
+        int(span.get("startTimeUnixNano") or 0),
+        int(span.get("endTimeUnixNano") or 0),
+        code in (wire_span.STATUS_ERROR, "STATUS_CODE_ERROR"),
+        int(span.get("droppedAttributesCount") or 0),
+        attributes,
+        resource,
+        size,
+        left_out,
+    )
 
 
 def _with_attributes(cursor: JsonCursor) -> tuple[dict[str, Any], Fitted]:

@@ -12,6 +12,8 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from monitor.errors import TooLarge
+from monitor.ingest import mapped_body
+from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import wire_span
 from monitor.ingest.otlp.wire_span import WHOLE_BYTES, Attributes, Extent, Fitted, WireSpan
 from monitor.limits import MAX_BODY_RECORDS, MAX_NAME_LENGTH
@@ -32,7 +34,7 @@ _FIXED_SIZES = {1: 8, 5: 4}
 _TINY_MESSAGE = re.compile(rb"[\x0a\x12\x1a\x22\x2a\x32\x4a\x5a\x6a][\x00-\x07]")
 
 
-def spans(body: bytes) -> Iterator[WireSpan]:
+def spans(body: Body) -> Iterator[WireSpan]:
     """Raises DecodeError or TooLarge."""
     _refuse_too_many(body)
     for group in _messages(body, _FIRST, 0, len(body)):
@@ -40,29 +42,34 @@ def spans(body: bytes) -> Iterator[WireSpan]:
         for start, end in _messages(body, _FIRST, *group):
             resource |= _resource(body, start, end)
         for start, end in _spans_of(body, *group):
-            if end - start <= WHOLE_BYTES:
-                span = Span.FromString(body[start:end])
-                attributes, size, left_out = Fitted(_attributes(span.attributes), end - start, [])
-            else:
-                span = _without_attributes(body, start, end)
-                attributes, size, left_out = _fitted(body, _SPAN_ATTRIBUTES, start, end)
-            yield WireSpan(
-                span.trace_id,
-                span.span_id,
-                span.parent_span_id,
-                bool(span.flags & wire_span.PARENT_IS_REMOTE),
-                span.start_time_unix_nano,
-                span.end_time_unix_nano,
-                span.status.code == wire_span.STATUS_ERROR,
-                span.dropped_attributes_count,
-                attributes,
-                resource,
-                size,
-                left_out,
-            )
+            yield _span(body, start, end, resource)
 
 
-def _refuse_too_many(body: bytes) -> None:
+def _span(body: Body, start: int, end: int, resource: Attributes) -> WireSpan:
+    if end - start <= WHOLE_BYTES:
+        span = Span.FromString(body[start:end])
+        attributes, size, left_out = Fitted(_attributes(span.attributes), end - start, [])
+    else:
+        span = _without_attributes(body, start, end)
+        attributes, size, left_out = _fitted(body, _SPAN_ATTRIBUTES, start, end)
+    mapped_body.discard_before(body, end)
+    return WireSpan(
+        span.trace_id,
+        span.span_id,
+        span.parent_span_id,
+        bool(span.flags & wire_span.PARENT_IS_REMOTE),
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        span.status.code == wire_span.STATUS_ERROR,
+        span.dropped_attributes_count,
+        attributes,
+        resource,
+        size,
+        left_out,
+    )
+
+
+def _refuse_too_many(body: Body) -> None:
     """Before any span is stored."""
     most = wire_span.MOST_OBJECTS
     if len(body) > 2 * most and any(islice(_TINY_MESSAGE.finditer(body), most, None)):
@@ -73,18 +80,18 @@ def _refuse_too_many(body: bytes) -> None:
         wire_span.require_few_spans(sum(1 for _ in islice(found, MAX_BODY_RECORDS + 1)))
 
 
-def _spans_of(body: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+def _spans_of(body: Body, start: int, end: int) -> Iterator[tuple[int, int]]:
     for scope in _messages(body, _SECOND, start, end):
         yield from _messages(body, _SECOND, *scope)
 
 
-def _resource(body: bytes, start: int, end: int) -> Attributes:
+def _resource(body: Body, start: int, end: int) -> Attributes:
     if end - start <= WHOLE_BYTES:
         return _attributes(Resource.FromString(body[start:end]).attributes)
     return wire_span.of_resource(_fitted(body, _FIRST, start, end))
 
 
-def _without_attributes(body: bytes, start: int, end: int) -> Span:
+def _without_attributes(body: Body, start: int, end: int) -> Span:
     scalars, code = {}, b"\0"
     for tag, first, last in _fields(body, start, end):
         if tag >> 3 in _SPAN_SCALARS and last - first <= WHOLE_BYTES:
@@ -98,7 +105,7 @@ def _without_attributes(body: bytes, start: int, end: int) -> Span:
     return span
 
 
-def _fitted(body: bytes, tag: int, start: int, end: int) -> Fitted:
+def _fitted(body: Body, tag: int, start: int, end: int) -> Fitted:
     def decode(extent: Extent) -> Attributes:
         return _attributes([KeyValue.FromString(body[extent.start : extent.end])])
 
@@ -109,12 +116,12 @@ def _fitted(body: bytes, tag: int, start: int, end: int) -> Fitted:
     return wire_span.fit(extents, decode, partial(_key, body))
 
 
-def _key(body: bytes, pair: Extent) -> str:
+def _key(body: Body, pair: Extent) -> str:
     start, end = next(_messages(body, _FIRST, pair.start, pair.end), (0, 0))
     return body[start : min(end, start + MAX_NAME_LENGTH)].decode(errors="replace")
 
 
-def _count_values(body: bytes, kind: str, start: int, end: int) -> int:
+def _count_values(body: Body, kind: str, start: int, end: int) -> int:
     count = 0
     for tag, first, last in _fields(body, start, end):
         inner = _NESTED[kind].get(tag)
@@ -124,11 +131,11 @@ def _count_values(body: bytes, kind: str, start: int, end: int) -> int:
     return count
 
 
-def _messages(body: bytes, wanted: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+def _messages(body: Body, wanted: int, start: int, end: int) -> Iterator[tuple[int, int]]:
     return ((first, last) for tag, first, last in _fields(body, start, end) if tag == wanted)
 
 
-def _fields(body: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:
+def _fields(body: Body, at: int, end: int) -> Iterator[tuple[int, int, int]]:
     """Each field's tag, and where its value starts and ends."""
     while at < end:
         tag, start = _varint(body, at)
@@ -144,7 +151,7 @@ def _fields(body: bytes, at: int, end: int) -> Iterator[tuple[int, int, int]]:
         yield tag, start, at
 
 
-def _varint(body: bytes, at: int) -> tuple[int, int]:
+def _varint(body: Body, at: int) -> tuple[int, int]:
     value = shift = 0
     for byte in body[at : at + 10]:
         value |= (byte & 0x7F) << shift

@@ -1,7 +1,7 @@
 """Recent OpenTelemetry spans, kept so that a late one can still complete its request."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic_core import from_json, to_json
 
+from monitor.limits import MIB
 from monitor.store import padding
 from monitor.store.database import Database
 from monitor.store.traffic.batch import INSTANT
 
 # A longer trace is assembled from its latest spans, so one that never ends stays cheap.
 _MOST_SPANS_A_TRACE = 5_000
+# Roughly the bytes that a span takes in memory, and the most that is read at once.
+_WEIGHT = "500 + coalesce(strlen(facts), 0)"
+_MOST_WEIGHT = 6 * MIB
 _SETTLES_WITHIN = timedelta(seconds=60)
 _LONGEST_TRACE = timedelta(days=1)
 
@@ -77,15 +81,55 @@ def as_requests(table: str) -> str:
     """
 
 
-def of_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
-    wanted = pa.table({"trace_key": pa.array(trace_keys, pa.uint64())})
-    found = "FROM spans SEMI JOIN wanted USING (trace_key)"
-    table = db.arrow(found, wanted=wanted)
-    if not len(table):
-        return {}
-    if len(table) > _MOST_SPANS_A_TRACE:
-        latest = "row_number() OVER (PARTITION BY trace_key ORDER BY received_at DESC)"
-        table = db.arrow(f"{found} QUALIFY {latest} <= {_MOST_SPANS_A_TRACE}", wanted=wanted)
+def of_traces(db: Database, trace_keys: list[int]) -> Iterator[dict[int, list[Span]]]:
+    """The stored spans of each of these traces, in groups that fit in memory."""
+    sizes = db.rows(
+        f"""SELECT trace_key, sum({_WEIGHT}) AS weight, count(*) AS spans
+            FROM spans SEMI JOIN wanted USING (trace_key) GROUP BY trace_key""",
+        wanted=_keys(trace_keys),
+    )
+    stored = {size["trace_key"] for size in sizes}
+    group, weight = [], 0
+    unknown: dict[int, list[Span]] = {key: [] for key in trace_keys if key not in stored}
+    for size in sizes:
+        if size["spans"] > _MOST_SPANS_A_TRACE or size["weight"] > _MOST_WEIGHT:
+            yield _latest_of(db, size["trace_key"])
+            continue
+        if weight + size["weight"] > _MOST_WEIGHT:
+            yield _all_of(db, group)
+            group, weight = [], 0
+        group.append(size["trace_key"])
+        weight += size["weight"]
+    yield unknown | (_all_of(db, group) if group else {})
+
+
+def _keys(trace_keys: list[int]) -> pa.Table:
+    return pa.table({"trace_key": pa.array(trace_keys, pa.uint64())})
+
+
+def _all_of(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
+    found = db.arrow("FROM spans SEMI JOIN wanted USING (trace_key)", wanted=_keys(trace_keys))
+    return _by_trace(found)
+
+
+def _latest_of(db: Database, trace_key: int) -> dict[int, list[Span]]:
+    """One whose text does not fit is passed over, so that it does not push the others out."""
+    outline = db.rows(
+        f"""SELECT span_id, {_WEIGHT} AS weight FROM spans WHERE trace_key = ?
+            ORDER BY received_at DESC, span_id LIMIT {_MOST_SPANS_A_TRACE}""",
+        [trace_key],
+    )
+    kept, room = [], _MOST_WEIGHT
+    for span in outline:
+        if span["weight"] <= room:
+            kept.append(span["span_id"])
+            room -= span["weight"]
+    wanted = pa.table({"span_id": pa.array(kept, pa.uint64())})
+    sql = "FROM spans SEMI JOIN wanted USING (span_id) WHERE trace_key = ?"
+    return {trace_key: []} | _by_trace(db.arrow(sql, [trace_key], wanted=wanted))
+
+
+def _by_trace(table: pa.Table) -> dict[int, list[Span]]:
     traces = defaultdict(list)
     columns = table.select(Span._fields).to_pydict()
     columns["role"] = [_ROLES[role] for role in columns["role"]]

@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from monitor.errors import InputError, StoreUnavailable, TooLarge
 from monitor.ingest.files import GZIP_MAGIC
+from monitor.ingest.mapped_body import Body, mapped
 from monitor.limits import MAX_BODY_BYTES, MAX_WAITING_BYTES, MIB
 from monitor.web.api.arriving import ArrivingBody, arriving
 
@@ -35,6 +36,20 @@ class BodyBudget:
         self, request: Request, most_bytes: int = MAX_BODY_BYTES
     ) -> AsyncIterator[bytes]:
         """The decompressed body, which counts against the budget until the block ends."""
+        try:
+            yield await self._receive(request, most_bytes)
+        finally:
+            self._release(arriving(request))
+
+    @asynccontextmanager
+    async def read_mapped(self, request: Request) -> AsyncIterator[Body]:
+        """As `read`, for a reader that gives a large body's memory back as it goes."""
+        try:
+            yield mapped(await self._receive(request, MAX_BODY_BYTES))
+        finally:
+            self._release(arriving(request))
+
+    async def _receive(self, request: Request, most_bytes: int) -> bytes:
         encoding = request.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "x-gzip"):
             raise InputError(f"Content-Encoding {encoding[:20]!r} is not supported. Use gzip.")
@@ -42,23 +57,20 @@ class BodyBudget:
         upload = arriving(request)
         upload.is_form = False
         self._unfinished.add(upload)
-        try:
-            # Unlike joining a list, this never holds the body twice.
-            with BytesIO() as received:
-                async for piece in request.stream():
-                    _require_within(received.tell() + len(piece), most_bytes)
-                    self._resize(upload, received.tell() + len(piece))
-                    received.write(piece)
-                body = received.getvalue()
-            self._unfinished.discard(upload)
-            if body.startswith(GZIP_MAGIC):
-                async with self._inflating:
-                    body = await asyncio.to_thread(_inflate, body, most_bytes + 1)
-                _require_within(len(body), most_bytes)
-                self._resize(upload, len(body))
-            yield body
-        finally:
-            self._release(upload)
+        # Unlike joining a list, this never holds the body twice.
+        with BytesIO() as received:
+            async for piece in request.stream():
+                _require_within(received.tell() + len(piece), most_bytes)
+                self._resize(upload, received.tell() + len(piece))
+                received.write(piece)
+            body = received.getvalue()
+        self._unfinished.discard(upload)
+        if body.startswith(GZIP_MAGIC):
+            async with self._inflating:
+                body = await asyncio.to_thread(_inflate, body, most_bytes + 1)
+            _require_within(len(body), most_bytes)
+            self._resize(upload, len(body))
+        return body
 
     def _resize(self, upload: ArrivingBody, size: int) -> None:
         growth = size - self._sizes.get(upload, 0)

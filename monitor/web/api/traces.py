@@ -28,7 +28,7 @@ async def post_traces(request: Request) -> Response:
     origin = f"POST /v1/traces from {request.client.host if request.client else 'unknown'}"
     rejections: Counter[str] = Counter()
     try:
-        async with available.bodies.read(request) as body:
+        async with available.bodies.read_mapped(request) as body:
             parts, more = read_in_parts(body, origin, available.ws.settings), True
             # If a later part fails, the sender's retry does no harm: a span is stored only once.
             while more:
