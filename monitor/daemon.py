@@ -18,7 +18,8 @@ from monitor.exporter.collectors import all_collectors
 from monitor.exporter.registry import Exporter
 from monitor.logs import configure_logging
 from monitor.operate.schedule import all_jobs
-from monitor.scheduling import JobRunner, Scheduler
+from monitor.scheduling import Job, JobRunner, Scheduler
+from monitor.uptime import HEARTBEAT, Heartbeat
 from monitor.web.app import create_app
 from monitor.web.context import open_services
 from monitor.web.server import HttpServer, listen
@@ -60,7 +61,10 @@ def running(settings: Settings) -> Iterator[tuple[Workspace, Scheduler]]:
             log.log(level, "%s", note)
 
         parts.enter_context(serving_operations(ws))
-        jobs = all_jobs(ws.settings)
+        heartbeat = Heartbeat()
+        heartbeat.beat_if_writable(ws)
+        parts.callback(heartbeat.beat_if_writable, ws)
+        jobs = [*all_jobs(ws.settings), Job("uptime", heartbeat, None, HEARTBEAT.total_seconds())]
         exporter = parts.enter_context(Exporter(ws, all_collectors(jobs)))
         app = create_app(parts.enter_context(open_services(ws, exporter)))
         caught_up = (

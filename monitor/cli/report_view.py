@@ -12,6 +12,7 @@ from monitor.review.report import FeedbackBand, Report
 from monitor.review.settled import RECALL, K
 from monitor.sections import Section, show
 from monitor.text import shorten
+from monitor.uptime import describe_unseen
 
 _RECENT_WEEKS = 8
 _LISTED = 10
@@ -57,6 +58,7 @@ def say_result(result: WeekResult) -> None:
 def say_report(report: Report) -> None:
     sections = [
         _verdict(report.result),
+        Section("Downtime", wording.downtime_notes(report)),
         _review(report),
         _metrics(report),
         *_reranker(report),
@@ -84,8 +86,10 @@ def _verdict(result: WeekResult) -> Section:
 
 def _review(report: Report) -> Section:
     result = report.result
+    unseen = describe_unseen(report.downtime)
+    requests = f"{report.requests:,} in the week" + (f" ({unseen})" if unseen else "")
     lines = [
-        f"Requests   {report.requests:,} in the week, {result.sampled} sampled, "
+        f"Requests   {requests}, {result.sampled} sampled, "
         f"{result.reviewed} reviewed, {wording.describe_unanswerable(result)}"
     ]
     if left_out := wording.top_up_left_out(result):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.store.state.reviewed import Reviewed, labelled_passages, reviewed_requests
 from monitor.store.traffic.review_feedback import feedback_bands, stored_requests
+from monitor.uptime import Downtime, downtimes
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -80,6 +82,7 @@ class FeedbackBand:
 class Report:
     result: WeekResult
     requests: int
+    downtime: list[Downtime]
     target: float | None
     history: list[WeekResult]
     metrics: dict[str, Estimate]
@@ -114,6 +117,7 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
     return Report(
         result=result,
         requests=requests_in_week(ws, pipeline, week),
+        downtime=downtimes(ws, pipeline, *week_span(ws, pipeline, week), datetime.now(UTC)),
         target=history.target,
         history=[each for each in history.weeks if each.week <= week],
         metrics=_metrics(counted) | _by_document(ws, counted),

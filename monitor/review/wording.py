@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from monitor.review.history import WeekResult
     from monitor.review.report import Report
 
+_DOWNTIMES_LISTED = 5
 DRAWN_EARLY = "The sample was drawn before the week was over, and covers only requests until then."
 _ACCEPT = "If the marks are right and that is normal, make this week the baseline."
 
@@ -132,6 +133,16 @@ def top_up_left_out(result: "WeekResult") -> str | None:
         return None
     progress = f"{top_up.reviewed} of its {top_up.sampled} requests are reviewed"
     return f"The top-up does not count yet ({progress}), so only its notes are in this report."
+
+
+def downtime_notes(report: "Report") -> list[str]:
+    longest = sorted(report.downtime, key=lambda one: one.start - one.end)[:_DOWNTIMES_LISTED]
+    notes = [one.description for one in report.downtime if one in longest]
+    if others := len(report.downtime) - len(longest):
+        notes.append(f"Shorter downtimes, not listed: {others}.")
+    if any(one.requests == 0 for one in report.downtime):
+        notes.append("The week's figures and its verdict cover only the rest of the week.")
+    return notes
 
 
 def ratings_left_out(report: "Report") -> str | None:

@@ -44,6 +44,8 @@ class Chart:
     lines: list[Line] = field(default_factory=list)
     dots: list[Dot] = field(default_factory=list)
     bands: list[Strip] = field(default_factory=list)
+    gaps: list[Strip] = field(default_factory=list)
+    """Where nothing is known. They hide the lines."""
     readouts: list[Strip] = field(default_factory=list)
     legend: dict[str, str] = field(default_factory=dict)
     """From each name to its style."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 
 from monitor.drift.model import Finding, Incident, Mark
+from monitor.uptime import Downtime
 from monitor.web.charts.geometry import Chart, new_chart, time_ticks
 from monitor.web.rendering import local_time, number
 
@@ -27,6 +28,7 @@ def traffic_chart(
     zone: tzinfo,
     incidents: Sequence[Incident],
     marks: Sequence[Mark] = (),
+    downtimes: Sequence[Downtime] = (),
     *,
     from_zero: bool,
 ) -> Chart | None:
@@ -62,11 +64,14 @@ def traffic_chart(
             chart.bands.append(chart.strip(span, incident.title, incident.severity, link))
             name = "Incident" if incident.severity == "alert" else "Notice"
             chart.legend[name] = f"{incident.severity} area"
+    _add_downtimes(chart, downtimes)
     _add_marks(chart, marks, zone)
     return chart
 
 
-def evidence_chart(finding: Finding, zone: tzinfo, marks: Sequence[Mark] = ()) -> Chart | None:
+def evidence_chart(
+    finding: Finding, zone: tzinfo, marks: Sequence[Mark] = (), downtimes: Sequence[Downtime] = ()
+) -> Chart | None:
     evidence = finding.evidence
     points = sorted((point.at.timestamp(), point.value) for point in evidence.series)
     if not points or points[0][0] == points[-1][0]:
@@ -91,8 +96,25 @@ def evidence_chart(finding: Finding, zone: tzinfo, marks: Sequence[Mark] = ()) -
     for point in evidence.series:
         at, text = point.at.timestamp(), f"{local_time(point.at, zone)}: {write(point.value)}"
         chart.readouts.append(chart.strip((at - half, at + half), text))
+    _add_downtimes(chart, downtimes)
     _add_marks(chart, marks, zone)
     return chart
+
+
+def _add_downtimes(chart: Chart, downtimes: Sequence[Downtime]) -> None:
+    for down in downtimes:
+        span = down.start.timestamp(), down.end.timestamp()
+        if span[1] <= chart.x_range[0] or span[0] >= chart.x_range[1]:
+            continue
+        if down.requests:
+            chart.bands.append(chart.strip(span, "", "caught-up"))
+            chart.legend["ragmon was down; requests came later"] = "caught-up area"
+            # Under those of the steps, which have figures to show.
+            chart.readouts.insert(0, chart.strip(span, down.description))
+        else:
+            chart.gaps.append(chart.strip(span, ""))
+            chart.legend["ragmon was down"] = "gap area"
+            chart.readouts.append(chart.strip(span, down.description))
 
 
 def _add_marks(chart: Chart, marks: Sequence[Mark], zone: tzinfo) -> None:

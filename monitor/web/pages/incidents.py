@@ -12,6 +12,7 @@ from monitor.errors import InputError
 from monitor.pipelines import pipeline_names
 from monitor.store.traffic import browsing
 from monitor.store.traffic.drift_requests import before_and_after
+from monitor.uptime import downtimes
 from monitor.web.charts.over_time import evidence_chart
 from monitor.web.pages.frame import Now, Ws, chosen_pipeline, page, signed_in
 
@@ -38,20 +39,24 @@ def list_incidents(request: Request, ws: Ws, pipeline: str = "") -> Response:
 
 
 @router.get("/incidents/{incident_id}")
-def show_incident(request: Request, ws: Ws, incident_id: int) -> Response:
+def show_incident(request: Request, ws: Ws, now: Now, incident_id: int) -> Response:
     try:
         incident = drift.get_incident(ws, incident_id)
     except InputError:
         raise HTTPException(404, f"There is no incident {incident_id}.") from None
     zone = ws.settings.schedule.timezone
-    marks = list_marks(ws, incident.pipeline, incident.began_at - timedelta(weeks=3))
+    since = incident.began_at - timedelta(weeks=3)
+    marks = list_marks(ws, incident.pipeline, since)
+    down = downtimes(ws, incident.pipeline, since, now, now)
     examples = browsing.listed(ws.db, [example.seq for example in incident.examples])
     return page(
         request,
         "incident.html",
         pipeline=incident.pipeline,
         incident=incident,
-        findings=[(finding, evidence_chart(finding, zone, marks)) for finding in incident.findings],
+        findings=[
+            (finding, evidence_chart(finding, zone, marks, down)) for finding in incident.findings
+        ],
         questions={row["seq"]: row["query"] for row in examples},
         pair=before_and_after(ws.db, [example.seq for example in incident.pair]),
         silences=SILENCES,

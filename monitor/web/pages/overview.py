@@ -16,6 +16,7 @@ from monitor.pipelines import readings
 from monitor.store.traffic import browsing, rejects, rollups
 from monitor.store.traffic.browsing import Activity
 from monitor.store.traffic.rollups import TrafficPoint
+from monitor.uptime import describe_unseen, downtimes
 from monitor.web.charts.over_time import MOST_LINES, Period, traffic_chart
 from monitor.web.charts.recall import recall_chart
 from monitor.web.pages.frame import Now, Ws, chosen_pipeline, page
@@ -122,6 +123,7 @@ def _traffic(
     zone, bounds = ws.settings.schedule.timezone, (period.start, period.end, period.step)
     points = rollups.series(ws.db, pipeline, *bounds)
     marks = list_marks(ws, pipeline, period.start)
+    down = downtimes(ws, pipeline, period.start, period.end, now)
     by_model = {model: read for (_, model), read in readings(ws, now, pipeline).items()}
     used = {point.embedding_model for point in points}
     in_force = [(model, read) for model, read in by_model.items() if model in used][-MOST_LINES:]
@@ -144,6 +146,7 @@ def _traffic(
     empties = {"Percent empty": _percent_empty(charted)}
     return {
         "period": period,
+        "unseen": describe_unseen(down),
         "requests": sum(point.requests for point in points),
         "hidden": sum(point.hidden for point in points),
         "empty_share": _empty_share(points),
@@ -151,17 +154,17 @@ def _traffic(
         "readings": in_force,
         "top_measure": top_measure,
         "top_chart": traffic_chart(
-            top_measure, tops, period, zone, incidents, marks, from_zero=False
+            top_measure, tops, period, zone, incidents, marks, down, from_zero=False
         ),
         "empty_chart": traffic_chart(
-            "Empty results", empties, period, zone, incidents, marks, from_zero=True
+            "Empty results", empties, period, zone, incidents, marks, down, from_zero=True
         ),
         "latency_charts": {
             title: chart
             for title, series in timings.items()
             if (
                 chart := traffic_chart(
-                    title, series, period, zone, incidents, marks, from_zero=True
+                    title, series, period, zone, incidents, marks, down, from_zero=True
                 )
             )
         },

@@ -8,6 +8,7 @@ from monitor.judge.wording import MetricRow, metric_rows, weekly_notes
 from monitor.quality.diagnosis import STAGES
 from monitor.review import wording
 from monitor.review.report import weekly_report
+from monitor.uptime import describe_unseen
 from monitor.web.charts.recall import recall_chart
 from monitor.web.rendering import render
 from monitor.weeks import Week
@@ -22,6 +23,7 @@ def report_values(ws: Workspace, pipeline: str, week: Week) -> dict[str, Any]:
         "pipeline": pipeline,
         "week": week,
         "report": report,
+        "unseen": describe_unseen(report.downtime),
         "stages": STAGES.values(),
         "baseline_source": wording.describe_baseline(baseline) if baseline else None,
         "wording": wording,

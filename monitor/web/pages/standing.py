@@ -15,6 +15,7 @@ from monitor.store.state import drift_state
 from monitor.store.traffic.browsing import Activity
 from monitor.store.traffic.rhythm import Rhythm, rhythms
 from monitor.text import duration
+from monitor.uptime import times_down
 from monitor.visibility import Visibility, visibilities
 from monitor.web.pages.tasks import (
     Task,
@@ -38,6 +39,7 @@ _HEADLINES = {
     "blind": ("warn", "Cannot see retrieval"),
     "acknowledged": ("warn", "Acknowledged"),
     "silenced": ("quiet", "Silenced"),
+    "down": ("quiet", "Nothing seen since ragmon was down"),
     "idle": ("quiet", "No recent requests"),
     "behind": ("info", "Catching up"),
     "learning": ("info", "Learning what is normal"),
@@ -71,6 +73,8 @@ class Standing:
     """None where the daemon has yet to look."""
     analysed_through: datetime | None
     now: datetime
+    down: Sequence[tuple[datetime, datetime]] = ()
+    """When the daemon was down."""
 
     @cached_property
     def faults(self) -> list[Task]:
@@ -95,6 +99,11 @@ class Standing:
             return Headline("idle", "All are dated in the future.")
         silence, missed = self.now - last_at, self.rhythm.missed
         since = f"The last one was {duration(silence)} ago."
+        unseen = sum(
+            (end - max(start, last_at) for start, end in self.down if end > last_at), timedelta()
+        )
+        if unseen > silence / 2:
+            return Headline("down", f"{since} ragmon was down for {duration(unseen)} of that time.")
         if silence > _QUIET_AFTER:
             return Headline("idle", since)
         if silence > _SHORTEST_SILENCE and missed >= _FEWEST_MISSED:
@@ -143,6 +152,7 @@ def standings(
     only = pipelines[0].name if len(pipelines) == 1 else None
     reviewed, progress = histories(ws, only), drift_state.progress(ws.db)
     seen, usual = visibilities(ws, pipelines, now, _COUNTED_A_PAGE), rhythms(ws.db, now, only)
+    down = times_down(ws.db, min((one.last_at or now for one in pipelines), default=now), now, now)
     found = []
     for activity in pipelines:
         name = activity.name
@@ -157,6 +167,7 @@ def standings(
                 seen.get(name),
                 progress[name].analysed_through if name in progress else None,
                 now,
+                down,
             )
         )
     return sorted(found, key=lambda standing: standing.urgency)
