@@ -89,7 +89,8 @@ def of_traces(db: Database, trace_keys: list[int]) -> Iterator[dict[int, list[Sp
         wanted=_keys(trace_keys),
     )
     stored = {size["trace_key"] for size in sizes}
-    group, weight = [], 0
+    group: list[int] = []
+    weight = 0
     unknown: dict[int, list[Span]] = {key: [] for key in trace_keys if key not in stored}
     for size in sizes:
         if size["spans"] > _MOST_SPANS_A_TRACE or size["weight"] > _MOST_WEIGHT:
