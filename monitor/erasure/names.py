@@ -1,45 +1,69 @@
 """Takes a subject's name, and the ids of erased requests, out of incidents, alerts and notes."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
 
+from monitor.drift.incidents.explain import short
 from monitor.store.database import Database
 from monitor.store.state import free_text
-from monitor.store.traffic import erased
-from monitor.subjects import Mentions
+from monitor.store.traffic import erased, own_names
+from monitor.subjects import SOURCE, TAG, Mentions, Term
 from monitor.text import ERASED
 
 _EXAMPLES = ("examples", "pair")
-# The keys, in any of the JSON columns, whose values are words or users' own names.
-_WORDS = {
-    *("title", "sentence", "text", "lines", "failures"),
-    *("segment", "coincides_with", "watched", "passages", "sources"),
-}
+# Keys, in any of the JSON columns. These hold names from requests,
+_SEGMENTS = {"segment", "coincides_with", "watched"}
+_DOCUMENTS = {"passages", "sources"}
+# and these hold such names or sentences that quote them.
+_WORDS = {"title", "sentence", "text", "lines", "failures", *_SEGMENTS, *_DOCUMENTS}
 _KEYED_BY_SEGMENT = "excess"
 
 
-def remove_names(db: Database, mentions: Mentions) -> None:
+def in_incidents(db: Database) -> set[str]:
+    """The segments, passages and documents that they name."""
+    return _under(db, _SEGMENTS | _DOCUMENTS)
+
+
+def remove(db: Database, subjects: Iterable[Collection[Term]]) -> None:
+    own, segments = own_names.among(db, in_incidents(db)), _under(db, _SEGMENTS)
+    mentions = Mentions([*subjects, *(_terms(name, name in segments) for name in own)])
+    ids = _under(db, {"request_id"})
+    # An example outlives its request, which may have expired before it could be erased.
+    named = {one for one in ids if ERASED in mentions.removed_from(f"request {one}")}
+    from_json = partial(_json_without, mentions, erased.known_ids(db, ids) | named)
     for column in free_text.COLUMNS:
-        change = mentions.removed_from
-        if column.is_json:
-            stored = map(json.loads, free_text.values(db, column))
-            ids = {request_id for value in stored for request_id in _example_ids(value)}
-            # An example outlives its request, which may have expired before it could be erased.
-            named = {one for one in ids if ERASED in mentions.removed_from(f"request {one}")}
-            change = partial(_json_without, mentions, erased.known_ids(db, ids) | named)
-        free_text.rewrite(db, column, change)
+        free_text.rewrite(db, column, from_json if column.is_json else mentions.removed_from)
 
 
-def _example_ids(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from [value["request_id"]] if "request_id" in value else ()
-        value = list(value.values())
-    for part in value if isinstance(value, list) else ():
-        yield from _example_ids(part)
+def _terms(name: str, is_segment: bool) -> list[Term]:
+    """In full, and as a sentence shortens it."""
+    forms = {name, short(name)}
+    if is_segment:
+        return [
+            Term.of(TAG + tag, value)
+            for tag, _, value in (f.partition("=") for f in forms)
+            if value
+        ]
+    return [Term.of(SOURCE, form) for form in forms]
+
+
+def _under(db: Database, keys: Collection[str]) -> set[str]:
+    def found(value: Any, key: str = "") -> Iterator[str]:
+        if isinstance(value, dict):
+            for name, part in value.items():
+                yield from found(part, name)
+        elif isinstance(value, list):
+            for part in value:
+                yield from found(part, key)
+        elif key in keys and isinstance(value, str):
+            yield value
+
+    texts = (text for column in free_text.EVIDENCE for text in free_text.values(db, column))
+    return set(found(list(map(json.loads, texts))))
 
 
 def _json_without(mentions: Mentions, request_ids: Collection[str], text: str) -> str:

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from monitor.erasure import archives, samples, sheets
-from monitor.erasure.names import remove_names
+from monitor.erasure import archives, names, samples, sheets
 from monitor.erasure.rejects import RejectSearch
 from monitor.errors import InputError, StoreUnavailable
 from monitor.judge.backlog import CACHE_FOLDER
@@ -22,7 +21,7 @@ from monitor.replay.known_answers import watch_known_answers
 from monitor.review.export import sheet_folder
 from monitor.store.state import erased_samples, erasures, known_answers, replays, review_queue
 from monitor.store.state.erasures import Erasure, FolderKind
-from monitor.store.traffic import erased, erasing, retention, rollups, unused_texts
+from monitor.store.traffic import erased, erasing, own_names, retention, rollups, unused_texts
 from monitor.store.traffic.cursor import stored_seqs
 from monitor.store.traffic.subject_search import SubjectSearch
 from monitor.subjects import SESSION, USER, Mentions
@@ -53,8 +52,7 @@ class Sweep:
         self.found = Found()
         self._ws, self._db, self._erasures, self._remove = ws, ws.db, subjects, remove
         self._search = SubjectSearch(subjects, {USER: mapping.user_id, SESSION: mapping.session_id})
-        self._mentions = Mentions(one.terms for one in subjects)
-        self._reject_search = RejectSearch(ws.db, self._mentions)
+        self._reject_search = RejectSearch(ws.db, Mentions(one.terms for one in subjects))
         self._sheet_keys = erased_samples.sheet_keys(ws.db, [one.id for one in subjects])
 
     def run(self, now: datetime) -> Found:
@@ -75,7 +73,7 @@ class Sweep:
         return self.found
 
     def _requests(self, now: datetime) -> None:
-        db = self._db
+        db, named = self._db, names.in_incidents(self._db)
         self._samples(erased_samples.covered(db, self._search), now)
         for seqs in stored_seqs(db, rollups.progress(db)[1]):
             self._check_for_stop()
@@ -84,6 +82,7 @@ class Sweep:
                 self.found.requests += len(found)
                 self._samples(erased_samples.among_found(db, found), now)
                 if self._remove:
+                    own_names.note(db, named, found)
                     erasing.delete_requests(db, found)
                 else:
                     self._reject_search.requests.append(found.select(["key"]))
@@ -144,7 +143,7 @@ class Sweep:
             known_answers.outdate_watches(db)
             watch_known_answers(ws)
         with db.lease("drift"):
-            remove_names(db, self._mentions)
+            names.remove(db, [one.terms for one in self._erasures])
         # A verdict's file is named for a prompt that can no longer be put together.
         cache = ws.settings.data_dir / CACHE_FOLDER
         if (self._sheet_keys or self.found.passages) and cache.exists():
@@ -180,9 +179,9 @@ class Sweep:
         except OSError as error:
             self.found.problems.append(f"Cannot change {path}: {error.strerror}.")
 
-    def _leases(self, *names: str) -> ExitStack:
+    def _leases(self, *leases: str) -> ExitStack:
         with ExitStack() as held:
-            for name in names if self._remove else ():
+            for name in leases if self._remove else ():
                 held.enter_context(self._db.lease(name))
             return held.pop_all()
 

@@ -68,6 +68,7 @@ def full(ws, tmp_path, judge, retriever):
     prune(ws, WEEK.start(NOW.tzinfo))
 
     texts = {"retrieved_texts": ["Shared text.", *(f"Text {n}" for n in range(7))]}
+    texts["retrieved_sources"] = ["help.md"] * 8
     requests = week_of_requests(count=12, user_id="someone", answer="Shared text.", **texts)
     requests[3:5] = map(theirs, requests[3:5], (1, 2))
     rejects = [
@@ -93,7 +94,9 @@ def full(ws, tmp_path, judge, retriever):
 
     examples = [Example(seq=6, request_id="qx-request-1"), Example(seq=3, request_id=f"{WEEK}-0")]
     words = {"title": "Scores fell", "sentence": f"In user_id={USER}: 9%.", "inspect": ""}
-    evidence = Evidence(**words, segment=f"user_id={USER}", examples=examples, pair=examples)
+    named = {"sources": ["qx-file.pdf", "help.md"], "passages": ["qx-doc", "d1"]}
+    named |= {"segment": f"user_id={USER}", "coincides_with": "email=qx-tag"}
+    evidence = Evidence(**words, **named, examples=examples, pair=examples)
     reported.begin(ws, "default", "scores", evidence, began_at=NOW, detected_at=NOW)
     marks.add(ws, f"Moved {USER} to the new index", NOW)
     message = Message(f"Scores fell in user_id={USER}")
@@ -143,6 +146,7 @@ def test_nothing_of_a_user_is_left_and_all_else_is_as_it_was(full, erase, tmp_pa
     [incident] = [one for one in list_incidents(ws) if one.signal == "scores"]
     assert incident.title == "Scores fell in user_id=[erased]"
     assert ([one.request_id for one in incident.examples], incident.pair) == ([f"{WEEK}-0"], [])
+    assert (incident.sources, incident.passages) == (["[erased]", "help.md"], ["[erased]", "d1"])
     assert replay(ws, None, NOW).passed
 
 

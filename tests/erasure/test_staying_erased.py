@@ -84,6 +84,7 @@ def test_live_traffic_runs_no_more_statements_than_before_an_erasure(ws, erase, 
         return len(run)
 
     before = statements(NOW)
+    store(ws, [record(timestamp="2090-01-01T00:00:00Z", user_id="ann")], NOW)
     erase(ws, user="ann")
     assert statements(AFTER) == before
 

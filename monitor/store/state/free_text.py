@@ -12,11 +12,15 @@ class Column(NamedTuple):
     is_json: bool = False
 
 
-COLUMNS = (
+EVIDENCE = (
     Column("drift_findings", "finding", is_json=True),
+    Column("incidents", "details", is_json=True),
+)
+# The evidence comes last, since it says which names to look for in the others.
+COLUMNS = (
     Column("drift_acceptances", "segment"),
     *(Column("incidents", name) for name in ("segment", "title", "summary")),
-    *(Column("incidents", name, is_json=True) for name in ("details", "told")),
+    Column("incidents", "told", is_json=True),
     Column("marks", "text"),
     Column("review_incidents", "title"),
     Column("review_labels", "notes"),
@@ -27,6 +31,7 @@ COLUMNS = (
     Column("outbox", "last_error"),
     Column("golden_replays", "figures", is_json=True),
     Column("job_runs", "error"),
+    *EVIDENCE,
 )
 
 

@@ -19,6 +19,7 @@ from monitor.subjects import Mentions
 # A trace that was under way at an erasure may go on for this long.
 _LONGEST_TRACE = timedelta(hours=1)
 _KEYS = ["pipeline", "timestamp", "id_hash", "place"]
+_ERASED_BETWEEN = "FROM erased_requests WHERE timestamp BETWEEN $min AND $max"
 ORPHANED_THUMBS = f"""
     FROM (FROM {{}} WHERE {digest_of("request_id")} IN (SELECT id_digest FROM erased_requests)) f
     ANTI JOIN request_log r
@@ -30,7 +31,9 @@ ORPHANED_THUMBS = f"""
 @dataclass(frozen=True)
 class _Erased:
     through: datetime
-    """Nothing that is dated later has been erased."""
+    """The time of the last erasure."""
+    ahead: pa.ChunkedArray
+    """The times of erased requests that are later still, as from a clock that is wrong."""
     search: SubjectSearch
     mentions: Mentions
 
@@ -45,6 +48,8 @@ def among_requests(db: Database, requests: pa.Table) -> dict[int, str]:
         pc.equal(requests["timestamp"], requests["received_at"]), requests["timed"]
     )
     suspect = pc.or_(undated, pc.less_equal(requests["timestamp"], erased.through))
+    if len(erased.ahead):
+        suspect = pc.or_(suspect, pc.is_in(requests["timestamp"], erased.ahead))
     if not pc.any(suspect).as_py():
         return {}
     rows = numbered(requests.select(list({*_KEYS, *COLUMNS})))
@@ -60,10 +65,9 @@ def among_requests(db: Database, requests: pa.Table) -> dict[int, str]:
         )
     else:
         known = db.arrow(
-            """
-            SELECT row, erasure, true AS same FROM keys JOIN (
-                FROM erased_requests WHERE timestamp BETWEEN $min AND $max
-            ) USING (id_hash, pipeline, timestamp)
+            f"""
+            SELECT row, erasure, true AS same
+            FROM keys JOIN ({_ERASED_BETWEEN}) USING (id_hash, pipeline, timestamp)
             """,
             pc.min_max(rows["timestamp"]).as_py(),
             keys=rows.select(["row", *_KEYS]),
@@ -132,8 +136,9 @@ def add_requests(db: Database, requests: pa.Table) -> None:
             f"""
             INSERT INTO erased_requests BY NAME
             SELECT erasure, {", ".join(_KEYS)}, {digest_of("request_id")} AS id_digest
-            FROM covered ANTI JOIN erased_requests USING (id_hash, pipeline, timestamp)
+            FROM covered ANTI JOIN ({_ERASED_BETWEEN}) USING (id_hash, pipeline, timestamp)
             """,
+            pc.min_max(requests["timestamp"]).as_py(),
             covered=requests.select(["erasure", "request_id", *_KEYS]),
         )
         db.invalidate(erasures.CACHED)
@@ -141,8 +146,7 @@ def add_requests(db: Database, requests: pa.Table) -> None:
 
 def add_keys(db: Database, keys: Collection[int]) -> None:
     if keys:
-        sql = "INSERT INTO erased_keys FROM keys EXCEPT FROM erased_keys"
-        db.execute(sql, keys=_key_table(keys))
+        db.insert("erased_keys", _key_table(set(keys) - known_keys(db, keys)))
 
 
 def known_keys(db: Database, keys: Collection[int]) -> set[int]:
@@ -165,8 +169,11 @@ def _erased(db: Database) -> _Erased | None:
         if not (every := erasures.every(db)):
             return None
         last = every[-1].erased_at
-        through = max(last, db.value("SELECT max(timestamp) FROM erased_requests") or last)
-        return _Erased(through, SubjectSearch(every), Mentions(one.terms for one in every))
+        ahead = db.arrow(
+            "SELECT DISTINCT timestamp FROM erased_requests WHERE timestamp > ?", [last]
+        )
+        mentions = Mentions(one.terms for one in every)
+        return _Erased(last, ahead["timestamp"], SubjectSearch(every), mentions)
 
     return db.cached(erasures.CACHED, read)
 

@@ -17,7 +17,7 @@ CREATE TABLE erased_requests (
     place UBIGINT
 );
 
--- Hashes of erased traces, rejects and passage texts, and the places of erased rejects.
+-- Hashes of erased traces, rejects, texts and names, and the places of erased rejects.
 CREATE TABLE erased_keys (key UBIGINT NOT NULL);
 
 -- Where archives and sheets have been written, so that a command without the settings finds them.
