@@ -86,6 +86,8 @@ def _show(found: "Forgotten") -> None:
         say("  Their thumbs, notes, spans, and the passage texts that nothing else uses")
     for path in found.sheets:
         say(f"  Their rows in {path}")
+    for path in found.set_aside_stores:
+        say(f"  All of {path}, which a restore set aside")
     if found.erased:
         say("Backups, and golden sets and sheets kept elsewhere, are as they were.")
     else:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from uuid import uuid4
 
 from monitor.erasure.sweep import Found, Sweep, note_folders
@@ -31,42 +32,58 @@ Subject = Mapping[str, Sequence[str]]
 class Forgotten(Found):
     erased: bool = False
     """False where it was only looked for."""
+    set_aside_stores: Sequence[Path] = ()
 
 
 def forget(
     ws: Workspace, subject: Subject, by: str, now: datetime, *, confirmed: bool
 ) -> Forgotten:
     """Unless it is `confirmed`, nothing changes."""
-    erasure = Erasure(str(uuid4()), now, by, _terms(subject))
+    erasure, set_aside = Erasure(str(uuid4()), now, by, _terms(subject)), ws.db.set_aside()
     if confirmed:
-        with ws.db.lease(_LEASE):
-            note_folders(ws)
-            erasures.add(ws.db, erasure)
-            found = finish(ws, now) or Found()
+        with ws.db.spare_room(), ws.db.lease(_LEASE):
+            # First, since whatever takes up an unfinished erasure must not delete a newer one.
+            problems = [problem for path in set_aside if (problem := _delete(path))]
+            with ws.db.transaction():
+                erasures.add(ws.db, erasure)
+                note_folders(ws)
+            raise_if_any(problems + (found := finish(ws, now)).problems)
     else:
         found = Sweep(ws, [erasure], remove=False).run(now)
     found.warnings += _hidden_by_privacy(ws, subject)
-    return Forgotten(**vars(found), erased=confirmed)
+    return Forgotten(**vars(found), erased=confirmed, set_aside_stores=set_aside)
 
 
-def finish(ws: Workspace, now: datetime) -> Found | None:
-    """None where every erasure was finished already."""
+def finish(ws: Workspace, now: datetime) -> Found:
+    """The erasures stay unfinished if the result has any `problems`."""
     with ws.db.lease(_LEASE):
         unfinished = erasures.start(ws.db)
         if not unfinished:
-            return None
+            return Found()
         found = Sweep(ws, unfinished, remove=True).run(now)
         ws.db.compact(ws.stopping)
-        if found.problems:
-            advice = "Mend or delete those files, and run the command again."
-            raise InputError("\n".join(["The erasure is not finished.", *found.problems, advice]))
-        erasures.set_finished(ws.db, now)
+        if not found.problems:
+            erasures.set_finished(ws.db, now)
     log.info("Erased", extra={"erasures": len(unfinished), "requests": found.requests})
     return found
 
 
+def raise_if_any(problems: Sequence[str]) -> None:
+    if problems:
+        advice = "Mend or delete those files, and run `ragmon forget` again."
+        raise InputError("\n".join(["The erasure is not finished.", *problems, advice]))
+
+
 def history(ws: Workspace) -> list[Row]:
     return erasures.history(ws.db)
+
+
+def _delete(path: Path) -> str | None:
+    try:
+        path.unlink()
+    except OSError as error:
+        return f"Cannot delete {path}: {error.strerror}."
+    return None
 
 
 def _terms(subject: Subject) -> list[Term]:

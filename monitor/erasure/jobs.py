@@ -1,9 +1,8 @@
 """The daemon finishes any erasure that was cut short, or that a restore or a late span reopened."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from monitor.config.settings import Settings
-from monitor.errors import InputError
 from monitor.scheduling import Job
 from monitor.store.state import erasures
 from monitor.workspace import Workspace
@@ -15,24 +14,23 @@ _RETRY_AFTER = timedelta(hours=1)
 class _Finisher:
     def __init__(self) -> None:
         self._noted = False
-        self._failed: tuple[datetime, InputError] | None = None
+        self._problems: list[str] = []
+        self._tried_at = datetime.now(UTC)
 
     def __call__(self, ws: Workspace, now: datetime) -> None:
-        from monitor.erasure.forgetting import finish
+        from monitor.erasure.forgetting import finish, raise_if_any
         from monitor.erasure.sweep import note_folders
 
         if not self._noted:
             note_folders(ws)
             self._noted = True
         if not erasures.unfinished(ws.db):
+            self._problems = []
             return
-        if self._failed and abs(now - self._failed[0]) < _RETRY_AFTER:
-            raise InputError(str(self._failed[1]))
-        try:
-            finish(ws, now)
-        except InputError as error:
-            self._failed = now, error
-            raise
+        if not (self._problems and abs(now - self._tried_at) < _RETRY_AFTER):
+            with ws.db.spare_room():
+                self._problems, self._tried_at = finish(ws, now).problems, now
+        raise_if_any(self._problems)
 
 
 def jobs(settings: Settings) -> list[Job]:

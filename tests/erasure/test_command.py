@@ -70,11 +70,32 @@ def test_only_an_admin_erases_over_http(ragmon, loaded, start_daemon, data_dir):
 
 
 def test_the_daemon_finishes_an_erasure_that_was_killed(ragmon, loaded, start_daemon, data_dir):
-    assert crash(data_dir, "monitor.erasure.sweep", 0.001, ("forget", "--user", "qx-ann", "--yes"))
+    assert crash(
+        data_dir, "monitor.erasure.sweep.run", 0.001, ("forget", "--user", "qx-ann", "--yes")
+    )
     assert files_holding("qx-", data_dir)
     start_daemon()
     eventually(lambda: ragmon("forget", "--history", "--json").json[0]["finished_at"])
     assert not files_holding("qx-", data_dir)
+
+
+def test_a_restore_brings_nothing_back_and_no_store_is_left_aside(
+    ragmon, loaded, tmp_path, data_dir
+):
+    backup = tmp_path / "backup.duckdb"
+    ragmon("backup", backup)
+    ragmon("restore", backup, "--replace")
+    [aside] = ragmon("forget", "--user", "qx-ann", "--yes", "--json").json["set_aside_stores"]
+    assert "replaced-" in aside
+    assert not files_holding("qx-", data_dir)
+
+    assert ragmon("restore", backup, "--replace").status == 0
+
+    assert ragmon(*LEFT).json == [{"user_id": "bob"}]
+    assert ragmon("ingest", tmp_path / "logs.jsonl", "--json").json["stored"] == 0
+    assert not files_holding("qx-", data_dir)
+    [past] = ragmon("forget", "--history", "--json").json
+    assert (past["requests"], bool(past["finished_at"])) == (2, True)
 
 
 def test_a_store_and_an_archive_of_the_released_version(released, ragmon, tmp_path, data_dir):
