@@ -20,7 +20,15 @@ def blank(
         with ws.db.transaction():
             drop_from_baseline(ws, pipeline, [request.query for request in own])
             erased_samples.blank(ws.db, own, erasures)
-            # A review that has its verdict keeps it. Any other must not wait for these.
-            tallies = {b.number: b.tally for b in review_queue.batches(ws.db, pipeline, week)}
-            if any(r.batch in tallies and tallies[r.batch].shortfall for r in own):
+            if _is_held_up(ws, own):
                 count_again(ws, pipeline, week, "page", now)
+
+
+def _is_held_up(ws: Workspace, erased: Sequence[SampledRequest]) -> bool:
+    """Whether a review that has no verdict yet would wait for these for ever."""
+    queue = erased[0].pipeline, erased[0].week
+    tallies = {batch.number: batch.tally for batch in review_queue.batches(ws.db, *queue)}
+    if all(request.erasure for request in review_queue.sampled_requests(ws.db, *queue)):
+        # The few that happened to be reviewed must not pass for the whole sample.
+        return not any(tally.reviewed for tally in tallies.values())
+    return any(one.batch in tallies and tallies[one.batch].shortfall for one in erased)

@@ -46,6 +46,13 @@ def test_recall_stays_where_a_label_rested_on_a_text(ws, erase):
     assert weekly_history(ws, "default") == history
 
 
+def test_a_review_that_was_only_begun_gets_no_verdict_from_an_erasure(ws, erase):
+    queue(ws, week_of_requests(count=10))
+    send(ws, filled(sheet_rows(ws)[:8], misses=1))
+    erase(ws, pipeline="default")
+    assert weekly_history(ws, "default")[0].verdict == "incomplete"
+
+
 def test_a_grade_that_was_under_way_is_not_kept(ws, erase, judge):
     ws = configured(ws, judge=judge.settings())
     texts = [f"Text {n}" for n in range(8)]
