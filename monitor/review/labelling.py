@@ -11,7 +11,7 @@ from monitor.quality.tally import Recalls, Tally
 from monitor.review.incidents import note_incident
 from monitor.review.settled import RECALL, metric_values
 from monitor.shared_settings import for_storing
-from monitor.store.state import review_labels, review_queue, review_state
+from monitor.store.state import erased_samples, review_labels, review_queue, review_state
 from monitor.store.state.review_labels import Source
 from monitor.store.state.review_queue import SampledRequest
 from monitor.store.state.review_texts import shown_texts
@@ -37,6 +37,8 @@ def save_labels(
         named.setdefault(request.seq, set()).update(label.missing)
     texts = shown_texts(ws.db, [request for request, _ in labels], named)
     with ws.db.transaction():
+        if erased_samples.among(ws.db, list(named)):
+            raise InputError("One of the requests has just been erased. Try again.")
         current = review_labels.labels_of(ws.db, list(named))
         changed = [(r, label) for r, label in labels if label not in current.get(r.seq, [])]
         rows = []
