@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from monitor.limits import MIB
 from monitor.store.database import Database
 from monitor.store.state.erasures import Erasure
 from monitor.store.traffic.batch import INSTANT
@@ -18,6 +19,7 @@ _SPELLINGS = {
     USER: ("user_id", "user.id", "enduser.id", "userId", "user"),
     SESSION: ("session_id", "session.id", "gen_ai.conversation.id", "sessionId", "session"),
 }
+_BATCH_BYTES = 4 * MIB
 _TERMS = pa.schema(
     {
         "erasure": pa.string(),
@@ -101,7 +103,7 @@ class SubjectSearch:
             """,
             params | {"lengths": self._terms["length"].unique().to_pylist()},
             terms=self._terms,
-            **tables,
+            **{name: _in_small_batches(table) for name, table in tables.items()},
         )
 
     def _names(self) -> tuple[str, dict[str, Any]]:
@@ -121,6 +123,18 @@ class SubjectSearch:
             tag = f"{{'field': '{TAG}' || t.key, 'value': t.value}}"
             lists.append(f"[{tag} FOR t IN map_entries(tags)]")
         return f"list_concat({', '.join(lists)})", params
+
+
+def _in_small_batches(table: pa.Table) -> pa.Table:
+    """DuckDB parses up to 2,048 rows of a batch at once, however wide they are."""
+
+    def halved(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+        if len(batch) < 2 or batch.nbytes <= _BATCH_BYTES:
+            return [batch]
+        return halved(batch[: len(batch) // 2]) + halved(batch[len(batch) // 2 :])
+
+    parts = [part for batch in table.to_batches() for part in halved(batch)]
+    return pa.Table.from_batches(parts, table.schema)
 
 
 def _json_paths(paths: Sequence[str]) -> set[str]:
