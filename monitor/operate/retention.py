@@ -67,6 +67,7 @@ def steps(ws: Workspace, now: datetime, pruned: Pruned) -> Iterator[None]:
     pruned.texts = yield from unused_texts.delete_in_steps(ws.db)
     store.delete_spans(ws.db, pruned.before)
     expired.trim(ws.db)
+    _expire_set_aside(ws, pruned.before)
     if ws.db.compaction_requested_at():
         ws.db.compact(ws.stopping)
     if pruned != Pruned(pruned.before):
@@ -102,6 +103,14 @@ def _expire_rejects(ws: Workspace, before: datetime) -> int:
             )
         store.delete_rejects(ws.db, page)
         return len(page)
+
+
+def _expire_set_aside(ws: Workspace, before: datetime) -> None:
+    """A store that was set aside before then holds only what has expired."""
+    for path in ws.db.set_aside():
+        if path.stat().st_ctime < before.timestamp():
+            path.unlink()
+            log.info("Deleted a store that had been set aside", extra={"path": path})
 
 
 def _archive(ws: Workspace, folder: Path, kind: str, day: datetime, rows: pa.Table) -> None:

@@ -1,15 +1,20 @@
 """One person's data in every place that can hold it, and what is left of it afterwards."""
 
 import io
+import json
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
 import openpyxl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import fire
+from monitor.archive import archive
+from monitor.config.settings import Settings
 from monitor.drift import marks, reported
 from monitor.drift.model import Evidence, Example
 from monitor.drift.operations import list_incidents
@@ -23,6 +28,8 @@ from monitor.review.history import weekly_history
 from monitor.review.jobs import draw_due_weeks
 from monitor.review.report import weekly_report
 from monitor.store.traffic import rollups
+from monitor.store.traffic.batch import RECORD
+from monitor.workspace import open_workspace
 from tests.support import spans
 from tests.support.leftovers import files_holding, tables_holding
 from tests.support.review import NOW, WEEK, filled, send, sheet_rows, week_of_requests
@@ -148,6 +155,38 @@ def test_nothing_of_a_user_is_left_and_all_else_is_as_it_was(full, erase, tmp_pa
     assert ([one.request_id for one in incident.examples], incident.pair) == ([f"{WEEK}-0"], [])
     assert (incident.sources, incident.passages) == (["[erased]", "help.md"], ["[erased]", "d1"])
     assert replay(ws, None, NOW).passed
+
+
+def test_an_erasure_that_is_cut_short_again_and_again_leaves_nothing(full, erase, tmp_path):
+    ws, write_lock, writes = full, full.db._engine.write_lock, iter(())
+
+    def failing():
+        if next(writes, None) is None:
+            raise KeyboardInterrupt
+        return write_lock()
+
+    counts, ws.db._engine.write_lock = rollups.pipelines(ws.db), failing
+    for allowed in range(2, 100, 7):
+        writes = iter(range(allowed))
+        with suppress(KeyboardInterrupt):
+            finish(ws, NOW) if history(ws) else erase(ws, user=USER)
+            break
+    assert history(ws)[0]["finished_at"]
+    assert not any(files_holding(s, ws.settings.data_dir, tmp_path / "archive") for s in SECRETS)
+    assert not any(tables_holding(ws, secret) for secret in SECRETS)
+    assert rollups.pipelines(ws.db) == counts
+
+
+def test_a_wide_archive_is_searched_in_the_least_memory(tmp_path, erase):
+    wide = json.dumps({"user_id": USER, "trace": "x" * 70_000})
+    rows = pa.Table.from_pylist([{"timestamp": NOW}] * 1_000, RECORD)
+    archive(tmp_path, "requests", NOW, rows.append_column("extra", pa.repeat(wide, len(rows))))
+    retention = {"days": 30, "archive_dir": tmp_path}
+    settings = Settings(
+        data_dir=tmp_path / "data", store={"memory_limit_mb": 128}, retention=retention
+    )
+    with open_workspace(settings) as ws:
+        assert erase(ws, user=USER).archived == 1_000
 
 
 def test_a_workbook_keeps_the_marks_on_its_other_rows(ws, erase):

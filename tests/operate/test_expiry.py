@@ -78,6 +78,13 @@ def test_no_byte_of_an_expired_request_or_of_its_passages_is_left(ws):
     assert ws.db.value("SELECT count(*) FROM passages") == 3
 
 
+def test_a_store_that_was_set_aside_expires_as_a_whole(ws):
+    (aside := ws.settings.data_dir / "replaced-1.duckdb").touch()
+    for days, left in ((29, [aside]), (32, [])):
+        prune(keeping(ws), datetime.now(UTC) + timedelta(days=days))
+        assert ws.db.set_aside() == left
+
+
 def test_what_the_released_version_pruned_and_imported(released, ragmon, tmp_path, data_dir):
     old = record(
         request_id="old", timestamp="2020-01-01T00:00:00Z", retrieved_texts=["qx-a", "qx-b"]

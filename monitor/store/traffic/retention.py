@@ -14,8 +14,7 @@ from monitor.store.padding import SLOT_BYTES
 from monitor.store.traffic import expired, spans
 from monitor.store.traffic.batch import RECORD
 
-_STEP_BYTES = 128 * MIB
-_BYTES_A_TEXT = 1000
+_STEP_BYTES = 32 * MIB
 _UNSAMPLED = "seq NOT IN (SELECT seq FROM review_requests)"
 _CHOSEN = "seq BETWEEN $min AND $max AND seq IN (SELECT seq FROM chosen)"
 _ARCHIVED = ["text_hashes" if name == "retrieved_texts" else name for name in RECORD.names]
@@ -32,23 +31,22 @@ def oldest_request(db: Database, before: datetime, through_seq: int) -> datetime
 def choose_requests(db: Database, before: datetime, through_seq: int, small: bool) -> pa.Table:
     """The `seq` of the next ones to go. With `small`, no more than fit in memory whole."""
     where = f"WHERE timestamp < ? AND seq <= ? AND {_UNSAMPLED}"
-    first = f"SELECT seq FROM request_log {where} ORDER BY seq LIMIT {BATCH_ROWS}"
-    chosen = db.arrow(first, [before, through_seq])
+    first = f"SELECT seq FROM request_log_padded {where} ORDER BY seq LIMIT {BATCH_ROWS}"
+    chosen = db.arrow(f"SELECT DISTINCT seq FROM ({first})", [before, through_seq])
     if not (small and len(chosen)):
         return chosen
-    # Padding tells how long a row or a text is, without reading it.
+    # Padding tells how long a row or a text is, without reading it. A text is held only once.
+    size = f"if(padding, {SLOT_BYTES}, {SLOT_BYTES // 2}) AS size"
     return db.arrow(
         f"""
-        WITH long_texts AS (
-            SELECT text_hash, count(*) AS slots FROM passage_texts_padded WHERE padding GROUP BY 1
+        WITH texts AS (
+            SELECT text_hash, min(seq) AS seq FROM (
+                SELECT seq, unnest(text_hashes) AS text_hash FROM request_log WHERE {_CHOSEN}
+            ) GROUP BY text_hash
         ),
         sizes AS (
-            SELECT seq, {_BYTES_A_TEXT} * coalesce(len(text_hashes), 0) + {SLOT_BYTES} AS size
-            FROM request_log_padded WHERE {_CHOSEN}
-            UNION ALL
-            SELECT seq, slots * {SLOT_BYTES} FROM long_texts JOIN (
-                SELECT seq, unnest(text_hashes) AS text_hash FROM request_log WHERE {_CHOSEN}
-            ) USING (text_hash)
+            SELECT seq, {size} FROM request_log_padded WHERE {_CHOSEN}
+            UNION ALL SELECT seq, {size} FROM passage_texts_padded JOIN texts USING (text_hash)
         )
         SELECT seq FROM (SELECT seq, sum(size) AS size FROM sizes GROUP BY seq)
         QUALIFY sum(size) OVER (ORDER BY seq) - size < {_STEP_BYTES}
@@ -89,7 +87,7 @@ def reject_pages(db: Database, before: datetime | None = None) -> Iterator[pa.Ta
     after, bounds = UUID(int=0), {"before": before}
     page = f"""
         SELECT id FROM rejects_padded {where} AND id > $after
-        ORDER BY id LIMIT {_STEP_BYTES // 4 // SLOT_BYTES}
+        ORDER BY id LIMIT {_STEP_BYTES // SLOT_BYTES}
     """
     while last := db.value(f"SELECT max(id) FROM ({page})", bounds | {"after": after}):
         yield db.arrow(
