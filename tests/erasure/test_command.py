@@ -36,9 +36,9 @@ def test_it_first_says_what_it_would_erase_and_records_no_name(ragmon, loaded, d
     assert (past["fields"], past["requests"], bool(past["finished_at"])) == (["user"], 2, True)
 
 
-@pytest.mark.parametrize("options", [(), ("--tag", "ticket"), ("--user", ""), ("--history",)])
-def test_an_unclear_command_erases_nothing(ragmon, loaded, options):
-    assert ragmon("forget", *options, "--yes").status == 2
+def test_an_unclear_command_erases_nothing(ragmon, loaded):
+    for options in ((), ("--tag", "ticket"), ("--user", ""), ("--history",)):
+        assert ragmon("forget", *options, "--yes").status == 2
     assert len(ragmon(*LEFT).json) == 3
 
 

@@ -47,8 +47,9 @@ REQUESTS = {
         ({"user": "' OR true --"}, ""),
     ],
 )
-def test_a_subject_covers_exactly_its_requests(ws, erase, subject, expected):
+def test_a_subject_covers_exactly_its_requests(ws, erase, subject, expected, monkeypatch):
     store(ws, [record(request_id=name, **fields) for name, fields in REQUESTS.items()], NOW)
+    monkeypatch.setattr(ws.db, "compact", lambda stopping: None)  # Slow, and no part of this.
     assert erase(ws, **subject).requests == len(expected.split())
     left = ws.db.column("SELECT request_id FROM requests")
     assert set(REQUESTS) - set(left) == set(expected.split())
