@@ -4,7 +4,6 @@ from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from xxhash import xxh3_64
 
 from monitor.errors import InputError
@@ -25,6 +24,8 @@ def archive(folder: Path, kind: str, day: datetime, rows: pa.Table) -> None:
 
 
 def as_parquet(rows: pa.Table) -> pa.Buffer:
+    import pyarrow.parquet as pq
+
     encoded = pa.BufferOutputStream()
     pq.write_table(
         rows,

@@ -8,7 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from uuid import uuid4
 
-from monitor.erasure.sweep import Found, Sweep, note_folders
+from monitor.erasure.folders import note_folders
+from monitor.erasure.sweep import Found, Sweep
 from monitor.errors import InputError
 from monitor.ingest.privacy import Privacy
 from monitor.limits import MAX_ID_LENGTH

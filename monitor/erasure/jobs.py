@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from monitor.config.settings import Settings
+from monitor.erasure.folders import note_folders
 from monitor.scheduling import Job
 from monitor.store.state import erasures
 from monitor.workspace import Workspace
@@ -18,15 +19,14 @@ class _Finisher:
         self._tried_at = datetime.now(UTC)
 
     def __call__(self, ws: Workspace, now: datetime) -> None:
-        from monitor.erasure.forgetting import finish, raise_if_any
-        from monitor.erasure.sweep import note_folders
-
         if not self._noted:
             note_folders(ws)
             self._noted = True
         if not erasures.unfinished(ws.db):
             self._problems = []
             return
+        from monitor.erasure.forgetting import finish, raise_if_any
+
         if not (self._problems and abs(now - self._tried_at) < _RETRY_AFTER):
             with ws.db.spare_room():
                 self._problems, self._tried_at = finish(ws, now).problems, now

@@ -12,14 +12,14 @@ from datetime import datetime
 from pathlib import Path
 
 from monitor.erasure import archives, names, samples, sheets
+from monitor.erasure.folders import known_folders
 from monitor.erasure.rejects import RejectSearch
 from monitor.errors import InputError, StoreUnavailable
 from monitor.judge.backlog import CACHE_FOLDER
 from monitor.pipelines import pipeline_names
 from monitor.replay.golden_replay import drop_from_baseline, lease_name
 from monitor.replay.known_answers import watch_known_answers
-from monitor.review.export import sheet_folder
-from monitor.store.state import erased_samples, erasures, known_answers, replays, review_queue
+from monitor.store.state import erased_samples, known_answers, replays, review_queue
 from monitor.store.state.erasures import Erasure, FolderKind
 from monitor.store.traffic import erased, erasing, own_names, retention, rollups, unused_texts
 from monitor.store.traffic.cursor import stored_seqs
@@ -153,7 +153,7 @@ class Sweep:
     def _each_file(
         self, kind: FolderKind, files_in: Callable[[Path], list[Path]], act: Callable[[Path], None]
     ) -> None:
-        for folder in sorted(_folders(self._ws)[kind] | erasures.folders(self._db, kind)):
+        for folder in known_folders(self._ws, kind):
             if not folder.is_dir():
                 if not folder.is_relative_to(self._ws.settings.data_dir):
                     self.found.warnings.append(f"{folder} ({kind}) is not there to be searched.")
@@ -188,18 +188,3 @@ class Sweep:
     def _check_for_stop(self) -> None:
         if self._ws.stopping.is_set():
             raise StoreUnavailable("The daemon is stopping. An erasure goes on at its next start.")
-
-
-def note_folders(ws: Workspace) -> None:
-    """So that an erasure finds them under any other settings too."""
-    for kind, named in _folders(ws).items():
-        for folder in named:
-            erasures.note_folder(ws.db, kind, folder)
-
-
-def _folders(ws: Workspace) -> dict[FolderKind, set[Path]]:
-    archive = ws.settings.retention.archive_dir
-    return {
-        "archive": {archive} if archive else set(),
-        "sheets": {sheet_folder(ws.settings), ws.settings.data_dir / "exports"},
-    }

@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
 
-from monitor.erasure.forgetting import Forgotten, forget
 from monitor.errors import InputError, describe_invalid
 from monitor.limits import MIB
 from monitor.subjects import TAG
@@ -37,8 +36,10 @@ class _Posted(BaseModel):
     yes: StrictBool = False
 
 
-@router.post("/v1/forget")
-async def post_forget(request: Request, ws: Ws, now: Now) -> Forgotten:
+@router.post("/v1/forget", response_model=None)
+async def post_forget(request: Request, ws: Ws, now: Now) -> object:
+    from monitor.erasure.forgetting import forget
+
     async with services(request).bodies.read(request, MIB) as body:
         try:
             posted = _Posted.model_validate_json(body)
