@@ -11,7 +11,7 @@ from monitor.store.traffic.expressions import numbered
 from monitor.store.traffic.rollups import QUARTER, QUARTER_START
 
 MOST_KEYS = 10_000_000
-"""Of four bytes each. Past it, the oldest quarters of an hour are known only as a whole."""
+"""About 80 MB on disk. Past it, the oldest quarters of an hour are known only as a whole."""
 
 _CACHED = "expired"
 _KEY = "(xor(id_hash, epoch_us(timestamp)::UBIGINT) & 4294967295)::UINTEGER"
