@@ -69,8 +69,8 @@ SHAPES: dict[str, tuple[int, Callable[[], dict]]] = {
     "results": (2_100, lambda: _results(limits.MAX_RESULTS, lambda rank: rank)),
     "ids": (2_100, lambda: _results(16, _longest_id) | {"request_id": _longest_id()}),
     "tags": (4_200, lambda: {"tags": {f"t{n}": words(250) for n in range(limits.MAX_TAGS)}}),
-    "rejects-70kB": (4_200, lambda: {"query": None, "question": "why", "trace": words(70_000)}),
-    "rejects-8MiB": (48, lambda: {"query": None, "question": "why", "trace": words(LARGEST)}),
+    "rejects-70kB": (4_200, lambda: {"query": None, "question": words(30), "trace": words(70_000)}),
+    "rejects-8MiB": (48, lambda: {"query": None, "question": words(30), "trace": words(LARGEST)}),
     "records": (2 * limits.MAX_BODY_RECORDS, dict),
 }
 
@@ -80,7 +80,7 @@ def lines(shape: str, numbers: range) -> Iterator[bytes]:
     for number in numbers:
         at = START + timedelta(days=6) * number / count
         record = {"timestamp": at.timestamp(), "request_id": f"r{number}", "query": f"q {number}"}
-        record |= {"retrieved_doc_ids": ["a", "b"]} | fields()
+        record |= {"retrieved_doc_ids": [f"{number % 5_000}", "b"]} | fields()
         yield json.dumps(record, separators=(",", ":")).encode() + b"\n"
 
 
@@ -141,7 +141,7 @@ def with_daemon(jobs: Jobs, shape: str, daemon: Daemon) -> None:
         jobs.do("POST /v1/logs", partial(post, body))
     jobs.do("POST /v1/logs", partial(post, b'{"request_id": "r1", "feedback": "down"}'))
     if shape.startswith("rejects"):
-        jobs.command("rejects", "list")
+        jobs.command("sql", "SELECT origin, reason FROM rejects ORDER BY received_at")
         jobs.command("rejects", "replay")
         jobs.command("rejects", "replay", mapping__query="question")
     jobs.count("requests", count)

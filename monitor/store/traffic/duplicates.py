@@ -62,9 +62,9 @@ def _stored_near(db: Database, keys: pa.Table, slack: timedelta) -> list[int]:
 
 def _none_stored(db: Database, keys: pa.Table, bounds: list[datetime]) -> bool:
     """Live traffic overlaps few stored requests, and a look at them costs a fifth of the join."""
-    nearby = db.column(
-        f"SELECT id_hash FROM request_log WHERE timestamp BETWEEN ? AND ? LIMIT {_FEW}", bounds
-    )
+    # Padding only repeats a hash, and going round the view saves each post half a millisecond.
+    sql = f"SELECT id_hash FROM request_log_padded WHERE timestamp BETWEEN ? AND ? LIMIT {_FEW}"
+    nearby = db.column(sql, bounds)
     return len(nearby) < _FEW and not np.isin(np.array(nearby, np.uint64), keys["id_hash"]).any()
 
 
