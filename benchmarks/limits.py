@@ -1,9 +1,9 @@
 """Every job on stores of records that are as wide as ingest allows.
 
-python -m benchmarks.limits [SHAPE...] [--earlier FOLDER]
+python -m benchmarks.limits [SHAPE...] [--earlier FOLDER] [--kafka]
 
-Half of each shape's records come from a file and half in the largest bodies. With `--earlier`, the
-ragmon whose source is in that folder loads the file, so that its store is upgraded.
+Half of each shape's records come from a file and half in the largest bodies, or from Kafka. With
+`--earlier`, the ragmon whose source is in that folder loads the file, and its store is upgraded.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
@@ -25,11 +26,13 @@ from monitor import limits
 from monitor.weeks import Week
 from tests.support import spans
 from tests.support.commands import RAGMON
-from tests.support.daemon import Daemon, environment
+from tests.support.daemon import Daemon, environment, eventually
+from tests.support.kafka import Broker
 
 LARGEST = limits.MAX_RECORD_BYTES - 1_000
 WEEK = Week.containing(datetime.now(UTC), UTC).shift(-5)
 START = datetime.combine(WEEK.monday, datetime.min.time(), UTC)
+_KAFKA_BYTES = 2 * limits.MAX_RECORD_BYTES
 MOST_MIB = 1_536
 """Of the 2 GiB that the Kubernetes example gives."""
 
@@ -130,14 +133,22 @@ class Jobs:
         self.do(f"count of {table} in {data}", job)
 
 
-def with_daemon(jobs: Jobs, shape: str, daemon: Daemon) -> None:
+def with_daemon(jobs: Jobs, shape: str, daemon: Daemon, broker: Broker | None) -> None:
     def post(body: bytes, path: str = "/v1/logs", **options: object) -> None:
         reply = daemon.http.post(path, content=body, **options)
         if reply.status_code not in (200, 422):
             raise ValueError(f"{reply.status_code}: {reply.text}")
 
+    def all_read() -> bool:
+        totals = ("ragmon_requests_total", "ragmon_rejects_total")
+        return sum(daemon.metric(name) or 0 for name in totals) >= count
+
     count, folder = SHAPES[shape][0], jobs.folder
-    for body in largest_bodies(lines(shape, range(count // 2, count))):
+    records = lines(shape, range(count // 2, count))
+    if broker:
+        broker.send(shape, records, max_request_size=_KAFKA_BYTES)
+        jobs.do("Kafka", partial(eventually, all_read, 300))
+    for body in () if broker else largest_bodies(records):
         jobs.do("POST /v1/logs", partial(post, body))
     jobs.do("POST /v1/logs", partial(post, b'{"request_id": "r1", "feedback": "down"}'))
     if shape.startswith("rejects"):
@@ -162,6 +173,7 @@ def with_daemon(jobs: Jobs, shape: str, daemon: Daemon) -> None:
     for path in (
         *("/", "/metrics", "/requests/2", f"/review?week={WEEK}", f"/reports/{WEEK}"),
         *(f"/requests?{search}" for search in searches),
+        "/review/passages?pipeline=default&q=abc",
     ):
         get = partial(daemon.http.get, path, follow_redirects=True)
         jobs.do(f"GET {path}", lambda get=get: get().raise_for_status())
@@ -188,7 +200,9 @@ def _exports(shape: str) -> Iterator[bytes]:
         yield spans.as_protobuf(late)
 
 
-def measure(folder: Path, shape: str, earlier: Path | None, results: Results) -> None:
+def measure(
+    folder: Path, shape: str, earlier: Path | None, broker: Broker | None, results: Results
+) -> None:
     jobs, count, logs = Jobs(folder), SHAPES[shape][0], folder / "logs.jsonl"
     with logs.open("wb") as file:
         file.writelines(lines(shape, range(count // 2)))
@@ -196,9 +210,15 @@ def measure(folder: Path, shape: str, earlier: Path | None, results: Results) ->
         env = environment(folder / "data") | {"PYTHONPATH": str(earlier)}
         subprocess.run([sys.executable, "-Pm", "monitor", "ingest", logs], env=env, timeout=600)
     jobs.command("ingest", logs)
-    daemon = Daemon(folder / "data")
+    kafka = {}
+    if broker:
+        with broker.admin() as admin:
+            layout = {"num_partitions": 1, "configs": {"max.message.bytes": str(_KAFKA_BYTES)}}
+            admin.create_topics({shape: layout})
+        kafka = {"kafka__bootstrap_servers": broker.servers, "kafka__topic": shape}
+    daemon = Daemon(folder / "data", **kafka)
     try:
-        with_daemon(jobs, shape, daemon)
+        with_daemon(jobs, shape, daemon, broker)
         peak = memory_mib(daemon.process, "VmHWM")
     finally:
         daemon.stop()
@@ -219,12 +239,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(SHAPES))
     parser.add_argument("--earlier", type=Path)
+    parser.add_argument("--kafka", action="store_true")
     options, results = parser.parse_args(), Results()
     random.seed(0)
     csv.field_size_limit(limits.MAX_BODY_BYTES)
     for shape in options.shapes or SHAPES:
-        with tempfile.TemporaryDirectory() as folder:
-            measure(Path(folder), shape, options.earlier, results)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Broker(Path(folder, "broker")) if options.kafka else nullcontext() as broker,
+        ):
+            measure(Path(folder), shape, options.earlier, broker, results)
     return results.status
 
 

@@ -13,6 +13,7 @@ from monitor.review.cards import Card, ShownPassage, queue_entries, review_cards
 from monitor.review.queues import queued_requests
 from monitor.store.state import review_labels
 from monitor.tabular.writer import write_csv
+from monitor.text import start_of
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -25,6 +26,8 @@ COLUMNS = [
     *("link", "reviewed_by", "pipeline", "week", "labels_seen", "row_key"),
 ]
 _LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "source", "link", "reviewed_by", "labels_seen"}
+# About what a spreadsheet's cell holds. Longer ones would make a sheet too large to import.
+_LONGEST_TEXT = 32_000
 NOTHING_FOUND = "(Nothing was found. Choose no, or mark the question as unanswerable.)"
 NO_TEXT = "(The text of this passage is not known.)"
 
@@ -81,7 +84,7 @@ def _rows(card: Card) -> list[SheetRow]:
     request = card.request
     shared = dict.fromkeys(COLUMNS, "") | {
         "request_id": request.request_id,
-        "query": request.query,
+        "query": start_of(request.query, _LONGEST_TEXT),
         "pipeline": request.pipeline,
         "week": str(request.week),
     }
@@ -89,7 +92,7 @@ def _rows(card: Card) -> list[SheetRow]:
         shared
         | {
             "doc_id": passage.doc_id,
-            "passage": passage.text or passage.link or NO_TEXT,
+            "passage": start_of(passage.text or passage.link or NO_TEXT, _LONGEST_TEXT),
             "title": passage.title or "",
             "source": passage.source or "",
             "link": passage.link or "",

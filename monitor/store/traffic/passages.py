@@ -126,8 +126,13 @@ def current(db: Database, doc_ids: Iterable[str | None], pipeline: str) -> dict[
 
 def every(db: Database, pipeline: str) -> list[Passage]:
     """Each known text once, under the id that it had last."""
-    newest = "QUALIFY row_number() OVER (PARTITION BY text_hash ORDER BY seen_at DESC, id) = 1"
-    return list(map(_passage, db.rows(_PASSAGES.format("passages") + newest, [pipeline])))
+    sql = f"""
+        FROM (
+            SELECT * EXCLUDE (text) FROM ({_PASSAGES.format("passages")})
+            QUALIFY row_number() OVER (PARTITION BY text_hash ORDER BY seen_at DESC, id) = 1
+        ) JOIN passage_texts USING (text_hash)
+    """
+    return list(map(_passage, db.rows(sql, [pipeline])))
 
 
 def logged_passages(
