@@ -133,31 +133,37 @@ class Jobs:
         self.do(f"count of {table} in {data}", job)
 
 
-def with_daemon(jobs: Jobs, shape: str, daemon: Daemon, broker: Broker | None) -> None:
-    def post(body: bytes, path: str = "/v1/logs", **options: object) -> None:
-        reply = daemon.http.post(path, content=body, **options)
-        if reply.status_code not in (200, 422):
-            raise ValueError(f"{reply.status_code}: {reply.text}")
+def _post(daemon: Daemon, body: bytes, path: str = "/v1/logs", **options: object) -> None:
+    reply = daemon.http.post(path, content=body, **options)
+    if reply.status_code not in (200, 422):
+        raise ValueError(f"{reply.status_code}: {reply.text}")
 
+
+def send_second_half(jobs: Jobs, shape: str, daemon: Daemon, broker: Broker | None) -> None:
     def all_read() -> bool:
         totals = ("ragmon_requests_total", "ragmon_rejects_total")
         return sum(daemon.metric(name) or 0 for name in totals) >= count
 
-    count, folder = SHAPES[shape][0], jobs.folder
+    count = SHAPES[shape][0]
     records = lines(shape, range(count // 2, count))
     if broker:
         broker.send(shape, records, max_request_size=_KAFKA_BYTES)
         jobs.do("Kafka", partial(eventually, all_read, 300))
-    for body in () if broker else largest_bodies(records):
-        jobs.do("POST /v1/logs", partial(post, body))
-    jobs.do("POST /v1/logs", partial(post, b'{"request_id": "r1", "feedback": "down"}'))
+    else:
+        for body in largest_bodies(records):
+            jobs.do("POST /v1/logs", partial(_post, daemon, body))
+
+
+def with_daemon(jobs: Jobs, shape: str, daemon: Daemon) -> None:
+    count, folder, post = SHAPES[shape][0], jobs.folder, partial(_post, daemon)
     if shape.startswith("rejects"):
         jobs.command("sql", "SELECT origin, reason FROM rejects ORDER BY received_at")
         jobs.command("rejects", "replay")
         jobs.command("rejects", "replay", mapping__query="question")
     jobs.count("requests", count)
-    jobs.command("sql", "SELECT max(hash(COLUMNS(*))) FROM requests")
     jobs.command("sql", "FROM requests ORDER BY timestamp DESC LIMIT 3", "--json")
+    jobs.do("POST /v1/logs", partial(post, b'{"request_id": "r1", "feedback": "down"}'))
+    jobs.command("sql", "SELECT max(hash(COLUMNS(*))) FROM requests")
     jobs.command("sample", "--week", WEEK, review__sample_size=min(count // 4, 100))
     for name in ("sheet.xlsx", "sheet.csv"):
         jobs.command("review", "export", "--week", WEEK, "-o", folder / name)
@@ -218,7 +224,8 @@ def measure(
         kafka = {"kafka__bootstrap_servers": broker.servers, "kafka__topic": shape}
     daemon = Daemon(folder / "data", **kafka)
     try:
-        with_daemon(jobs, shape, daemon, broker)
+        send_second_half(jobs, shape, daemon, broker)
+        with_daemon(jobs, shape, daemon)
         peak = memory_mib(daemon.process, "VmHWM")
     finally:
         daemon.stop()

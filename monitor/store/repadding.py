@@ -1,18 +1,35 @@
 """Moves the rows of schema 1 into the padded tables. After a kill it goes on where it was."""
 
 import logging
+import shutil
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
+from monitor.errors import StoreUnavailable
 from monitor.limits import MIB
 from monitor.store import BATCH_ROWS, padding
+from monitor.text import readable_size
 
 log = logging.getLogger(__name__)
 
 _STEP_BYTES = 32 * MIB
 _ROWS_A_READ = 256
+# A row group is freed only once all of it has been moved.
+_MOST_ROOM = 320 * MIB
 _WORTH_TELLING = 500_000
+
+
+def require_room(path: Path) -> None:
+    """Asked first, since the earlier release cannot open a store whose upgrade has begun."""
+    needed = min(2 * path.stat().st_size + 4 * MIB, _MOST_ROOM)
+    if (free := shutil.disk_usage(path.parent).free) < needed:
+        raise StoreUnavailable(
+            f"Upgrading {path} needs {readable_size(needed)} free, and its disk has "
+            f"{readable_size(free)}. The file was not changed. Free some room, or move the data "
+            "folder to a larger disk."
+        )
 
 
 def move_unpadded_rows(connection: duckdb.DuckDBPyConnection) -> None:

@@ -1,6 +1,7 @@
 """Rows that are far wider than most. `benchmarks.limits` does the same at full size."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -12,13 +13,16 @@ from hypothesis import strategies as st
 
 from monitor.config.settings import Settings
 from monitor.limits import MIB
+from monitor.review.export import export_queue
+from monitor.review.sampling import draw_sample
 from monitor.store import padding, repadding
 from monitor.store.engines.folder import DATABASE_FILE
+from monitor.weeks import Week
 from monitor.workspace import open_workspace
 from tests.support.spans import START, llm, retriever, send, span
 from tests.support.workspace import record, store, write_records
 
-# The fewest that did not fit in the least memory.
+# Without padding, these do not fit in the least memory.
 COUNT, WIDE = 1_000, "x" * 70_000
 LONG_AGO = datetime.now(UTC) - timedelta(days=60)
 _TEXTS = st.none() | st.integers(0, 9_000).map("é".__mul__)
@@ -121,3 +125,20 @@ def test_an_upgrade_that_is_cut_off_goes_on_in_order(released, tmp_path, data_di
     assert [row | {"extra": json.loads(row["extra"])} for row in after] == [
         {name: row[name] for name in after[0]} for row in before
     ]
+
+
+def test_an_upgrade_does_not_begin_on_a_full_disk(released, small_disk, tmp_path, data_dir):
+    released("ingest", wide_log(tmp_path, 3))
+    copy = shutil.copytree(data_dir, small_disk.from_outside / "data") / DATABASE_FILE
+    small_disk.fill()
+    assert "The file was not changed. Free some room" in small_disk.ragmon("report").err
+    assert copy.read_bytes() == (data_dir / DATABASE_FILE).read_bytes()
+
+
+def test_a_sheet_cuts_texts_to_what_a_cell_holds(ws):
+    store(ws, [record(timestamp=LONG_AGO, query=WIDE, retrieved_texts=[WIDE, "short"])])
+    week = Week.containing(LONG_AGO, UTC)
+    draw_sample(ws, "default", week, datetime.now(UTC))
+    rows = map(json.loads, export_queue(ws, "default", week, "jsonl").data.splitlines())
+    lengths = {(len(row["query"]), len(row["passage"])) for row in rows}
+    assert lengths == {(32_000, 32_000), (32_000, 5)}

@@ -10,7 +10,8 @@ from monitor.limits import MIB
 from monitor.resources import store_threads
 from monitor.store import BATCH_ROWS
 from monitor.store.engines import damage
-from monitor.store.migrate import migrate, refuse_newer
+from monitor.store.migrate import migrate, refuse_newer, stored_version
+from monitor.store.repadding import require_room
 from monitor.store.traffic.text_lookup import define_text_lookup
 
 USUAL_LOG_BYTES = 48 * MIB
@@ -64,6 +65,8 @@ def open_file(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
                 # Read-only first: even opening and closing for writing may change the file.
                 connection.execute(f"ATTACH {quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
                 refuse_newer(connection, path)
+                if stored_version(connection) == 1:
+                    require_room(path)
                 connection.execute("USE memory; DETACH ragmon")
             connection.execute(f"{attach_statement(path, 'ragmon')}; USE ragmon")
             connection.execute("SET GLOBAL TimeZone = 'UTC'")
