@@ -9,6 +9,7 @@ import sys
 RUNS = [
     "ingest",
     "otlp",
+    "otlp_memory",
     "scale --records 10000",
     "scale",
     "scale --pipelines 50",

@@ -48,9 +48,13 @@ def _spaced(
 ) -> pa.RecordBatch:
     owners = np.repeat(np.arange(len(batch)), slots)
     is_padding = np.diff(owners, prepend=-1) == 0
-    everywhere, once = pa.array(owners), pa.array(owners, mask=is_padding)
+    # Not null indices: `take` reserves the mean width for each, which is 15 GB for one 8 MiB row.
+    once = np.where(is_padding, len(batch) + np.cumsum(is_padding) - 1, owners)
     columns = {
-        name: batch[name].take(everywhere if name in keys else once) for name in batch.column_names
+        name: column.take(owners)
+        if name in keys
+        else pa.concat_arrays([column, pa.nulls(len(owners) - len(batch), column.type)]).take(once)
+        for name, column in zip(batch.column_names, batch.columns, strict=True)
     }
     return pa.record_batch(columns | {"padding": pa.array(is_padding, mask=~is_padding)})
 

@@ -68,7 +68,7 @@ def querying(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[Quer
 
 
 def _start_worker() -> "subprocess.Popen[bytes]":
-    # This same copy of ragmon, however it was found, and none in the working folder.
+    # So that it runs this same copy of ragmon, however that was found.
     path = os.pathsep.join([*filter(None, sys.path), str(Path(monitor.__file__).parents[1])])
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "monitor.store.query_worker"],
