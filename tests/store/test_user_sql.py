@@ -66,6 +66,15 @@ def test_anything_but_reading_the_store_is_refused(sql, data_dir, query):
     assert sql("SELECT count(*) AS n FROM requests", "--json").json == [{"n": 3}]
 
 
+@pytest.mark.parametrize(
+    ("query", "fault"),
+    [("SELECT '\udcff'", "UTF-8"), ("SELECT 1" + "+1" * 900, "too deeply")],
+    ids=["bytes", "depth"],
+)
+def test_a_query_that_cannot_be_parsed_is_named(ragmon, query, fault):
+    assert fault in ragmon("sql", query).err
+
+
 def test_a_query_without_end_is_stopped(sql, monkeypatch):
     monkeypatch.setenv("RAGMON_STORE__SQL_TIMEOUT_SECONDS", "0.2")
     outcome = sql("SELECT sum(hash(range)) FROM range(1000000000000)")

@@ -41,9 +41,14 @@ def run(cursor: duckdb.DuckDBPyConnection, sql: str) -> tuple[pa.RecordBatchRead
 
 
 def _parsed(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:
-    if len(cursor.extract_statements(sql)) != 1:
-        raise InputError("Give exactly one SELECT statement.")
-    return json.loads(cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
+    try:
+        if len(cursor.extract_statements(sql.encode().decode())) != 1:
+            raise InputError("Give exactly one SELECT statement.")
+        return json.loads(cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
+    except UnicodeEncodeError:
+        raise InputError("The query is not valid UTF-8.") from None
+    except RecursionError:
+        raise InputError("The query is nested too deeply.") from None
 
 
 def _refuse_unless_reading(tree: Any) -> None:
