@@ -2,8 +2,6 @@
 
 import mmap
 
-import pyarrow as pa
-
 from monitor.limits import MIB
 
 Body = bytes | mmap.mmap
@@ -16,7 +14,6 @@ _KEPT_BEHIND = MIB
 def mapped(body: bytes) -> Body:
     if len(body) < _SMALLEST_MAPPED:
         return body
-    return_freed_memory()
     copy = mmap.mmap(-1, len(body), mmap.MAP_PRIVATE)
     copy.write(body)
     return copy
@@ -31,9 +28,3 @@ def discard_before(body: Body, offset: int) -> None:
 def count(body: Body, wanted: bytes) -> int:
     reach = MIB + len(wanted) - 1
     return sum(body[at : at + reach].count(wanted) for at in range(0, len(body), MIB))
-
-
-def return_freed_memory() -> None:
-    """The allocators keep it for the thread that freed it, and the next part runs on another."""
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()

@@ -23,7 +23,7 @@ _MOST_ANCESTORS = 100
 # Of the calls after a retrieval, only the last ones are weighed, to keep a wide trace linear.
 _MOST_CALLS = 100
 # A small span can take one answer or set of tags from its trace, and so can thousands more.
-_MOST_WEIGHT = 16 * MIB
+_MOST_WEIGHT = 12 * MIB
 _ENTRY_WEIGHT = 32
 _WHOLE_TRACE = 0
 _INHERITED = ("request_id", *IDENTITY_FIELDS)

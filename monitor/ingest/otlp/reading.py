@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
+from monitor import allocators
 from monitor.config.ingest import OtlpSettings
 from monitor.config.settings import Settings
 from monitor.errors import InputError
-from monitor.ingest import mapped_body
 from monitor.ingest.batching import build_batch
 from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import conventions
@@ -87,7 +87,7 @@ def read_in_parts(body: Body, origin: str, settings: Settings) -> Iterator[Recei
         del span
         if part.is_full:
             earlier_weight += part.weight
-            mapped_body.return_freed_memory()
+            allocators.release_freed()
             yield part
             part = Received()
     yield part

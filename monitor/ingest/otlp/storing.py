@@ -57,24 +57,27 @@ class _Changes:
 
 
 def store_spans(ws: Workspace, exports: Sequence[Received], now: datetime) -> list[list[str]]:
-    """Joins the caller's transaction. Returns, for each export, why retrievals were rejected."""
+    """Returns, for each export, why retrievals were rejected.
+
+    Joins the caller's transaction. Without one, traces that are heavy together commit apart.
+    """
     arrived: defaultdict[int, dict[int, Arrival]] = defaultdict(dict)
     for export in exports:
         for arrival in export.arrivals:
             arrived[arrival.span.trace_key].setdefault(arrival.span.span_id, arrival)
     reasons: dict[int, str] = {}
-    with ws.db.transaction():
-        for known in spans.of_traces(ws.db, list(arrived)):
+    while arrived:
+        with ws.db.transaction():
+            known = spans.of_first_traces(ws.db, list(arrived))
             changes, weight = _Changes(), 0
             for trace_key, stored in known.items():
-                weight += _compare(stored, arrived[trace_key], changes)
+                weight += _compare(stored, arrived.pop(trace_key), changes)
                 if weight > _MOST_WEIGHT:
-                    reasons |= _apply(ws, changes, known, now)
-                    changes, weight = _Changes(), 0
+                    break
             reasons |= _apply(ws, changes, known, now)
-        for export in exports:
-            if export.undecodable:
-                append(ws.db, export.undecodable)
+    for export in exports:
+        if export.undecodable:
+            append(ws.db, export.undecodable)
     return [
         [reasons[id(one)] for one in export.arrivals if id(one) in reasons] if reasons else []
         for export in exports

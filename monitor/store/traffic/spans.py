@@ -1,7 +1,7 @@
 """Recent OpenTelemetry spans, kept so that a late one can still complete its request."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -81,36 +81,32 @@ def as_requests(table: str) -> str:
     """
 
 
-def of_traces(db: Database, trace_keys: list[int]) -> Iterator[dict[int, list[Span]]]:
-    """The stored spans of each of these traces, in groups that fit in memory."""
-    sizes = db.rows(
+def of_first_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
+    """The stored spans of as many of these traces as fit in memory, and of one at least."""
+    rows = db.rows(
         f"""SELECT trace_key, sum({_WEIGHT}) AS weight, count(*) AS spans
             FROM spans SEMI JOIN wanted USING (trace_key) GROUP BY trace_key""",
         wanted=_keys(trace_keys),
     )
-    stored = {size["trace_key"] for size in sizes}
-    group: list[int] = []
-    weight = 0
-    unknown: dict[int, list[Span]] = {key: [] for key in trace_keys if key not in stored}
-    for size in sizes:
-        if size["spans"] > _MOST_SPANS_A_TRACE or size["weight"] > _MOST_WEIGHT:
-            yield _latest_of(db, size["trace_key"])
-            continue
-        if weight + size["weight"] > _MOST_WEIGHT:
-            yield _all_of(db, group)
-            group, weight = [], 0
-        group.append(size["trace_key"])
-        weight += size["weight"]
-    yield unknown | (_all_of(db, group) if group else {})
+    sizes = {row["trace_key"]: row for row in rows}
+    traces: dict[int, list[Span]] = {}
+    room = _MOST_WEIGHT
+    for key in trace_keys:
+        if size := sizes.get(key):
+            room -= size["weight"]
+            if room < 0 or size["spans"] > _MOST_SPANS_A_TRACE:
+                if not traces:
+                    return _latest_of(db, key)
+                break
+        traces[key] = []
+    if stored := [key for key in traces if key in sizes]:
+        sql = "FROM spans SEMI JOIN wanted USING (trace_key)"
+        traces |= _by_trace(db.arrow(sql, wanted=_keys(stored)))
+    return traces
 
 
 def _keys(trace_keys: list[int]) -> pa.Table:
     return pa.table({"trace_key": pa.array(trace_keys, pa.uint64())})
-
-
-def _all_of(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
-    found = db.arrow("FROM spans SEMI JOIN wanted USING (trace_key)", wanted=_keys(trace_keys))
-    return _by_trace(found)
 
 
 def _latest_of(db: Database, trace_key: int) -> dict[int, list[Span]]:
