@@ -141,7 +141,7 @@ def downtime_notes(report: "Report") -> list[str]:
     if others := len(report.downtime) - len(longest):
         notes.append(f"Shorter downtimes, not listed: {others}.")
     if any(one.requests == 0 for one in report.downtime):
-        notes.append("The week's figures and its verdict cover only the rest of the week.")
+        notes.append("The figures and the verdict leave out the time of which nothing is known.")
     return notes
 
 

@@ -1,4 +1,4 @@
-"""An export is decoded and stored in bounded parts. benchmarks/otlp_memory.py has the full sizes."""
+"""An export is decoded and stored in bounded parts. benchmarks.otlp_memory has the full sizes."""
 
 import gzip
 import json
@@ -151,7 +151,7 @@ def test_a_body_that_is_given_back_as_it_is_read_loses_nothing(encode):
 
 def test_the_daemon_takes_64_mib_of_tiny_attributes_in_under_400_mib(start_daemon):
     form, daemon = Protobuf(), start_daemon()
-    pair = form.field(9, form.pair("k", form.text("12345678")))
+    pair = form.field(9, form.pair("some.key", form.text("12345678")))
     wide = form.field(2, form.span(1, 1, 0, [])[2:] + pair * (63 * MIB // len(pair)))
     reply = daemon.http.post("/v1/traces", content=gzip.compress(form.export([wide], []), 1))
     assert (reply.status_code, b"100,000 attributes" in reply.content) == (200, True)

@@ -39,7 +39,7 @@ _HEADLINES = {
     "blind": ("warn", "Cannot see retrieval"),
     "acknowledged": ("warn", "Acknowledged"),
     "silenced": ("quiet", "Silenced"),
-    "down": ("quiet", "Nothing seen since ragmon was down"),
+    "down": ("quiet", "No requests since ragmon was down"),
     "idle": ("quiet", "No recent requests"),
     "behind": ("info", "Catching up"),
     "learning": ("info", "Learning what is normal"),
