@@ -24,7 +24,7 @@ class JudgeSettings(Section):
     concurrency: int = Field(default=4, ge=1, le=256)
     """How many calls are under way at once."""
     timeout_seconds: float = Field(default=120, gt=0, le=3600)
-    """How long to wait for each reply."""
+    """How long to wait for the whole of each reply, which may be up to 8 MiB."""
     retries: int = Field(default=3, ge=0, le=10)
     """Further tries after a timeout, a 429 or a server error."""
     max_output_tokens: int = Field(default=4000, ge=16)
