@@ -14,7 +14,7 @@ _STRONG = 0.6
 _PRIORITY = [
     *("score_scale", "empty", "one_list", "hub", "copies", "tied", "short", "dropped", "overdue"),
     *("strangers", "reordered", "reranked", "not_reranked", "low_scores", "top_down", "top_up"),
-    *("word_match", "repeated", "gap_down", "gap_up"),
+    *("word_match", "gap_down", "gap_up"),
 ]
 
 
@@ -41,14 +41,10 @@ class Group:
     def findings(self) -> list[Finding]:
         """The leading one first. Of those that say the same thing, only the most telling."""
         bar = _STRONG * max(one.strength * (one.test in _PRIORITY) for one in self.core)
+        over = self.ended_at or self.recovering_since
 
         def rank(f: Finding) -> tuple[bool, bool, int, float]:
-            return (
-                bool(f.ended_at and not self.ended_at),
-                f.strength < bar,
-                _priority(f),
-                -f.strength,
-            )
+            return bool(f.ended_at and not over), f.strength < bar, _priority(f), -f.strength
 
         alike: dict[str, list[Finding]] = {}
         for finding in sorted(self.core, key=rank) + self.extra:

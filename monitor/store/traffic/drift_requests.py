@@ -12,6 +12,8 @@ from monitor.store.traffic import rollups
 from monitor.store.traffic.rollups import QUARTER
 
 _MOST_TAGS = 32
+# About a thousand tokens. Comparing more of a passage takes long and tells no more.
+_LONGEST_TEXT = 4_000
 _MODEL = "'embedding_model=' || embedding_model"
 _SEGMENTS = f"""
     list_concat(
@@ -140,8 +142,11 @@ def sample(
 
 
 def texts(db: Database, hashes: pa.Array) -> dict[int, str]:
-    """Those of the passage texts that are stored."""
-    sql = "SELECT text_hash, text FROM passage_texts SEMI JOIN wanted USING (text_hash)"
+    """The start of each of those passage texts that are stored."""
+    sql = f"""
+        SELECT text_hash, left(text, {_LONGEST_TEXT}) AS text
+        FROM passage_texts SEMI JOIN wanted USING (text_hash)
+    """
     found = db.arrow(sql, wanted=pa.table({"text_hash": hashes}))
     return dict(zip(found["text_hash"].to_pylist(), found["text"].to_pylist(), strict=True))
 
