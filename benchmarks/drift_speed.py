@@ -83,7 +83,7 @@ def main() -> None:
         again = cpu_seconds(lambda: (catch_up(ws, now), list_incidents(ws)))
         filler.add(20 * options.pipelines)
         one_round = cpu_seconds(lambda: catch_up(ws, now))
-        kept = ws.db.value("SELECT sum(octet_length(state)) FROM drift_checkpoints")
+        kept = ws.db.value("SELECT sum(octet_length(state)) FROM drift_checkpoints") or 0
         alerts = sum(incident.severity == "alert" for incident in list_incidents(ws))
     print(f"{options.requests:,} requests, {options.pipelines} pipelines, {options.days:g} days")
     print(

@@ -7,14 +7,14 @@ from monitor.drift import reading
 from monitor.drift.incidents import ledger
 from monitor.drift.model import Finding
 from monitor.drift.reading import Counts
-from monitor.drift.run import START, Run, checkpoint_format
 from monitor.drift.sample import DAY, to_datetime, to_time
 from monitor.drift.signals import rejects, volume
 from monitor.store.state import drift_state
-from monitor.store.state.drift_state import Position, Progress
+from monitor.store.state.drift_state import START, Position, Progress
 from monitor.store.traffic import drift_requests, rollups
 from monitor.store.traffic.cursor import complete_through
 from monitor.store.traffic.rollups import QUARTER
+from monitor.uptime import times_down
 from monitor.workspace import Workspace
 
 _PIPELINES_AT_ONCE = 50
@@ -51,7 +51,7 @@ def note_silence(ws: Workspace, now: datetime) -> None:
             one.silent_through, one.live = to_datetime(settled), settled - last < volume.HISTORY
             traffic = reading.counts(ws.db, [one.pipeline], last - 2 * volume.HISTORY, to_time(now))
             with ws.db.transaction():
-                _record_stops(ws, one, traffic[one.pipeline], last - volume.HISTORY)
+                _record_stops(ws, one, traffic[one.pipeline], last - volume.HISTORY, now)
                 drift_state.save_progress(ws.db, [one])
 
 
@@ -81,6 +81,9 @@ def _note_arrivals(ws: Workspace, now: datetime) -> None:
 
 
 def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds: bool) -> None:
+    # Imported here, so that a daemon with nothing to analyse does not hold SciPy.
+    from monitor.drift.run import Run, checkpoint_format
+
     form = checkpoint_format(ws)
     starts = {one.pipeline: _choose_start(ws, one, form, now, in_rounds) for one in stale}
     due = [one for one in stale if one.unread or not one.stale_from]
@@ -101,7 +104,7 @@ def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds:
     for one in due:
         with ws.db.transaction():
             runs[one.pipeline].save(found)
-            _record_stops(ws, one, traffic[one.pipeline], starts[one.pipeline].time)
+            _record_stops(ws, one, traffic[one.pipeline], starts[one.pipeline].time, now)
     # After a crash before this, the next run does the same work again.
     drift_state.save_progress(ws.db, due)
 
@@ -143,10 +146,13 @@ def _choose_start(
     return saved[0] if saved else Position(_time(progress.analysed_through) + 1, 0)
 
 
-def _record_stops(ws: Workspace, progress: Progress, traffic: Counts, since: int) -> None:
+def _record_stops(
+    ws: Workspace, progress: Progress, traffic: Counts, since: int, now: datetime
+) -> None:
     """Replaces the stops detected after `since`, and ends earlier ones that are over."""
     zone, cutoff = ws.settings.schedule.timezone, to_datetime(since)
-    derived = volume.stops(traffic, _time(progress.silent_through), zone)
+    down = times_down(ws.db, cutoff - timedelta(weeks=2), now, now)
+    derived = volume.stops(traffic, _time(progress.silent_through), zone, down)
     found = {
         key: stop
         for key, stop in derived.items()

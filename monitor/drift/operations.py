@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from monitor.drift import analysis
 from monitor.drift.incidents import ledger, notify
 from monitor.drift.model import Incident
 from monitor.drift.reference import WARM_UP
@@ -15,9 +16,6 @@ from monitor.workspace import Workspace
 
 def catch_up(ws: Workspace, now: datetime) -> None:
     """Analyses what is new in the store. Sends nothing."""
-    # Imported here, since SciPy is slow to load and most callers only list incidents.
-    from monitor.drift import analysis
-
     analysis.analyse(ws, now)
 
 
@@ -26,8 +24,6 @@ def watch(ws: Workspace, now: datetime, *, listening: bool = True) -> bool:
 
     A round takes on a few seconds of work. Returns whether that was all there was.
     """
-    from monitor.drift import analysis
-
     analysis.analyse(ws, now, in_rounds=True)
     if listening:
         analysis.note_silence(ws, now)

@@ -17,7 +17,6 @@ from monitor.store.traffic import drift_requests
 from monitor.store.traffic.drift_requests import Names
 from monitor.workspace import Workspace
 
-START = Position(0, 0)
 _SOURCE = "requests"
 
 
@@ -45,7 +44,8 @@ class Run:
     def feed(self, requests: Sample) -> None:
         waiting = join([self._waiting, requests]) if self._waiting else requests
         self._unfinished = None
-        while waiting:
+        # Most small pipelines are in their first epoch, in which nothing is judged.
+        while len(waiting) >= (1 if self._detector.history else self._detector.planned):
             cut = self._apply_acceptances(waiting)
             epoch = self._detector.step(
                 waiting[:cut], self._read_texts, self._lower_is_better, final=cut is not None

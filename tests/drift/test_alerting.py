@@ -6,6 +6,7 @@ from monitor.alerts.events import history
 from monitor.drift import operations, reported
 from monitor.drift.model import Evidence
 from monitor.errors import InputError
+from monitor.store.state import uptime
 from tests.drift.scenes import LATER, backfill, changed, live, only_alert, sent, traffic, when
 from tests.support.daemon import eventually
 from tests.support.workspace import record, store
@@ -149,6 +150,18 @@ def test_traffic_that_stops_is_sent_and_resolves_when_it_resumes(ws):
     live(ws, resumed)
     assert only_alert(operations.list_incidents(ws)).ended_at == when(resumed[0])
     assert sent(ws) == ["firing", "resolved"]
+
+
+def test_time_when_the_daemon_was_down_is_no_stop(ws, stream):
+    left = live(ws, stream.records(0.1))
+    stream.arrivals(0.5)
+    back = list(stream.records(0.1))
+    uptime.record(ws.db, left - timedelta(days=7), left)
+    uptime.record(ws.db, when(back[0]), when(back[-1]))
+
+    live(ws, back)
+
+    assert operations.list_incidents(ws) == []
 
 
 def test_nights_and_weekends_without_traffic_are_no_stop(ws):

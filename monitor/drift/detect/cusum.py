@@ -5,7 +5,6 @@ While the true share is within tolerance, a run reaches the height h with probab
 """
 
 import numpy as np
-from scipy.special import rel_entr
 
 from monitor.drift.sample import Array
 
@@ -47,9 +46,9 @@ def run_start(climb: Array) -> int | None:
 
 def rise(count: Array | float, total: Array | float, expected: Array | float) -> Array:
     """The log-likelihood ratio that so many values with this total lie above their expected one."""
-    share = np.clip(total / np.maximum(count, 1), 0, 1)
+    share = np.clip(np.divide(total, np.maximum(count, 1), dtype=float), 1e-12, 1 - 1e-12)
     usual = np.clip(expected / np.maximum(count, 1), _RAREST, 1 - _RAREST)
-    divergence = rel_entr(share, usual) + rel_entr(1 - share, 1 - usual)
+    divergence = share * np.log(share / usual) + (1 - share) * np.log((1 - share) / (1 - usual))
     return np.where(share > usual, count * divergence, 0)
 
 

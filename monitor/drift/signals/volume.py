@@ -1,5 +1,7 @@
 """Traffic that stops, judged against what the same time of day and of the week usually brings."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from monitor.drift.detect import cusum
 from monitor.drift.model import Evidence, Finding, Point
 from monitor.drift.reading import QUARTERS_A_DAY, Counts
-from monitor.drift.sample import DAY, Array, to_datetime
+from monitor.drift.sample import DAY, Array, to_datetime, to_time
 from monitor.store.traffic.rollups import QUARTER
 from monitor.text import duration
 
@@ -22,14 +24,19 @@ _LEEWAY = 6
 _LONGEST_SPAN = 2 * 365 * QUARTERS_A_DAY
 
 
-def stops(traffic: Counts, until: int, zone: ZoneInfo) -> dict[str, Finding]:
-    """The stops up to the time `until`, which is judged only for whole quarters of an hour."""
+def stops(
+    traffic: Counts, until: int, zone: ZoneInfo, down: Sequence[tuple[datetime, datetime]]
+) -> dict[str, Finding]:
+    """By whole quarters of an hour up to `until`. Nothing is expected while ragmon was `down`."""
     last = max(until // QUARTER, int(traffic.quarter[-1]))
     first = max(int(traffic.quarter[0]), last - _LONGEST_SPAN)
     observed = np.zeros(last + 1 - first)
     recent = traffic.quarter >= first
     observed[traffic.quarter[recent] - first] = traffic.requests[recent]
     expected = _expected(observed, first, zone)
+    for times in down:
+        left, back = (max(to_time(one) // QUARTER - first, 0) for one in times)
+        expected[left : back + 1] = 0
     evidence = (expected * (_QUIET - _STOPPED) - observed * np.log(_QUIET / _STOPPED))[:-1]
     # One stray request is not traffic.
     within_hours = np.convolve(observed, np.ones(2 * _LEEWAY))[2 * _LEEWAY - 1 :]

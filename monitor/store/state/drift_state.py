@@ -30,6 +30,9 @@ class Position:
     seq: int
 
 
+START = Position(0, 0)
+
+
 def marks(db: Database) -> Row:
     return db.rows("FROM drift_marks")[0]
 
