@@ -69,6 +69,7 @@ def stack(
     env = environment(data_dir, **kafka)
     subprocess.run([*SIMULATE, "history"], env=env, check=True)
     assert ragmon("baseline", "set", "--target", "0.85", "--reason", "Agreed").status == 0
+    assert ragmon("mark", "Deployed").status == 0
     judge.configure(monkeypatch)
     daemon = start_daemon(
         **kafka,
