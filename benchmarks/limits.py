@@ -164,7 +164,7 @@ def with_daemon(jobs: Jobs, shape: str, daemon: Daemon) -> None:
     jobs.command("sql", "FROM requests ORDER BY timestamp DESC LIMIT 3", "--json")
     jobs.do("POST /v1/logs", partial(post, b'{"request_id": "r1", "feedback": "down"}'))
     jobs.command("sql", "SELECT max(hash(COLUMNS(*))) FROM requests")
-    jobs.command("sample", "--week", WEEK, review__sample_size=min(count // 4, 100))
+    jobs.command("sample", "--week", WEEK)
     for name in ("sheet.xlsx", "sheet.csv"):
         jobs.command("review", "export", "--week", WEEK, "-o", folder / name)
     jobs.do("labelling", partial(label_at_random, folder / "sheet.csv"))
@@ -222,7 +222,8 @@ def measure(
             layout = {"num_partitions": 1, "configs": {"max.message.bytes": str(_KAFKA_BYTES)}}
             admin.create_topics({shape: layout})
         kafka = {"kafka__bootstrap_servers": broker.servers, "kafka__topic": shape}
-    daemon = Daemon(folder / "data", **kafka)
+    # Sampled requests are never pruned.
+    daemon = Daemon(folder / "data", review__sample_size=min(count // 4, 100), **kafka)
     try:
         send_second_half(jobs, shape, daemon, broker)
         with_daemon(jobs, shape, daemon)
