@@ -135,10 +135,12 @@ def test_an_upgrade_does_not_begin_on_a_full_disk(released, small_disk, tmp_path
     assert copy.read_bytes() == (data_dir / DATABASE_FILE).read_bytes()
 
 
-def test_a_sheet_cuts_texts_to_what_a_cell_holds(ws):
-    store(ws, [record(timestamp=LONG_AGO, query=WIDE, retrieved_texts=[WIDE, "short"])])
+def test_a_sample_and_its_sheet_cut_long_texts(ws):
+    store(ws, [record(timestamp=LONG_AGO, query=WIDE * 4, retrieved_texts=[WIDE, "short"])])
     week = Week.containing(LONG_AGO, UTC)
     draw_sample(ws, "default", week, datetime.now(UTC))
     rows = map(json.loads, export_queue(ws, "default", week, "jsonl").data.splitlines())
     lengths = {(len(row["query"]), len(row["passage"])) for row in rows}
     assert lengths == {(32_000, 32_000), (32_000, 5)}
+    sql = "SELECT length(query) FROM requests UNION ALL SELECT length(query) FROM review_requests"
+    assert ws.db.column(sql) == [280_000, 250_000]

@@ -26,8 +26,11 @@ SHOWN_RANKS = 10
 COPYING = "samples"
 """The lease held while requests are copied to a sample or a sheet, which an erasure waits for."""
 
-_COPIED = """
-    seq, pipeline, request_id, timestamp, query, answer, retrieved_doc_ids, reranked_doc_ids,
+# A whole sample is held in memory, and no reviewer or judge reads this far.
+_LONGEST_COPY = 250_000
+_COPIED = f"""
+    left(query, {_LONGEST_COPY}) AS query, left(answer, {_LONGEST_COPY}) AS answer,
+    seq, pipeline, request_id, timestamp, retrieved_doc_ids, reranked_doc_ids,
     retrieval_scores, top_score, text_hashes, retrieved_sources, embedding_model, llm_model, tags
 """
 
