@@ -141,8 +141,8 @@ def _post(daemon: Daemon, body: bytes, path: str = "/v1/logs", **options: object
 
 def send_second_half(jobs: Jobs, shape: str, daemon: Daemon, broker: Broker | None) -> None:
     def all_read() -> bool:
-        totals = ("ragmon_requests_total", "ragmon_rejects_total")
-        return sum(daemon.metric(name) or 0 for name in totals) >= count
+        rejected = daemon.metric("ragmon_rejects_total", source="kafka")
+        return daemon.metric("ragmon_requests_total") == count or rejected == count // 2
 
     count = SHAPES[shape][0]
     records = lines(shape, range(count // 2, count))

@@ -47,7 +47,6 @@ _PASSAGES = """
         FULL JOIN (FROM {0} WHERE pipeline IS NULL) shared USING (doc_id)
     ) JOIN passage_texts USING (text_hash)
 """
-_BEST_FIRST = "id = $2 DESC, terms DESC, in_name DESC, id"
 
 
 def used_by(seen: pa.Table, requests: pa.Table) -> pa.Table:
@@ -171,20 +170,15 @@ def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Pass
         WITH counted AS MATERIALIZED (
             SELECT * EXCLUDE (haystack, text), {anywhere} AS terms
             FROM (SELECT *, {name} || ' ' || text AS haystack FROM ({_PASSAGES.format("passages")}))
-        ),
-        best AS (
-            SELECT *, {in_name} AS in_name FROM counted WHERE terms > 0 OR id = $2
-            QUALIFY 1 = row_number() OVER (
-                PARTITION BY text_hash ORDER BY id <> $2, seen_at DESC, id
-            )
-            ORDER BY {_BEST_FIRST} LIMIT $3
         )
-        SELECT * EXCLUDE (terms, in_name) FROM best JOIN passage_texts USING (text_hash)
-        ORDER BY {_BEST_FIRST}
+        SELECT * EXCLUDE (terms) FROM counted WHERE terms > 0 OR id = $2
+        QUALIFY 1 = row_number() OVER (PARTITION BY text_hash ORDER BY id <> $2, seen_at DESC, id)
+        ORDER BY id = $2 DESC, terms DESC, {in_name} DESC, id LIMIT $3
         """,
         [pipeline, text.strip(), limit, *terms],
     )
-    return list(map(_passage, rows))
+    texts = texts_by_hash(db, (row["text_hash"] for row in rows))
+    return [_passage(row | {"text": texts.get(row["text_hash"])}) for row in rows]
 
 
 def _passage(row: Row) -> Passage:
