@@ -27,15 +27,21 @@ KEYS = {
 
 # What DuckDB needs for each item of a list, apart from its text.
 _ITEM_BYTES = 16
+# Few queries read passage texts, so they count for less, and those of usual length cost nothing.
+_LONG_TEXT_BYTES, _TEXT_DISCOUNT = 2_048, 4
 
 
-def insert(db: "Database", table: str, rows: pa.Table) -> None:
-    db.insert(f"{table}_padded", padded(table, rows))
+def insert(db: "Database", table: str, rows: pa.Table, texts: pa.Table | None = None) -> None:
+    db.insert(f"{table}_padded", padded(table, rows, texts))
 
 
-def padded(table: str, rows: pa.Table) -> pa.Table:
-    batches = rows.to_batches()
-    slots = [_widths(batch) // SLOT_BYTES + 1 for batch in batches]
+def padded(table: str, rows: pa.Table, texts: pa.Table | None = None) -> pa.Table:
+    """`texts` are those that the rows' `text_hashes` point to, which a query may read with them."""
+    batches, long = rows.to_batches(), _long_texts(texts) if texts else None
+    slots = [
+        (_widths(batch) + (_text_widths(batch, long) if long else 0)) // SLOT_BYTES + 1
+        for batch in batches
+    ]
     if all((counts == 1).all() for counts in slots):
         return rows
     return pa.Table.from_batches(
@@ -65,6 +71,18 @@ def _widths(batch: pa.RecordBatch) -> NDArray[np.int64]:
         if column.null_count < len(column):
             widths += _bytes_of(column)
     return widths
+
+
+def _long_texts(texts: pa.Table) -> pa.Table:
+    sizes = pa.table({"text_hash": texts["text_hash"], "size": pc.binary_length(texts["text"])})
+    return sizes.filter(pc.greater(sizes["size"], _LONG_TEXT_BYTES))
+
+
+def _text_widths(batch: pa.RecordBatch, long: pa.Table) -> NDArray[np.int64]:
+    hashes = batch["text_hashes"]
+    sizes = long["size"].take(pc.index_in(hashes.flatten(), long["text_hash"])).fill_null(0)
+    totals = np.bincount(pc.list_parent_indices(hashes), sizes.to_numpy(), len(batch))
+    return totals.astype(np.int64) // _TEXT_DISCOUNT
 
 
 def _bytes_of(values: pa.Array) -> NDArray[np.int64] | int:

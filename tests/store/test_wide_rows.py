@@ -99,6 +99,13 @@ def test_one_batch_of_the_longest_lists_and_texts_is_stored(data_dir):
         assert ws.db.value("SELECT sum(len(retrieved_doc_ids)) FROM requests") == 4_501_800
 
 
+def test_a_request_is_padded_for_its_long_passages():
+    hashes = pa.array([[1], None, [1, 2, None, 1], [], [2]], pa.list_(pa.uint64()))
+    rows = pa.table({"seq": range(5), "text_hashes": hashes})[1:]
+    texts = pa.table({"text_hash": pa.array([1, 2], pa.uint64()), "text": [WIDE, "short"]})
+    assert padding.padded("request_log", rows, texts)["seq"].to_pylist() == [1, *[2] * 9, 3, 4]
+
+
 def test_a_late_answer_brings_its_padding(ws):
     send(ws, [span(2, 1, (0, 5), retriever())])
     send(ws, [span(3, 1, (5, 9), llm(WIDE)), span(1)])

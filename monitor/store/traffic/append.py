@@ -36,14 +36,15 @@ def append(db: Database, batch: Batch) -> Appended:
     """Joins the caller's transaction, so that a source can commit its position with the rows."""
     with db.transaction():
         new, duplicates = removed.screen(db, batch)
-        duplicates += _append_requests(db, new.requests) + feedback.add(db, new.feedback)
+        duplicates += _append_requests(db, new) + feedback.add(db, new.feedback)
         passages.remember(db, new.passages)
         rejects.add(db, new.rejects)
     stored = len(batch.requests) + len(batch.feedback) - len(duplicates)
     return Appended(Counts(stored, len(duplicates), len(batch.rejects)), duplicates)
 
 
-def _append_requests(db: Database, requests: pa.Table) -> list[int]:
+def _append_requests(db: Database, batch: Batch) -> list[int]:
+    requests = batch.requests
     if not len(requests):
         return []
     resent = find_resent(db, requests)
@@ -52,7 +53,8 @@ def _append_requests(db: Database, requests: pa.Table) -> list[int]:
         # Saves each post two queries.
         rolled_through, last = progress = db.cached("progress", lambda: [*rollups.progress(db)])
         numbered = fresh.append_column("seq", pa.array(np.arange(len(fresh)) + last + 1))
-        padding.insert(db, "request_log", numbered.drop_columns(["position", "timed"]))
+        rows = numbered.drop_columns(["position", "timed"])
+        padding.insert(db, "request_log", rows, batch.passages)
         progress[1] += len(fresh)
         if last + len(fresh) - rolled_through >= rollups.LONGEST_TAIL:
             rollups.roll_up(db)
