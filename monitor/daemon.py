@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 
-from monitor import allocators, shared_settings, shutdown
+from monitor import shared_settings, shutdown
 from monitor.config.settings import Settings
 from monitor.config.shared import shared_values
 from monitor.control import reach, serving_operations
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings, on_ready: Callable[[Workspace], None] | None = None) -> None:
     """Runs until SIGTERM or Ctrl-C, then finishes what it has accepted."""
     configure_logging(settings.log)
-    allocators.configure()
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
