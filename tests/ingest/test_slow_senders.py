@@ -112,13 +112,15 @@ def test_stalled_uploads_give_way_to_a_good_one_and_to_shutdown(start_daemon, co
     assert daemon.http.post("/v1/logs", content=ONE).json()["stored"] == 1
     time.sleep(5.1)
     assert daemon.http.post("/v1/logs", content=ONE + b" " * MIB).json()["stored"] == 1
-    assert status(stalled[0]) == 408
+    [dropped] = select.select(stalled, [], [], 30)[0]
+    assert status(dropped) == 408
+    stalled.remove(dropped)
     # The room was enough, so the others were left to finish.
-    stalled[1].sendall(b"7")
-    assert status(stalled[1]) == 200
+    stalled[0].sendall(b"7")
+    assert status(stalled[0]) == 200
 
     assert daemon.stop() == 0
-    assert status(stalled[2]) is None
+    assert status(stalled[1]) is None
     assert '"error"' not in daemon.log
 
 
