@@ -106,7 +106,8 @@ def test_headers_and_forms_have_a_size(impatient, connect):
 
 def test_stalled_uploads_give_way_to_a_good_one_and_to_shutdown(start_daemon, connect):
     daemon = start_daemon(http__stall_seconds=3600)
-    share = b" " * (MAX_WAITING_BYTES // 3)
+    # A little less, since the first good post may come while their ends are still being read.
+    share = b" " * (MAX_WAITING_BYTES // 3 - 1024)
     stalled = [connect(daemon, head("/v1/logs", len(share) + 1) + share) for _ in range(3)]
     connect(daemon, b"POST /v1/logs HTTP/1.1\r\n")
     assert daemon.http.post("/v1/logs", content=ONE).json()["stored"] == 1
