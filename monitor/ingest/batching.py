@@ -18,6 +18,8 @@ from monitor.store.traffic.batch import FEEDBACK, INSTANT, RECORD, REJECT, Batch
 
 # Python objects for this many records stay in the processor's cache; 20,000 take twice as long.
 _SLICE = 512
+# As objects, a long list of short ids takes twenty times its bytes.
+_SLICE_BYTES = 2 * MIB
 _ROW = pa.struct(
     [
         *RECORD,
@@ -34,10 +36,9 @@ _TOO_LARGE = f"the record is over {MAX_RECORD_BYTES // MIB} MiB; only its start 
 def build_batch(payloads: Payloads, parser: RecordParser, now: datetime) -> Batch:
     """Never fails on a record: what cannot be read goes to the batch's rejects."""
     reader = _Reader(payloads, parser, now)
-    slices = [
-        pa.array(reader.requests(start, start + _SLICE), _ROW)
-        for start in range(0, len(payloads.data), _SLICE)
-    ]
+    count, size = len(payloads.data), sum(map(len, payloads.data))
+    step = min(_SLICE, _SLICE_BYTES * count // (size + 1) + 1)
+    slices = [pa.array(reader.requests(at, at + step), _ROW) for at in range(0, count, step)]
     rows = pa.concat_arrays(slices) if slices else pa.array([], _ROW)
     columns = dict(zip(_ROW.names, rows.flatten(), strict=True))
     columns["timed"] = columns.pop("untimed").is_null()
