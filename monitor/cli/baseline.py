@@ -20,7 +20,7 @@ from monitor.errors import InputError
 from monitor.weeks import Week
 
 if TYPE_CHECKING:
-    from monitor.review.history import History
+    from monitor.review.history import WeeklyHistory
     from monitor.store.state.review_state import BaselineChange
 
 app = typer.Typer(no_args_is_help=True, help="The reference for weekly recall.")
@@ -94,7 +94,7 @@ def own_name() -> str:
         return "unnamed"
 
 
-def _show(pipeline: str, history: "History", as_json: bool) -> None:
+def _show(pipeline: str, history: "WeeklyHistory", as_json: bool) -> None:
     from monitor.review.wording import describe_baseline
 
     baseline = history.baseline

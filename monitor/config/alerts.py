@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, model_validator
 from pydantic_settings import NoDecode
 
-from monitor.config.section import Section
+from monitor.config.section import SettingsTable
 
 
 def _blank_is_unset(value: object) -> object:
@@ -49,7 +49,7 @@ Token = Annotated[
 ]
 
 
-class SlackSettings(Section):
+class SlackSettings(SettingsTable):
     webhook_url: SecretUrl = None
     """An incoming webhook to post to. Set either this or `bot_token`."""
     bot_token: Token = None
@@ -68,13 +68,13 @@ class SlackSettings(Section):
         return self
 
 
-class AlertmanagerSettings(Section):
+class AlertmanagerSettings(SettingsTable):
     url: SecretUrls = Field(default=[])
     """The base URL of a Prometheus Alertmanager, or a list with that of each replica. A URL may
     hold `user:password@`."""
 
 
-class WebhookSettings(Section):
+class WebhookSettings(SettingsTable):
     url: SecretUrl = None
     """A URL that gets every alert and announcement as a JSON POST."""
     token: Token = None

@@ -5,19 +5,19 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from monitor.config.section import Section
+from monitor.config.section import SettingsTable
 from monitor.quality.score_kinds import DeclaredKind
 from monitor.resources import LEAST_QUERY_MIB, MIB_A_THREAD, query_memory_mib, store_memory_mib
 
 
-class ScheduleSettings(Section):
+class ScheduleSettings(SettingsTable):
     """The calendar."""
 
     timezone: ZoneInfo = ZoneInfo("UTC")
     """The IANA time zone of weeks and cron expressions, such as `Europe/Berlin`."""
 
 
-class StoreSettings(Section):
+class StoreSettings(SettingsTable):
     """The database."""
 
     memory_limit_mb: int = Field(default_factory=store_memory_mib, ge=MIB_A_THREAD)
@@ -34,7 +34,7 @@ class StoreSettings(Section):
     over half of the room that is free."""
 
 
-class ScoreSettings(Section):
+class ScoreSettings(SettingsTable):
     """What logged scores mean."""
 
     kind: DeclaredKind = "auto"
@@ -44,14 +44,14 @@ class ScoreSettings(Section):
     """The kind for single pipelines, such as `{ support = "distance" }`."""
 
 
-class MetricSettings(Section):
+class MetricSettings(SettingsTable):
     """The Prometheus export."""
 
     window_seconds: int = Field(default=900, ge=1)
     """How far back the gauges of recent traffic look."""
 
 
-class LogSettings(Section):
+class LogSettings(SettingsTable):
     """The daemon's own log, on standard error."""
 
     level: Literal["debug", "info", "warning", "error"] = "info"

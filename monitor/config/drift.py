@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from monitor.config.section import Section
+from monitor.config.section import SettingsTable
 
 
-class DriftSettings(Section):
+class DriftSettings(SettingsTable):
     """Detection without labels. It has no thresholds: each pipeline is held to its own history."""
 
     interval_seconds: float = Field(default=5, ge=0.1)

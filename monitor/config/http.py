@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from monitor.config.section import Section
+from monitor.config.section import SettingsTable
 
 STALL_SECONDS = 30
 
@@ -19,7 +19,7 @@ def is_loopback(host: str) -> bool:
         return host.lower().removesuffix(".") == "localhost"
 
 
-class HttpSettings(Section):
+class HttpSettings(SettingsTable):
     """The one port that serves ingest, metrics and the pages."""
 
     host: str = "127.0.0.1"

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from pydantic_settings import NoDecode
 
-from monitor.config.section import Section
+from monitor.config.section import SettingsTable
 from monitor.passages.results import PASSAGE_ID
 
 _PATH = re.compile(r"[^.\[\]]+(\.[^.\[\]]+|\[(\*?|-?\d{1,9})\])*")
@@ -41,7 +41,7 @@ _Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_with_commas)]
 Redactable = Literal["email", "phone", "card"]
 
 
-class MappingSettings(Section):
+class MappingSettings(SettingsTable):
     """Where your logs hold each field: a path such as `input.question` or `results[].id`, or a
     list of paths, of which the first with a value is used."""
 
@@ -107,7 +107,7 @@ class MappingSettings(Section):
         raise ValueError("must be a strptime format with year, month and day, as %d/%m/%Y %H:%M")
 
 
-class PrivacySettings(Section):
+class PrivacySettings(SettingsTable):
     """What is removed before anything is stored, rejects and spans included."""
 
     redact: Annotated[tuple[Redactable, ...], NoDecode, BeforeValidator(_with_commas)] = ()
@@ -136,7 +136,7 @@ class PrivacySettings(Section):
         return paths
 
 
-class OtlpSettings(Section):
+class OtlpSettings(SettingsTable):
     """How OpenTelemetry spans become requests. An attribute is looked for on the span, in its
     OpenInference `metadata`, and on its resource, in that order."""
 

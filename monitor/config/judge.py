@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from monitor.config.alerts import SecretUrl, Token
-from monitor.config.section import AbsolutePath, Section
+from monitor.config.section import AbsolutePath, SettingsTable
 
 
-class JudgeSettings(Section):
+class JudgeSettings(SettingsTable):
     """Answer grading. It sends questions, passages and answers away, so it is off until set."""
 
     base_url: SecretUrl = None

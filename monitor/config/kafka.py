@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_settings import NoDecode
 
-from monitor.config.section import AbsolutePath, Section
+from monitor.config.section import AbsolutePath, SettingsTable
 
 _ANY_CASE = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 _SERVER = re.compile(r"(\w+://)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:(?P<port>\d{1,5}))?")
@@ -36,7 +36,7 @@ def _topic_name(name: str) -> str:
 Topic = Annotated[str, AfterValidator(_topic_name)]
 
 
-class KafkaSettings(Section):
+class KafkaSettings(SettingsTable):
     bootstrap_servers: Annotated[list[str], NoDecode] = Field(default=[])
     """Brokers as `host:port`, in a list or separated by commas. Unset, Kafka is not used."""
     topic: Topic = "rag-logs"

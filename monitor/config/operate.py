@@ -5,12 +5,12 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from monitor.config.cron import Cron
-from monitor.config.section import AbsolutePath, Section
+from monitor.config.section import AbsolutePath, SettingsTable
 
 FEWEST_DAYS = 21
 
 
-class RetentionSettings(Section):
+class RetentionSettings(SettingsTable):
     """Deleting old requests. Sampled requests, labels, rollups and incidents always stay."""
 
     days: int | None = Field(default=None, le=36_500)
@@ -35,7 +35,7 @@ class RetentionSettings(Section):
         return self
 
 
-class BackupSettings(Section):
+class BackupSettings(SettingsTable):
     """Backups that the daemon makes by itself."""
 
     dir: AbsolutePath | None = None

@@ -6,11 +6,11 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from monitor.config.alerts import SecretUrl
 from monitor.config.cron import Cron
-from monitor.config.section import AbsolutePath, Section
+from monitor.config.section import AbsolutePath, SettingsTable
 from monitor.quality.metric_names import DEFAULT_MAX_DROP, checked_limits
 
 
-class ReplaySettings(Section):
+class ReplaySettings(SettingsTable):
     endpoint: SecretUrl = None
     """The retriever's URL, to which each question is POSTed. Setting it turns replay on."""
     file: AbsolutePath | None = None

@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from monitor.config.cron import Cron
-from monitor.config.section import AbsolutePath, Section
+from monitor.config.section import AbsolutePath, SettingsTable
 from monitor.quality.verdict import Rule
 
 
-class ReviewSettings(Section):
+class ReviewSettings(SettingsTable):
     """The weekly sample, its labels and the verdict."""
 
     schedule: Cron = "0 9 * * 1"

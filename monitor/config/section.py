@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 
-class Section(BaseModel):
+class SettingsTable(BaseModel):
     """A table of the TOML file. The docstring under each key is its documentation."""
 
     model_config = ConfigDict(

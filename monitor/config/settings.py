@@ -21,10 +21,10 @@ from monitor.config.kafka import KafkaSettings
 from monitor.config.operate import BackupSettings, RetentionSettings
 from monitor.config.replay import GoldenSettings
 from monitor.config.review import ReviewSettings
-from monitor.config.section import AbsolutePath, Section
+from monitor.config.section import AbsolutePath, SettingsTable
 
 
-class Settings(Section):
+class Settings(SettingsTable):
     data_dir: AbsolutePath = Field(default=Path("~/.local/share/ragmon"), validate_default=True)
     """The folder that holds everything ragmon stores."""
 

@@ -26,7 +26,7 @@ _STOP_WORDS = set(
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResults:
     articles: list[Passage]
     scores: list[float]
     reranked: list[Passage]
@@ -49,10 +49,10 @@ class Retriever:
         self._titles = [set(_stems(article.title or "")) for article in self.articles]
         self.search = cache(self._search)
 
-    def _search(self, query: str) -> Found:
+    def _search(self, query: str) -> SearchResults:
         counts = self._count(query)
         if not counts.any():
-            return Found([], [], [])
+            return SearchResults([], [], [])
         scores = self._vectors @ _unit(counts @ self._projection)
         best = np.argsort(-scores, kind="stable")[:RESULTS]
         found = {row: round(float(scores[row]), 4) for row in best}
@@ -61,7 +61,7 @@ class Retriever:
             found, key=lambda one: -found[one] - _TITLE_BONUS * len(asked & self._titles[one])
         )
         articles = [[self.articles[row] for row in rows] for rows in (found, reranked)]
-        return Found(articles[0], list(found.values()), articles[1])
+        return SearchResults(articles[0], list(found.values()), articles[1])
 
     def _count(self, text: str) -> NDArray[np.float64]:
         known = [self._columns[stem] for stem in _stems(text) if stem in self._columns]

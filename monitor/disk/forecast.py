@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from monitor.config.operate import FEWEST_DAYS
 from monitor.store.state import disk_usage
-from monitor.store.state.disk_usage import Usage
+from monitor.store.state.disk_usage import DiskUsage
 from monitor.text import readable_size
 from monitor.workspace import Workspace
 
@@ -64,7 +64,7 @@ def measure(ws: Workspace, now: datetime) -> None:
         disk_usage.record(ws.db, _usage(ws, now), kept_for=_WEEK)
 
 
-def project(usage: Usage, store: float, other: float, retention_days: int | None) -> Forecast:
+def project(usage: DiskUsage, store: float, other: float, retention_days: int | None) -> Forecast:
     """`store` and `other` are bytes a day. Retention keeps up to a day more than it is set to."""
     free, size = usage.free_bytes, usage.store_bytes
     still_to_grow = max(store * (retention_days + 1) - size, 0) if retention_days else math.inf
@@ -89,11 +89,11 @@ def project(usage: Usage, store: float, other: float, retention_days: int | None
     return Forecast(days_left, store, other, days, remedy)
 
 
-def _usage(ws: Workspace, now: datetime) -> Usage:
-    return Usage(now, ws.db.size_bytes(), shutil.disk_usage(ws.settings.data_dir).free)
+def _usage(ws: Workspace, now: datetime) -> DiskUsage:
+    return DiskUsage(now, ws.db.size_bytes(), shutil.disk_usage(ws.settings.data_dir).free)
 
 
-def _measured_growth(history: Sequence[Usage]) -> tuple[float, float] | None:
+def _measured_growth(history: Sequence[DiskUsage]) -> tuple[float, float] | None:
     """Bytes a day, of the store and of other files: the less of the last two days, so that one
     large file or load is no trend. It sees what traffic does not, such as wider records."""
     marks = [history[-1]]

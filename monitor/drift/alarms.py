@@ -29,14 +29,14 @@ _SUDDEN = 100
 
 
 @dataclass(frozen=True)
-class Place:
+class RequestPlace:
     """A request, by its number and time."""
 
     number: int
     time: int
 
     @classmethod
-    def of(cls, requests: History, row: int) -> "Place":
+    def of(cls, requests: History, row: int) -> "RequestPlace":
         return cls(int(requests.number[row]), int(requests.time[row]))
 
 
@@ -44,19 +44,19 @@ class Place:
 class Alarm:
     signal: str
     segment: int
-    earliest: Place  # the fault cannot well have begun before this
-    began: Place
-    detected: Place
+    earliest: RequestPlace  # the fault cannot well have begun before this
+    began: RequestPlace
+    detected: RequestPlace
     sudden: bool
     usual: float
-    last_judged: Place
+    last_judged: RequestPlace
     may_rest: bool  # it can go unjudged for days, like a tenant over a weekend
     steady: int  # the number of the request from which it has held its present level
     excess: float  # how far that level is above the usual
     recovery: float = 0.0  # the evidence that it is over
-    calm: Place | None = None  # where that evidence began to gather
+    calm: RequestPlace | None = None  # where that evidence began to gather
     hope: float = 0.0  # the evidence since then that it is back from its level to the usual one
-    ended: Place | None = None
+    ended: RequestPlace | None = None
     closed: int | None = None  # the number of the request that showed it to have ended
     alert_from: int | None = None  # a time. Until then it is a notice
     harmless: str = ""  # what showed it to be so
@@ -67,7 +67,7 @@ class Alarm:
         return f"{self.signal}/{self.detected.time}/{self.detected.number}"
 
     @property
-    def recovering(self) -> Place | None:
+    def recovering(self) -> RequestPlace | None:
         return self.calm if self.hope >= _RECOVERING else None
 
     def covers(self, requests: History) -> Array:
@@ -113,14 +113,14 @@ def first_alarm(
     return Alarm(
         series.signal.key,
         segment,
-        earliest=Place.of(requests, earliest),
-        began=Place.of(requests, onset),
-        detected=Place.of(requests, row),
+        earliest=RequestPlace.of(requests, earliest),
+        began=RequestPlace.of(requests, onset),
+        detected=RequestPlace.of(requests, row),
         sudden=bool(sudden) and not series.signal.builds_up,
         usual=float(series.expected[onset:][inside[onset:]].mean()),
         steady=int(requests.number[onset]),
         excess=float((series.values - series.expected)[onset:][inside[onset:]].mean()),
-        last_judged=Place.of(requests, row),
+        last_judged=RequestPlace.of(requests, row),
         may_rest=bool(settled and segment != ALL) or series.signal.aspect == "feedback",
     )
 
@@ -174,13 +174,13 @@ def followed(series: Series, alarm: Alarm, stop: int) -> Alarm:
     since = cusum.run_start(climb[: last + 1])
     calm = alarm.calm if since is None else None
     if climb[last] > 0 and not calm:
-        calm = Place.of(requests, rows[since or 0])
+        calm = RequestPlace.of(requests, rows[since or 0])
     calm_rows = slice(since or 0, last + 1)
     usual = cusum.level(np.maximum(expected[calm_rows], 0.002))
     step = cusum.level(min(alarm.usual + max(alarm.excess, 0.01), 0.9)) - usual
     against = cusum.log_ratio(series.values[rows[calm_rows]], usual, step)
     hope = alarm.hope * (since is None) - float(against @ series.weights(rows[calm_rows]))
-    seen = Place.of(requests, rows[last])
+    seen = RequestPlace.of(requests, rows[last])
     alarm = replace(alarm, recovery=float(climb[last]), calm=calm, hope=hope, last_judged=seen)
     if recovered is not None:
         return replace(alarm, ended=calm, closed=seen.number)
@@ -209,7 +209,7 @@ def _lapse(alarm: Alarm, new: History, judged: History, recovered: int | None) -
     gap = cusum.first(due < np.append(numbers[1:], new.number[-1] + 1 if recovered is None else 0))
     if gap is None:
         return None
-    ended = (alarm.recovering if gap == 0 else None) or Place(
+    ended = (alarm.recovering if gap == 0 else None) or RequestPlace(
         int(numbers[gap]) + 1, int(times[gap]) + 1
     )
     return replace(alarm, ended=ended, closed=int(due[gap]))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from monitor.drift import reading
 from monitor.drift.incidents import ledger
 from monitor.drift.model import Finding
-from monitor.drift.reading import Counts
+from monitor.drift.reading import Quarters
 from monitor.drift.sample import DAY, to_datetime, to_time
 from monitor.drift.signals import rejects, volume
 from monitor.store.state import drift_state
@@ -82,7 +82,7 @@ def _note_arrivals(ws: Workspace, now: datetime) -> None:
 
 def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds: bool) -> None:
     # Imported here, so that a daemon with nothing to analyse does not hold SciPy.
-    from monitor.drift.run import Run, checkpoint_format
+    from monitor.drift.run import DetectorRun, checkpoint_format
 
     form = checkpoint_format(ws)
     starts = {one.pipeline: _choose_start(ws, one, form, now, in_rounds) for one in stale}
@@ -96,7 +96,7 @@ def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds:
     reach = reading.reach(traffic, done, _MOST_A_ROUND) if in_rounds else None
     for one in due:
         traffic[one.pipeline] = _take_on(one, traffic[one.pipeline], reach)
-    runs = {name: Run(ws, name, starts[name], form) for name in names}
+    runs = {name: DetectorRun(ws, name, starts[name], form) for name in names}
     for name, requests in reading.read(ws.db, traffic, starts):
         runs[name].feed(requests)
     witnesses = set().union(*(run.finish() for run in runs.values()))
@@ -109,7 +109,7 @@ def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds:
     drift_state.save_progress(ws.db, due)
 
 
-def _take_on(progress: Progress, traffic: Counts, reach: int | None) -> Counts:
+def _take_on(progress: Progress, traffic: Quarters, reach: int | None) -> Quarters:
     """The traffic for this run. Stopping short of an earlier one would drop its incidents."""
     earlier = max(_time(progress.analysed_through) // QUARTER, reach or 0)
     taken = traffic if reach is None else traffic.through(earlier)
@@ -147,7 +147,7 @@ def _choose_start(
 
 
 def _record_stops(
-    ws: Workspace, progress: Progress, traffic: Counts, since: int, now: datetime
+    ws: Workspace, progress: Progress, traffic: Quarters, since: int, now: datetime
 ) -> None:
     """Replaces the stops detected after `since`, and ends earlier ones that are over."""
     zone, cutoff = ws.settings.schedule.timezone, to_datetime(since)
@@ -165,7 +165,7 @@ def _record_stops(
     ledger.record(ws, progress.pipeline, _VOLUME, found)
 
 
-def _is_outage(ws: Workspace, pipeline: str, stop: Finding, traffic: Counts) -> bool:
+def _is_outage(ws: Workspace, pipeline: str, stop: Finding, traffic: Quarters) -> bool:
     """Where a backfill ends, with nothing after it or with live traffic, nothing has stopped."""
 
     def is_live(until: datetime) -> bool:

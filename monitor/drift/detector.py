@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from monitor.drift import alarms, history
-from monitor.drift.alarms import Alarm, Place
+from monitor.drift.alarms import Alarm, RequestPlace
 from monitor.drift.appraisal import LONGEST_TRIAL, RENEWAL, appraised
 from monitor.drift.detect.cooccurrence import Absences
 from monitor.drift.identity import Identities, ReadTexts
-from monitor.drift.model import Aspect, Change
+from monitor.drift.model import Aspect, LoggedChange
 from monitor.drift.reference import ASPECTS, WARM_UP, Reference, Restart
-from monitor.drift.sample import ALL, DAY, Array, History, Sample, join
+from monitor.drift.sample import ALL, DAY, Array, History, RequestColumns, join
 from monitor.drift.series import Series, every_series
 from monitor.drift.signals.catalogue import COLUMNS, SIGNALS
 from monitor.drift.signals.changes import new_segments, renewals
@@ -46,7 +46,7 @@ class Epoch:
     length: int
     finished: bool
     alarms: list[Alarm]
-    changes: list[Change]
+    changes: list[LoggedChange]
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Detector:
 
     def step(
         self,
-        requests: Sample,
+        requests: RequestColumns,
         read_texts: ReadTexts,
         lower_is_better: bool | None = None,
         *,
@@ -96,7 +96,7 @@ class Detector:
             self.renewed = max([self.renewed, *(change.noticed for change in renewed)])
             found = self._close(rows[np.arange(stop)], found)
             changes += [
-                Change(one.began.time, int(rows.time[stop - 1]), int(rows.seq[stop - 1]))
+                LoggedChange(one.began.time, int(rows.time[stop - 1]), int(rows.seq[stop - 1]))
                 for one in found
                 if one.harmless == RENEWAL
                 and one.signal == "new_passages"
@@ -176,7 +176,7 @@ class Detector:
 
     def _close(self, rows: History, found: list[Alarm]) -> list[Alarm]:
         """Ends an epoch. Returns the alarms, of which some may have given way to a restart."""
-        last, found = Place.of(rows, -1), list(found)
+        last, found = RequestPlace.of(rows, -1), list(found)
         self._restart(rows, found, last)
         waiting = rows.number >= self.waiting_from
         rows.healthy[waiting] = True
@@ -196,7 +196,7 @@ class Detector:
         self.planned = min(max(since, _FIRST_REVIEW), _LONGEST_EPOCH)
         return found
 
-    def _restart(self, rows: History, found: list[Alarm], last: Place) -> None:
+    def _restart(self, rows: History, found: list[Alarm], last: RequestPlace) -> None:
         """Learns an accepted or harmless change afresh, unless a fault would be learnt with it."""
         for alarm in [one for one in found if not one.ended and (one.accepted or one.harmless)]:
             aspect = SIGNALS[alarm.signal].aspect

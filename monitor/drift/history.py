@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.drift.reference import ASPECTS
-from monitor.drift.sample import HOUR, Array, History, Sample
+from monitor.drift.sample import HOUR, Array, History, RequestColumns
 from monitor.drift.signals.catalogue import COLUMNS
 
 _MOST, _FEWEST, _HOURS = 8_000, 2_000, 21 * 24
@@ -13,7 +13,7 @@ _MOST, _FEWEST, _HOURS = 8_000, 2_000, 21 * 24
 _BURST = 50
 
 
-def arrived(requests: Sample, passages: Array, history: History | None) -> History:
+def arrived(requests: RequestColumns, passages: Array, history: History | None) -> History:
     number = np.arange(len(requests)) + (history.number[-1] + 1 if history else 0)
     # With no passage to go by, the text is the subject. Probes repeat theirs all day.
     best = passages[:, 0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from monitor.drift.incidents import ledger
-from monitor.drift.model import Change, Mark
+from monitor.drift.model import LoggedChange, Mark
 from monitor.drift.sample import to_datetime
 from monitor.errors import InputError
 from monitor.store.state import drift_state
@@ -41,7 +41,7 @@ def list_marks(
 
 
 def replace_automatic(
-    ws: Workspace, pipeline: str, after: datetime, changes: Sequence[Change], names: Names
+    ws: Workspace, pipeline: str, after: datetime, changes: Sequence[LoggedChange], names: Names
 ) -> bool:
     """Replaces those that were noticed after that time. Returns whether anything changed."""
     rows = []

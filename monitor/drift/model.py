@@ -28,7 +28,7 @@ class Point(BaseModel):
 
 
 @dataclass(frozen=True)
-class Change:
+class LoggedChange:
     """One that the logs give away. It becomes a mark once its segment has a name."""
 
     time: int

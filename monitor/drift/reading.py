@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.drift.detect.word_match import word_match
-from monitor.drift.sample import DAY, DEPTH, TOP, Array, Sample, to_datetime
+from monitor.drift.sample import DAY, DEPTH, TOP, Array, RequestColumns, to_datetime
 from monitor.passages.texts import is_near_copy, letters
 from monitor.store.database import Database
 from monitor.store.state.drift_state import Position
@@ -29,7 +29,7 @@ _EDGE = 16
 
 
 @dataclass(frozen=True)
-class Counts:
+class Quarters:
     """A pipeline's quarters of an hour that had traffic."""
 
     quarter: Array
@@ -37,7 +37,7 @@ class Counts:
     first_at: Array
     last_at: Array
 
-    def up_to(self, now: int) -> "Counts":
+    def up_to(self, now: int) -> "Quarters":
         """Without strays dated in the future, which would make all real traffic look late."""
         past = max(int(np.searchsorted(self.first_at, now + QUARTER)), 1)
         if self.requests[past:].sum() <= STRAYS:
@@ -46,9 +46,9 @@ class Counts:
         leaps = np.flatnonzero(np.diff(self.quarter[past - 1 :]) > _LONGEST_GAP)
         return self.through(int(self.quarter[past - 1 + leaps[0]])) if len(leaps) else self
 
-    def through(self, quarter: int) -> "Counts":
+    def through(self, quarter: int) -> "Quarters":
         end = max(self.quarter.searchsorted(quarter, side="right"), 1)
-        return Counts(*(column[:end] for column in vars(self).values()))
+        return Quarters(*(column[:end] for column in vars(self).values()))
 
     def strides(self) -> Array:
         """For each quarter, from the day before it, so that it is known when the quarter starts."""
@@ -61,16 +61,16 @@ class Counts:
         return strides
 
 
-def counts(db: Database, pipelines: Sequence[str], since: int, now: int) -> dict[str, Counts]:
+def counts(db: Database, pipelines: Sequence[str], since: int, now: int) -> dict[str, Quarters]:
     return {
-        row.pop("pipeline"): Counts(*map(np.array, row.values())).up_to(now)
+        row.pop("pipeline"): Quarters(*map(np.array, row.values())).up_to(now)
         for row in drift_requests.quarters(db, pipelines, to_datetime(since))
     }
 
 
 def read(
-    db: Database, traffic: dict[str, Counts], after: dict[str, Position]
-) -> Iterator[tuple[str, Sample]]:
+    db: Database, traffic: dict[str, Quarters], after: dict[str, Position]
+) -> Iterator[tuple[str, RequestColumns]]:
     """Each pipeline's requests past its position, in order, a bounded number at a time."""
     pipelines = list(traffic)
     plan, quarters, rows = _whole_plan(traffic, after)
@@ -92,7 +92,7 @@ def read(
             yield name, requests[rows_of_one[new]]
 
 
-def reach(traffic: dict[str, Counts], since: dict[str, int], most: int) -> int | None:
+def reach(traffic: dict[str, Quarters], since: dict[str, int], most: int) -> int | None:
     """The quarter of an hour by which `most` requests will have been read; None if never."""
     after = {name: Position(time + QUARTER, 0) for name, time in since.items()}
     _, quarters, rows = _whole_plan(traffic, after)
@@ -100,7 +100,7 @@ def reach(traffic: dict[str, Counts], since: dict[str, int], most: int) -> int |
 
 
 def _whole_plan(
-    traffic: dict[str, Counts], after: dict[str, Position]
+    traffic: dict[str, Quarters], after: dict[str, Position]
 ) -> tuple[pa.Table, Array, Array]:
     """With its quarters in order, and how many requests are read by the end of each."""
     plan = pa.concat_tables(
@@ -110,7 +110,7 @@ def _whole_plan(
     return plan, plan["quarter"].to_numpy(), rows
 
 
-def _plan(place: int, pipeline: str, traffic: Counts, after: Position) -> pa.Table:
+def _plan(place: int, pipeline: str, traffic: Quarters, after: Position) -> pa.Table:
     wanted = traffic.quarter >= after.time // QUARTER
     return pa.table(
         {
@@ -123,7 +123,7 @@ def _plan(place: int, pipeline: str, traffic: Counts, after: Position) -> pa.Tab
     )
 
 
-def _columns(db: Database, table: pa.Table) -> Sample:
+def _columns(db: Database, table: pa.Table) -> RequestColumns:
     def column(name: str, kind: type) -> Array:
         values: Array = table[name].to_numpy().astype(kind, copy=False)
         return values
@@ -140,7 +140,7 @@ def _columns(db: Database, table: pa.Table) -> Sample:
         copy_rank[row] = copy_rank[row] or _near_copy_rank(passages)
     stages = ("retrieval_latency_ms", "generation_latency_ms", "total_latency_ms")
     sources = _matrix(table["sources"], np.uint32(0), TOP)
-    return Sample(
+    return RequestColumns(
         seq=column("seq", np.int64),
         time=column("time", np.int64),
         stride=column("stride", np.int32),

@@ -9,8 +9,8 @@ from monitor.drift.alarms import Alarm
 from monitor.drift.detector import Detector, Epoch
 from monitor.drift.incidents import findings, ledger
 from monitor.drift.incidents.observation import Observation, observe
-from monitor.drift.model import Change
-from monitor.drift.sample import Array, Sample, join, to_datetime, to_time
+from monitor.drift.model import LoggedChange
+from monitor.drift.sample import Array, RequestColumns, join, to_datetime, to_time
 from monitor.store.state import drift_state
 from monitor.store.state.drift_state import Position
 from monitor.store.traffic import drift_requests
@@ -20,18 +20,18 @@ from monitor.workspace import Workspace
 _SOURCE = "requests"
 
 
-class Run:
+class DetectorRun:
     def __init__(self, ws: Workspace, pipeline: str, start: Position, form: str) -> None:
         self._ws, self._pipeline = ws, pipeline
         self._start = self._position = start
         self._form = form
         state = drift_state.load_checkpoint(ws.db, pipeline, start, form)
         self._detector = checkpoint.decode(state) if state else Detector()
-        self._waiting: Sample | None = None
+        self._waiting: RequestColumns | None = None
         self._unfinished: Epoch | None = None
         self._seen: dict[str, tuple[Alarm, Observation]] = {}
         self._open: dict[str, tuple[Alarm, Epoch]] = {}
-        self._changes: list[Change] = []
+        self._changes: list[LoggedChange] = []
         self._acceptances = [
             (to_time(since), [(row["test"] or row["family"], row["segment_key"]) for row in rows])
             for since, rows in groupby(
@@ -41,7 +41,7 @@ class Run:
         declared = ws.settings.scores.pipelines.get(pipeline, ws.settings.scores.kind)
         self._lower_is_better = None if declared == "auto" else declared == "distance"
 
-    def feed(self, requests: Sample) -> None:
+    def feed(self, requests: RequestColumns) -> None:
         waiting = join([self._waiting, requests]) if self._waiting else requests
         self._unfinished = None
         # Most small pipelines are in their first epoch, in which nothing is judged.
@@ -86,7 +86,7 @@ class Run:
         remarked = marks.replace_automatic(ws, pipeline, resumed, self._changes, names)
         ledger.record(ws, pipeline, _SOURCE, found, regardless=remarked)
 
-    def _apply_acceptances(self, waiting: Sample) -> int | None:
+    def _apply_acceptances(self, waiting: RequestColumns) -> int | None:
         """Applies those that are due. Returns the place of the next, where an epoch must end."""
         for time, accepted in self._acceptances:
             if self._detector.accepted < time < waiting.time[0]:

@@ -19,7 +19,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Sample:
+class RequestColumns:
     """One row a request. Texts are hashes, where 0 is none. A number that is not known is NaN."""
 
     seq: Array
@@ -72,7 +72,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class History(Sample):
+class History(RequestColumns):
     """Requests with what was made of them. Of `ids` only the first is kept, and of `texts` none."""
 
     number: Array  # its place among all of the pipeline's requests that were read
@@ -84,7 +84,7 @@ class History(Sample):
     blamed: Array  # the passage behind each of those values
 
 
-Rows = TypeVar("Rows", bound=Sample)
+Rows = TypeVar("Rows", bound=RequestColumns)
 
 
 def join(parts: Sequence[Rows]) -> Rows:

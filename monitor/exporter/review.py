@@ -6,7 +6,7 @@ from typing import get_args
 
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.quality.verdict import Verdict
-from monitor.review.history import History, histories
+from monitor.review.history import WeeklyHistory, histories
 from monitor.review.queues import queues_in
 from monitor.review.spans import week_span
 from monitor.workspace import Workspace
@@ -40,7 +40,7 @@ def collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
             yield OVERDUE(int(any(queue.is_overdue(now) for queue in queues)), pipeline=pipeline)
 
 
-def _recall(ws: Workspace, pipeline: str, history: History) -> Iterator[Sample]:
+def _recall(ws: Workspace, pipeline: str, history: WeeklyHistory) -> Iterator[Sample]:
     latest = history.latest
     baseline = latest.baseline if latest else history.baseline
     yield BASELINE(baseline.value if baseline else None, pipeline=pipeline)

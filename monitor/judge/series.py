@@ -4,13 +4,13 @@ import re
 
 from monitor.config.judge import JudgeSettings
 from monitor.judge.prompts import VERSION
-from monitor.quality.grades import Series
+from monitor.quality.grades import GradeSeries
 
 _RELEASE = re.compile(r"[-:@_](latest|\d{4}-?\d\d-?\d\d|\d{4})$|\.gguf$")
 
 
-def series_of(settings: JudgeSettings) -> Series:
-    return Series(settings.model, VERSION, settings.passages)
+def series_of(settings: JudgeSettings) -> GradeSeries:
+    return GradeSeries(settings.model, VERSION, settings.passages)
 
 
 def same_model(one: str, other: str) -> bool:

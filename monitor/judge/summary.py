@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from monitor.config.judge import JudgeSettings
 from monitor.judge.budget import Usage
 from monitor.judge.series import same_model
-from monitor.quality.grades import ANSWER_METRICS, Answer, Grade, Series, scores
+from monitor.quality.grades import ANSWER_METRICS, Answer, Grade, GradeSeries, scores
 from monitor.quality.intervals import Estimate, estimate_mean
 
 Graded = tuple[Answer, Grade]
@@ -32,7 +32,7 @@ class Summary:
 
 def summarise(
     settings: JudgeSettings,
-    series: Series,
+    series: GradeSeries,
     graded: Sequence[Graded],
     usage: Usage | None = None,
     waiting: int = 0,

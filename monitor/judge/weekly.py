@@ -12,7 +12,7 @@ from monitor.judge.series import series_of
 from monitor.judge.summary import Graded, Summary, enough_of, metric_values, summarise
 from monitor.judge.verdicts import AnswerReferee, MetricVerdict
 from monitor.pipelines import choose_pipeline
-from monitor.quality.grades import Answer, Series
+from monitor.quality.grades import Answer, GradeSeries
 from monitor.quality.labels import settle
 from monitor.quality.verdict import VERSION
 from monitor.shared_settings import of_weeks
@@ -36,7 +36,7 @@ class WeeklyAnswers:
 @dataclass(frozen=True)
 class GradedWeek:
     week: Week
-    series: Series
+    series: GradeSeries
     graded: list[Graded]
     waiting: int
     verdicts: dict[str, MetricVerdict]
@@ -131,7 +131,7 @@ def grades_by_week(ws: Workspace, stored: Iterable[StoredGrade]) -> dict[Week, l
     return {week: _in(configured, own) or _in(own[-1].series, own) for week, own in weeks.items()}
 
 
-def _in(series: Series, stored: Sequence[StoredGrade]) -> list[StoredGrade]:
+def _in(series: GradeSeries, stored: Sequence[StoredGrade]) -> list[StoredGrade]:
     return [each for each in stored if each.series == series]
 
 

@@ -16,7 +16,7 @@ from monitor.ingest.kafka.status import status as kafka_status
 from monitor.operate.check import LOW_DISK_BYTES
 from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
-from monitor.review.history import History, histories
+from monitor.review.history import WeeklyHistory, histories
 from monitor.review.queues import queues_in
 from monitor.store.state import jobs, outbox
 from monitor.store.traffic import browsing, rejects
@@ -138,7 +138,7 @@ def _pipelines(ws: Workspace, now: datetime) -> Iterator[PipelineStatus]:
     activity = browsing.activity(ws.db, now)
     seen = visibilities(ws, activity, now)
     for traffic in activity:
-        history = reviews.get(traffic.name) or History([], None, [])
+        history = reviews.get(traffic.name) or WeeklyHistory([], None, [])
         latest = history.latest
         yield PipelineStatus(
             traffic.name,

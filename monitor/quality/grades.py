@@ -16,7 +16,7 @@ _CREDIT = {"full": 1.0, "agrees": 1.0, "partial": 0.5, "off_topic": 0.0, "disagr
 
 
 @dataclass(frozen=True)
-class Series:
+class GradeSeries:
     """All that a score depends on, besides the answer."""
 
     model: str

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from monitor.errors import InputError
-from monitor.review.history import History, history_of
+from monitor.review.history import WeeklyHistory, history_of
 from monitor.review.posting import post_new_verdicts
 from monitor.store.state import review_state
 from monitor.store.state.review_state import BaselineChange
@@ -29,7 +29,7 @@ def set_baseline(
     *,
     relearn: bool = False,
     from_week: Week | None = None,
-) -> History:
+) -> WeeklyHistory:
     """Sets a value, takes the recall of some weeks, or learns again from the next good weeks.
 
     By default the newest reviewed week is judged again, and earlier verdicts stand. But a low
@@ -66,7 +66,7 @@ def set_baseline(
 
 def set_target(
     ws: Workspace, pipeline: str, author: Author, now: datetime, value: float | None
-) -> History:
+) -> WeeklyHistory:
     """None takes the target away. A target is shown beside the baseline, and raises no alert."""
     check_recall(value, "target")
     change = BaselineChange(pipeline, "target", value, (), None, author.name, author.reason, now)

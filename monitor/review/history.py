@@ -117,7 +117,7 @@ class WeekResult:
 
 
 @dataclass(frozen=True)
-class History:
+class WeeklyHistory:
     weeks: list[WeekResult]
     """Oldest first."""
     baseline: WeeklyBaseline | None
@@ -141,11 +141,11 @@ def weekly_history(ws: Workspace, pipeline: str) -> list[WeekResult]:
     return history_of(ws, pipeline).weeks
 
 
-def history_of(ws: Workspace, pipeline: str) -> History:
-    return histories(ws, pipeline).get(pipeline) or History([], None, [])
+def history_of(ws: Workspace, pipeline: str) -> WeeklyHistory:
+    return histories(ws, pipeline).get(pipeline) or WeeklyHistory([], None, [])
 
 
-def histories(ws: Workspace, pipeline: str | None = None) -> dict[str, History]:
+def histories(ws: Workspace, pipeline: str | None = None) -> dict[str, WeeklyHistory]:
     """For every pipeline that has a sample or a baseline, or for the one named."""
     stored = review_queue.batches(ws.db, pipeline)
     batches = {name: list(own) for name, own in groupby(stored, lambda batch: batch.pipeline)}
@@ -155,7 +155,7 @@ def histories(ws: Workspace, pipeline: str | None = None) -> dict[str, History]:
     versions = review_state.rule_versions(ws.db, "recall")
     incidents = review_state.cited_incidents(ws.db, pipeline)
 
-    def judge(name: str) -> History:
+    def judge(name: str) -> WeeklyHistory:
         weeks = {week: list(own) for week, own in groupby(batches.get(name, []), lambda b: b.week)}
         tallies = {week: tuple(batch.tally for batch in own) for week, own in weeks.items()}
         own_changes = [change for change in changes if change.pipeline == name]
@@ -172,7 +172,7 @@ def histories(ws: Workspace, pipeline: str | None = None) -> dict[str, History]:
         referee = baselines.referee(None, ws.settings.review.verdict_rule)
         answerable = referee.answerable.baseline
         unanswerable = 1 - answerable.value if answerable else None
-        return History(
+        return WeeklyHistory(
             results, referee.recall.baseline, own_changes, baselines.waiting, unanswerable
         )
 

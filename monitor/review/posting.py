@@ -8,7 +8,7 @@ from monitor.alerts import transitions
 from monitor.alerts.message import Message, Severity
 from monitor.drift.operations import catch_up
 from monitor.quality.intervals import in_words
-from monitor.review.history import History, WeekResult, history_of
+from monitor.review.history import WeeklyHistory, WeekResult, history_of
 from monitor.review.incidents import note_incident
 from monitor.review.sampling import draw_batch
 from monitor.review.settled import RECALL
@@ -27,7 +27,7 @@ def post_due_verdicts(ws: Workspace, now: datetime) -> None:
             post_verdict(ws, pipeline, now)
 
 
-def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> History:
+def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> WeeklyHistory:
     """Alerts follow the newest reviewed week. Calling it again says nothing twice."""
     # Drawing reads the week's traffic, so it is kept out of the transaction.
     for week in _wanting_top_up(history_of(ws, pipeline)):
@@ -47,7 +47,7 @@ def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> History:
 
 def post_new_verdicts(
     ws: Workspace, pipeline: str, weeks: Collection[Week], now: datetime
-) -> History:
+) -> WeeklyHistory:
     """For weeks just judged by a command, which may have no daemon to find their incidents."""
     results = history_of(ws, pipeline).weeks
     if low := [r.week for r in results if r.week in weeks and r.reason and not r.incident]:
@@ -76,7 +76,7 @@ def review_link(label: str, pipeline: str, week: Week) -> tuple[str, str]:
     return label, "/review?" + urlencode({"pipeline": pipeline, "week": str(week)})
 
 
-def _wanting_top_up(history: History) -> list[Week]:
+def _wanting_top_up(history: WeeklyHistory) -> list[Week]:
     return [r.week for r in history.weeks if r.judgement.wants_labels and len(r.batches) < TOP_UP]
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from monitor.errors import InputError
 from monitor.pipelines import choose_pipeline
 from monitor.quality.verdict import Verdict
-from monitor.review.history import History, TopUp, histories, weekly_history
+from monitor.review.history import TopUp, WeeklyHistory, histories, weekly_history
 from monitor.review.sampling import last_week
 from monitor.store.state import review_queue
 from monitor.store.state.review_queue import SAMPLE, SampledRequest
@@ -45,7 +45,7 @@ def list_queues(ws: Workspace, pipeline: str | None = None) -> list[Queue]:
     return sorted(queues, key=lambda queue: queue.week, reverse=True)
 
 
-def queues_in(ws: Workspace, history: History) -> list[Queue]:
+def queues_in(ws: Workspace, history: WeeklyHistory) -> list[Queue]:
     """Oldest week first."""
     latest, queues = history.latest, []
     for age, result in enumerate(reversed(history.weeks)):

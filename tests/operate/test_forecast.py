@@ -10,7 +10,7 @@ from monitor.alerts.events import firing
 from monitor.disk.forecast import forecast, project
 from monitor.operate.room import finish_compaction, watch_disk
 from monitor.operate.status import read_status
-from monitor.store.state.disk_usage import Usage
+from monitor.store.state.disk_usage import DiskUsage
 from tests.support.workspace import configured, record, store
 
 NOW = datetime(2026, 6, 17, 15, 30, tzinfo=UTC)
@@ -36,7 +36,7 @@ def disk(monkeypatch):
     ],
 )
 def test_a_store_that_grows_by_a_gibibyte_a_day(size, free, other, kept, days_left, remedy):
-    found = project(Usage(NOW, size * GIB, free * GIB), GIB, other * GIB, kept)
+    found = project(DiskUsage(NOW, size * GIB, free * GIB), GIB, other * GIB, kept)
     assert found.days_left == days_left
     assert remedy in found.remedy
 
@@ -44,11 +44,11 @@ def test_a_store_that_grows_by_a_gibibyte_a_day(size, free, other, kept, days_le
 def test_the_suggested_retention_ends_the_warning():
     chance = random.Random(0)
     for _ in range(500):
-        usage = Usage(NOW, chance.randrange(200 * GIB), chance.randrange(1, 50 * GIB))
+        usage = DiskUsage(NOW, chance.randrange(200 * GIB), chance.randrange(1, 50 * GIB))
         rates = chance.uniform(0.1, 3) * GIB, chance.choice([0, chance.uniform(0, 0.5) * GIB])
         if days := project(usage, *rates, None).retention_days:
             size = min(usage.store_bytes, int(rates[0] * (days + 1)))
-            pruned = Usage(NOW, size, usage.free_bytes + usage.store_bytes - size)
+            pruned = DiskUsage(NOW, size, usage.free_bytes + usage.store_bytes - size)
             assert not project(pruned, *rates, days).is_urgent
 
 

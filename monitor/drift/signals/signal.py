@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from monitor.drift.model import Aspect, Family
-from monitor.drift.sample import Array, Sample
+from monitor.drift.sample import Array, RequestColumns
 
 if TYPE_CHECKING:
     from monitor.drift.signals.figures import Figures
@@ -20,7 +20,7 @@ class Quantity:
     """A figure in the user's own units that shows how far things moved."""
 
     label: str
-    of: Callable[[Sample], Array]
+    of: Callable[[RequestColumns], Array]
     unit: str = ""
 
 

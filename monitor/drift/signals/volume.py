@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.drift.detect import cusum
 from monitor.drift.model import Evidence, Finding, Point
-from monitor.drift.reading import QUARTERS_A_DAY, Counts
+from monitor.drift.reading import QUARTERS_A_DAY, Quarters
 from monitor.drift.sample import DAY, Array, to_datetime, to_time
 from monitor.store.traffic.rollups import QUARTER
 from monitor.text import duration
@@ -25,7 +25,7 @@ _LONGEST_SPAN = 2 * 365 * QUARTERS_A_DAY
 
 
 def stops(
-    traffic: Counts, until: int, zone: ZoneInfo, down: Sequence[tuple[datetime, datetime]]
+    traffic: Quarters, until: int, zone: ZoneInfo, down: Sequence[tuple[datetime, datetime]]
 ) -> dict[str, Finding]:
     """By whole quarters of an hour up to `until`. Nothing is expected while ragmon was `down`."""
     last = max(until // QUARTER, int(traffic.quarter[-1]))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Gate:
+class CursorGate:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._inside: dict[int, float] = {}

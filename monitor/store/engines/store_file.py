@@ -17,7 +17,7 @@ from monitor.errors import StoreDamaged, StoreUnavailable
 from monitor.limits import MIB
 from monitor.store.engines import blocks, damage, moving
 from monitor.store.engines.connection import USUAL_LOG_BYTES, open_file, staging_folder
-from monitor.store.engines.gate import Gate
+from monitor.store.engines.gate import CursorGate
 from monitor.store.engines.log_mark import LogMark, log_damage, log_path
 from monitor.store.engines.reserve import Reserve, size_of
 
@@ -50,7 +50,7 @@ class StoreFile:
         self.damage: str | None = None
         self._damage_flag = Path(f"{path}.damaged")
         self._failure: str | None = None
-        self._gate = Gate()
+        self._gate = CursorGate()
         self._write_lock = threading.RLock()
         self._spare_room_lock = threading.RLock()
         self._only_writer: int | None = None

@@ -6,7 +6,7 @@ from dataclasses import asdict, astuple, dataclass
 from datetime import datetime
 from typing import Any
 
-from monitor.quality.grades import Claim, Grade, Series
+from monitor.quality.grades import Claim, Grade, GradeSeries
 from monitor.store.database import Database, Row
 from monitor.store.state.review_queue import REPLACED, seq_among
 from monitor.weeks import Week
@@ -21,14 +21,14 @@ class StoredGrade:
     week: Week
     batch: int
     llm_model: str | None
-    series: Series
+    series: GradeSeries
     had_passages: bool
     grade: Grade
 
 
 def to_grade(
     db: Database,
-    series: Series,
+    series: GradeSeries,
     weeks: tuple[Week, Week],
     *,
     pipeline: str | None = None,
@@ -66,7 +66,7 @@ def answer_counts(db: Database, pipeline: str, batch: int) -> dict[Week, int]:
 
 
 def put_grades(
-    db: Database, series: Series, grades: Mapping[int, tuple[Grade, bool]], now: datetime
+    db: Database, series: GradeSeries, grades: Mapping[int, tuple[Grade, bool]], now: datetime
 ) -> None:
     """Each seq's grade, and whether its passages were known. A whole grade is never replaced."""
     own = f"{_IN_SERIES} AND {seq_among(list(grades))}"
@@ -105,7 +105,7 @@ def stored_grades(db: Database, pipeline: str, week: Week | None = None) -> list
             Week(row["week"]),
             row["batch"],
             row["llm_model"],
-            Series(row["model"], row["prompts"], row["passages"]),
+            GradeSeries(row["model"], row["prompts"], row["passages"]),
             row["had_passages"],
             _grade(row),
         )

@@ -8,17 +8,17 @@ from monitor.store.traffic import rollups
 
 
 @dataclass(frozen=True)
-class Usage:
+class DiskUsage:
     measured_at: datetime
     store_bytes: int
     free_bytes: int
 
 
-def history(db: Database) -> list[Usage]:
-    return [Usage(**row) for row in db.rows("FROM disk_usage ORDER BY measured_at")]
+def history(db: Database) -> list[DiskUsage]:
+    return [DiskUsage(**row) for row in db.rows("FROM disk_usage ORDER BY measured_at")]
 
 
-def record(db: Database, usage: Usage, kept_for: timedelta) -> None:
+def record(db: Database, usage: DiskUsage, kept_for: timedelta) -> None:
     with db.transaction():
         since = usage.measured_at - kept_for
         sql = "DELETE FROM disk_usage WHERE measured_at NOT BETWEEN ? AND ?"

@@ -62,7 +62,7 @@ class SearchForm(BaseModel):
 
 
 @dataclass(frozen=True)
-class ShownPassage:
+class ResultRow:
     doc_id: str | None
     rank: int | None
     """As retrieved. None for a passage that only the reranker's list holds."""
@@ -141,7 +141,7 @@ def _start(ws: Workspace, form: SearchForm, now: datetime) -> Place:
     return Place((end - _EPOCH) // _MICROSECOND + 1)
 
 
-def _results(ws: Workspace, row: Row) -> tuple[list[ShownPassage], list[ShownPassage]]:
+def _results(ws: Workspace, row: Row) -> tuple[list[ResultRow], list[ResultRow]]:
     """The final list, and what the reranker left out of it."""
     ids, scores, hashes, sources, reranked = (
         (row[name] or [])[:MOST_RESULTS_SHOWN] for name in _LISTS
@@ -151,14 +151,12 @@ def _results(ws: Workspace, row: Row) -> tuple[list[ShownPassage], list[ShownPas
     retrieved = passages.logged_passages(ids, hashes, sources)
     ranks = {id(passage): rank for rank, passage in enumerate(retrieved, 1)}
 
-    def shown(passage: Passage) -> ShownPassage:
+    def shown(passage: Passage) -> ResultRow:
         rank, newest = ranks.get(id(passage)), known.get(passage.id, passage)
         text = logged.get(passage.text_hash or 0)
         score = scores[rank - 1] if rank and scores else None
         source = passage.source or newest.source
-        return ShownPassage(
-            passage.id or None, rank, score, text or newest.text, bool(text), source
-        )
+        return ResultRow(passage.id or None, rank, score, text or newest.text, bool(text), source)
 
     final = [passage for _, passage in final_list(retrieved, reranked)]
     kept = {passage.id for passage in final}

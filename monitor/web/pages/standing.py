@@ -9,7 +9,7 @@ from functools import cached_property
 from monitor.alerts.events import firing
 from monitor.drift import operations as drift
 from monitor.drift.reference import WARM_UP
-from monitor.review.history import History, histories
+from monitor.review.history import WeeklyHistory, histories
 from monitor.review.queues import Queue, queues_in
 from monitor.store.state import drift_state
 from monitor.store.traffic.browsing import Activity
@@ -65,7 +65,7 @@ class Headline:
 class Standing:
     activity: Activity
     rhythm: Rhythm
-    history: History
+    history: WeeklyHistory
     queues: list[Queue]
     alerts: list[Task]
     """Open incidents, and alerts about other things than weekly recall, such as the golden set."""
@@ -156,7 +156,7 @@ def standings(
     found = []
     for activity in pipelines:
         name = activity.name
-        history = reviewed.get(name) or History([], None, [])
+        history = reviewed.get(name) or WeeklyHistory([], None, [])
         found.append(
             Standing(
                 activity,
