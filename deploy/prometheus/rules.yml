@@ -108,7 +108,7 @@ groups:
           runbook: docs/runbook.md#ragmondisklow
 
       - alert: RagmonDiskFilling
-        expr: ragmon_disk_days_left <= scalar(ragmon:limit:disk_days_left)
+        expr: ragmon_disk_full_in_seconds / 86400 <= scalar(ragmon:limit:disk_days_left)
         for: 15m
         labels:
           severity: warning

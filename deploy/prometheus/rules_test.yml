@@ -174,10 +174,10 @@ tests:
   - name: a disk that will be full within two weeks fires
     interval: 1m
     input_series:
-      - series: ragmon_disk_days_left{instance="soon"}
-        values: 12.2x20
-      - series: ragmon_disk_days_left{instance="later"}
-        values: 15x20
+      - series: ragmon_disk_full_in_seconds{instance="soon"}
+        values: 1054080x20
+      - series: ragmon_disk_full_in_seconds{instance="later"}
+        values: 1296000x20
     alert_rule_test:
       - { alertname: RagmonDiskFilling, eval_time: 14m }
       - alertname: RagmonDiskFilling

@@ -12,6 +12,7 @@ from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.store.traffic import rejects, rollups
 from monitor.workspace import Workspace
 
+_DAY_SECONDS = 86_400
 _MOST_DAYS = 3650
 
 STORED = Metric("ragmon_requests_total", "counter", "Requests ever stored.", ("pipeline",))
@@ -27,13 +28,13 @@ DAMAGED = Metric("ragmon_store_damaged", "gauge", "1 once part of the store coul
 STORE_BYTES = Metric("ragmon_store_size_bytes", "gauge", "Size of the database and its log.")
 DISK_FREE = Metric("ragmon_disk_free_bytes", "gauge", "Free space on the data folder's disk.")
 DISK_SIZE = Metric("ragmon_disk_size_bytes", "gauge", "Size of the data folder's disk.")
-DAYS_LEFT = Metric(
-    "ragmon_disk_days_left", "gauge", f"Days until that disk is full, up to {_MOST_DAYS}."
+TIME_LEFT = Metric(
+    "ragmon_disk_full_in_seconds", "gauge", f"Until that disk is full, up to {_MOST_DAYS} days."
 )
-FITTING_DAYS = Metric(
-    "ragmon_disk_suggested_retention_days",
+FITTING_RETENTION = Metric(
+    "ragmon_disk_suggested_retention_seconds",
     "gauge",
-    "A value of `retention.days` with which the store fits on that disk.",
+    "A time of retention with which the store fits on that disk.",
 )
 BACKUP_AGE = Metric("ragmon_backup_age_seconds", "gauge", "Age of the newest backup, if any.")
 
@@ -62,8 +63,8 @@ def _disk(ws: Workspace, now: datetime) -> Iterator[Sample]:
 
 def _outlook(ws: Workspace, now: datetime) -> Iterator[Sample]:
     if outlook := forecast(ws, now):
-        yield DAYS_LEFT(min(outlook.days_left, _MOST_DAYS))
-        yield FITTING_DAYS(outlook.retention_days)
+        yield TIME_LEFT(min(outlook.days_left, _MOST_DAYS) * _DAY_SECONDS)
+        yield FITTING_RETENTION(outlook.retention_days and outlook.retention_days * _DAY_SECONDS)
 
 
 def _backups(ws: Workspace, now: datetime) -> Iterator[Sample]:
@@ -78,6 +79,6 @@ def stored_collector() -> Collector:
 
 DISK_COLLECTORS = (
     Collector([WRITABLE, DAMAGED, STORE_BYTES, DISK_FREE, DISK_SIZE], _disk, every_seconds=0.8),
-    Collector([DAYS_LEFT, FITTING_DAYS], _outlook),
+    Collector([TIME_LEFT, FITTING_RETENTION], _outlook),
     Collector([BACKUP_AGE], _backups),
 )
