@@ -69,7 +69,7 @@ class Figures:
         return self._for_subject(self.plain_fifth, self._by_model)
 
     @cached_property
-    def spread(self) -> Array:
+    def gap(self) -> Array:
         return self._for_subject(self._score(self.requests.spread), self._by_model)
 
     @cached_property

@@ -1,7 +1,5 @@
 """Shifts in the scores, and in how well the passages match the question's words."""
 
-from collections.abc import Callable
-
 from scipy.special import ndtr
 
 from monitor.drift.sample import Array
@@ -17,30 +15,26 @@ _FALL, _RISE, _PER_NEW = 0.015, 0.05, 1.0
 _IF_RENEWED = 0.3
 
 
-def _shift(
-    key: str,
-    name: str,
-    title: str,
-    quantity: Quantity,
-    allowance: float,
-    of: Callable[[Figures], Array],
-) -> Signal:
+def _shift(key: str, name: str, title: str, quantity: Quantity, way: str) -> Signal:
+    """The key is a property of `Figures`, and the direction in which it moves."""
+    figure, direction = key.split("_")
+    sign, falls = (1 if direction == "up" else -1), way == "worse"
     return Signal(
         key,
         name,
         title,
-        "comparisons with like requests from before go this way",
+        f"requests have a {way} {quantity.label} than a similar earlier one",
         "Check that queries and passages are still embedded by the same model, with the same "
         "dimensions, prefixes and normalisation, and that the index has lost no documents.",
-        allowance,
+        _FALL if falls else _RISE,
         step=0.07,
-        of_figures=lambda figures: ndtr(of(figures)),
+        of_figures=lambda figures: ndtr(sign * getattr(figures, figure)),
         shows="change",
         dispersion=PERCENTILE,
         per_model=True,
         by_nature=True,
         if_renewed=_IF_RENEWED,
-        per_renewed=_PER_NEW * (allowance == _RISE),
+        per_renewed=0 if falls else _PER_NEW,
         if_unseen=0.3,
         quantity=quantity,
     )
@@ -52,28 +46,12 @@ def _poor(figures: Figures) -> Array:
 
 
 SHIFTS = [
-    _shift("top_down", "top_score", "Top-1 scores have got worse", _TOP, _FALL, lambda f: -f.top),
-    _shift("top_up", "top_score", "Top-1 scores have jumped", _TOP, _RISE, lambda f: f.top),
-    _shift(
-        "gap_down", "score_spread", "Scores have bunched up", _SPREAD, _RISE, lambda f: -f.spread
-    ),
-    _shift("gap_up", "score_spread", "Scores have spread out", _SPREAD, _RISE, lambda f: f.spread),
-    _shift(
-        "fifth_down",
-        "top_score",
-        "Lower-ranked results score worse",
-        _FIFTH,
-        _FALL,
-        lambda f: -f.fifth,
-    ),
-    _shift(
-        "fifth_up",
-        "score_spread",
-        "Lower-ranked results score too well",
-        _FIFTH,
-        _RISE,
-        lambda f: f.fifth,
-    ),
+    _shift("top_down", "top_score", "Top-1 scores have got worse", _TOP, "worse"),
+    _shift("top_up", "top_score", "Top-1 scores have jumped", _TOP, "better"),
+    _shift("gap_down", "score_spread", "Scores have bunched up", _SPREAD, "narrower"),
+    _shift("gap_up", "score_spread", "Scores have spread out", _SPREAD, "wider"),
+    _shift("fifth_down", "top_score", "Lower-ranked results score worse", _FIFTH, "worse"),
+    _shift("fifth_up", "score_spread", "Lower-ranked results score too well", _FIFTH, "better"),
 ]
 LOW_SCORES = Signal(
     "low_scores",
@@ -95,7 +73,7 @@ WORD_MATCH = Signal(
     "word_match",
     "word_match",
     "Passages match their questions less well",
-    "comparisons with like requests from before find a worse match",
+    "requests find a worse match than a similar earlier one",
     "Read the example requests. Check that the index still holds their documents, that texts go "
     "with their vectors, and how the query is prepared.",
     _FALL,
