@@ -199,6 +199,6 @@ def test_a_wrong_token_a_senders_token_and_an_oversized_form_do_not_sign_in(serv
     site = serve(http=WITH_TOKENS)
     sender = create_token(ws, "app", Role.INGEST, NOW).token
     tried = [site.http.post("/sign-in", data={"token": t}) for t in ("x", sender, "x" * 100_000)]
-    assert [reply.status_code for reply in tried] == [403, 403, 400]
+    assert [reply.status_code for reply in tried] == [403, 403, 413]
     assert sender not in tried[1].text
     assert not site.http.cookies
