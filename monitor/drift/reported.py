@@ -5,7 +5,6 @@ from datetime import datetime
 
 from monitor.drift.incidents import ledger
 from monitor.drift.model import Evidence, Finding, Incident
-from monitor.drift.signals.catalogue import is_change
 from monitor.store.state import drift_state, incidents
 from monitor.workspace import Workspace
 
@@ -49,6 +48,9 @@ def clear_changes(ws: Workspace, pipeline: str, no_worse_since: Callable[[dateti
         incident = Incident.from_row(row)
         if incident.pipeline != pipeline or incident.severity != "alert" or incident.segment:
             continue
+        # Imported here, so that an idle daemon does not hold SciPy.
+        from monitor.drift.signals.catalogue import is_change
+
         tests = {one.test for one in ledger.open_findings(ws, incident)}
         if all(is_change(test, tests) for test in tests) and no_worse_since(incident.began_at):
             ledger.accept(ws, incident, incident.detected_at, harmless=True)

@@ -80,7 +80,7 @@ def test_an_absence_grows_while_companions_are_retrieved_and_ends_at_a_sighting(
     exposure = Exposure(graph, codes, everyone, {0: everyone}, Absences())
     each = (3 - 0.75) / 3 / 4
     assert exposure.missed[exposure.passage == 2] == approx([each, 2 * each, 0, each])
-    assert exposure.after(2).of(0, np.array([2, 4])) == approx([2 * each, 0])
+    assert exposure.after(2).of([0], np.array([2, 4]))[0] == approx([2 * each, 0])
 
 
 def test_word_match_goes_by_stems_and_needs_no_spaces():

@@ -1,5 +1,6 @@
 """Which passages are retrieved together, and which are overdue. Passages are hashes; 0 is none."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -58,7 +59,7 @@ class Graph:
         self.leading = np.bincount(self.own_codes[:, :TOP].ravel(), minlength=size) / len(lists)
         incidence = _incidence(self.own_codes, size)
         # Transposing a symmetric matrix is the quickest way to sort its indices.
-        self._together = (incidence.T @ incidence).T.tocsc().tocsr()
+        self._together = (incidence.T.tocsr() @ incidence).T.tocsr()
         self.counts = self._together.diagonal()
 
     def codes(self, lists: Array) -> Array:
@@ -114,9 +115,9 @@ class Absences:
     passages: Array = field(default_factory=lambda: np.zeros(1, np.uint32))
     missed: Array = field(default_factory=lambda: np.zeros((0, 1), np.float32))
 
-    def of(self, segment: int, passages: Array) -> Array:
-        missed: Array = self.missed[self.segments == segment].sum(axis=0)
-        return missed.take(places(self.passages, passages))
+    def of(self, segments: Iterable[int], passages: Array) -> dict[int, Array]:
+        missed = self.missed.take(places(self.passages, passages), axis=1)
+        return {segment: missed[self.segments == segment].sum(axis=0) for segment in segments}
 
 
 class Exposure:
@@ -135,7 +136,7 @@ class Exposure:
     ) -> None:
         expected, size = graph.expected(codes * counted[:, None]), len(codes)
         self._graph, self._codes, self._members = graph, codes, members
-        self._before = {segment: before.of(segment, graph.passages) for segment in members}
+        self._before = before.of(members, graph.passages)
         self.passage = np.arange(len(graph.passages)).repeat(np.diff(expected.indptr))
         self.row, self.chance = expected.indices, expected.data
         sightings = np.sort((codes * size + np.arange(size)[:, None])[codes > 0])
