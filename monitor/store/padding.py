@@ -66,11 +66,9 @@ def _spaced(
 
 
 def _widths(batch: pa.RecordBatch) -> NDArray[np.int64]:
-    widths = np.zeros(len(batch), np.int64)
-    for column in batch.columns:
-        if column.null_count < len(column):
-            widths += _bytes_of(column)
-    return widths
+    rows = np.arange(len(batch) + 1)
+    filled = (column for column in batch.columns if column.null_count < len(column))
+    return np.diff(sum((_bytes_before(column, rows) for column in filled), np.zeros_like(rows)))
 
 
 def _long_texts(texts: pa.Table) -> pa.Table:
@@ -85,20 +83,17 @@ def _text_widths(batch: pa.RecordBatch, long: pa.Table) -> NDArray[np.int64]:
     return totals.astype(np.int64) // _TEXT_DISCOUNT
 
 
-def _bytes_of(values: pa.Array) -> NDArray[np.int64] | int:
-    """Of each value, apart from its part of fixed size."""
-    if isinstance(
-        values, pa.StringArray | pa.BinaryArray | pa.LargeStringArray | pa.LargeBinaryArray
-    ):
-        lengths: NDArray[np.int64] = pc.binary_length(values).fill_null(0).to_numpy()
-        return lengths
-    if isinstance(values, pa.StructArray):
-        return sum(map(_bytes_of, values.flatten()))
-    if isinstance(values, pa.ListArray):
-        offsets: NDArray[np.int64] = values.offsets.to_numpy().astype(np.int64)
-        items = _bytes_of(values.values[offsets[0] : offsets[-1]])
-        ends = offsets * _ITEM_BYTES
-        if not isinstance(items, int):
-            ends += np.concatenate([[0], np.cumsum(items)])[offsets - offsets[0]]
-        return np.diff(ends)
-    return 0
+def _bytes_before(values: pa.Array, places: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A running total at each place, apart from values of fixed size. Arrow's offsets hold it."""
+    narrow = isinstance(values, pa.StringArray | pa.BinaryArray)
+    if len(values) and (narrow or isinstance(values, pa.LargeStringArray | pa.LargeBinaryArray)):
+        offsets = np.frombuffer(
+            values.buffers()[1], np.int32 if narrow else np.int64, values.offset + len(values) + 1
+        )
+        totals: NDArray[np.int64] = offsets[values.offset + places].astype(np.int64)
+        return totals
+    if len(values) and isinstance(values, pa.ListArray):
+        items: NDArray[np.int64] = values.offsets.to_numpy()[places].astype(np.int64)
+        return items * _ITEM_BYTES + _bytes_before(values.values, items)
+    fields = values.flatten() if isinstance(values, pa.StructArray) else []
+    return sum((_bytes_before(field, places) for field in fields), np.zeros_like(places))
