@@ -43,7 +43,7 @@ class _Connection(HttpToolsProtocol):
         self._clear_deadline()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self.heard_at = self.loop.time()
         self._header_bytes += len(data)
         super().data_received(data)
