@@ -37,8 +37,6 @@ def prune(ws: Workspace, now: datetime) -> tuple["Pruned", int]:
         # Also where nothing has expired: an earlier release may have left what it deleted.
         ws.db.request_compaction()
         pruned = retention.prune(ws, now)
-        if ws.db.compaction_requested_at():
-            ws.db.compact(ws.stopping)
     return pruned, max(before - ws.db.size_bytes(), 0)
 
 
