@@ -60,15 +60,19 @@ def downtimes(
 ) -> list[Downtime]:
     """Those since the pipeline's first request, each with what is known of its traffic."""
     down = times_down(ws.db, start, end, now)
+    if not down:
+        return []
+    traffic = next((one for one in rollups.pipelines(ws.db) if one.name == pipeline), None)
+    if traffic is None:
+        return []
     zone, found = ws.settings.schedule.timezone, []
-    for traffic in rollups.pipelines(ws.db) if down else ():
-        for left, back in down if traffic.name == pipeline else ():
-            if back > traffic.first_at:
-                # A daemon that was killed stored requests until a heartbeat after its last.
-                count = counting.requests_between(ws.db, traffic.name, left + HEARTBEAT, back)
-                found.append(Downtime(left, back, count, _describe(left, back, count, zone)))
+    for left, back in down:
+        if back > traffic.first_at:
+            # A daemon that was killed stored requests until a heartbeat after its last.
+            count = counting.requests_between(ws.db, traffic.name, left + HEARTBEAT, back)
+            found.append(Downtime(left, back, count, _describe(left, back, count, zone)))
     # Where requests have kept coming since the last daemon, the store is fed from files now.
-    last_seen = max(seen_at for _, seen_at in uptime.stretches(ws.db)) if found else now
+    last_seen = max(seen_at for _, seen_at in uptime.stretches(ws.db))
     return [one for one in found if not (one.start >= last_seen and one.requests)]
 
 
