@@ -1,0 +1,1 @@
+"""Local models, from the extra `models`."""
