@@ -8,7 +8,7 @@ from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.quality.verdict import Verdict
 from monitor.review.history import WeeklyHistory, histories
 from monitor.review.queues import queues_in
-from monitor.review.spans import week_span
+from monitor.week_spans import week_span
 from monitor.workspace import Workspace
 
 

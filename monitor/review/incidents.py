@@ -6,10 +6,10 @@ from functools import partial
 
 from monitor.drift.model import Finding
 from monitor.drift.operations import list_incidents
-from monitor.review.spans import week_span
 from monitor.store.state import review_queue, review_state
 from monitor.store.state.review_state import CitedIncident
 from monitor.store.traffic import rollups
+from monitor.week_spans import week_span
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -14,12 +14,12 @@ from monitor.quality.labels import Agreement, Label, agreement
 from monitor.review.history import WeekResult, history_of, without_labels
 from monitor.review.segments import Segment, segments
 from monitor.review.settled import RECALL, K, document_recalls, metric_values
-from monitor.review.spans import requests_in_week, week_span
 from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.store.state.reviewed import Reviewed, labelled_passages, reviewed_requests
 from monitor.store.traffic.review_feedback import feedback_bands, stored_requests
 from monitor.uptime import Downtime, downtimes
+from monitor.week_spans import requests_in_week, week_span
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 

@@ -7,10 +7,10 @@ from random import Random
 from monitor.quality.sampling import POOL_FACTOR, spread_sample
 from monitor.quality.tally import Tally
 from monitor.review.labelling import count_again
-from monitor.review.spans import requests_in_week, week_span
 from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import SAMPLE, ReviewBatch
 from monitor.store.traffic import rollups
+from monitor.week_spans import requests_in_week, week_span
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
