@@ -25,8 +25,9 @@ _BESIDE_IDS = ("retrieval_scores", "retrieved_texts", "retrieved_sources")
 RESULT_FIELDS = ("retrieved_doc_ids", *_BESIDE_IDS)
 """In the order of `Results`."""
 IDENTITY_FIELDS = ("user_id", "session_id")
-"""Who asked, and in which conversation. They are stored in `extra`, so any value will do, and
-privacy treats them as free text."""
+"""Who asked, and in which conversation."""
+EXTRA_FIELDS = (*IDENTITY_FIELDS, "original_query")
+"""They are stored in `extra`, so any value will do, and privacy treats them as free text."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A time outside these is a placeholder or a broken clock, and would stretch every window.

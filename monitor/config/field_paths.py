@@ -2,14 +2,12 @@
 
 from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
-from monitor.records import IDENTITY_FIELDS, LogRecord
+from monitor.records import EXTRA_FIELDS, LogRecord
 
 
 def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
     """The paths of each mapped field. A single tag is the field `tags.NAME`."""
-    paths = {
-        field: getattr(settings, field) for field in (*LogRecord.model_fields, *IDENTITY_FIELDS)
-    }
+    paths = {field: getattr(settings, field) for field in (*LogRecord.model_fields, *EXTRA_FIELDS)}
     if isinstance(settings.tags, dict):
         del paths["tags"]
         paths |= {f"tags.{name}": sources for name, sources in settings.tags.items()}
@@ -18,8 +16,10 @@ def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
 
 def dropped_paths(settings: Settings) -> list[str]:
     """A field is dropped under the record's name for it and under the log's."""
-    dropped = set(settings.privacy.drop)
-    for field, paths in mapped_paths(settings.mapping).items():
+    dropped, mapped = set(settings.privacy.drop), mapped_paths(settings.mapping)
+    for field, paths in mapped.items():
         if {field, field.partition(".")[0], *paths} & set(settings.privacy.drop):
             dropped |= {field, *paths}
+    if "query" in dropped:
+        dropped |= {"original_query", *mapped.get("original_query", ())}
     return sorted(dropped - {"retrieved_doc_ids"})

@@ -51,6 +51,8 @@ class MappingSettings(SettingsTable):
     """The path of the request's time."""
     query: Paths = ()
     """The path of the question."""
+    original_query: Paths = ()
+    """The path of what the user typed, where the question is a rewrite of it."""
     answer: Paths = ()
     """The path of the answer."""
     retrieved_doc_ids: Paths = ()

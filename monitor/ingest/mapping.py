@@ -37,7 +37,7 @@ class FieldMapping:
                 record[field] = self._readers[field](record[field])
         for field, value in found.items():
             if field in record:
-                record[DISPLACED + field] = record[field]
+                _displace(record, field)
             record[field] = self._readers.get(field, str)(value) if type(value) is str else value
         if self._scale != 1:
             for field in self._latencies:
@@ -62,6 +62,12 @@ class FieldMapping:
         return found
 
 
+def _displace(record: dict[str, Any], field: str) -> None:
+    """A log's own `original_query` keeps its meaning."""
+    name = DISPLACED + field
+    record[DISPLACED + name if name in record else name] = record[field]
+
+
 def _scaled(latency: float, scale: float) -> float | None:
     return round(latency * scale, 6) if abs(latency) < 1e300 else None
 
@@ -69,5 +75,6 @@ def _scaled(latency: float, scale: float) -> float | None:
 def _add_tags(record: dict[str, Any], tags: dict[str, Any]) -> None:
     logged = record.get("tags") or {}
     if type(logged) is not dict:
-        record[DISPLACED + "tags"], logged = logged, {}
+        _displace(record, "tags")
+        logged = {}
     record["tags"] = logged | {name: tag for name, tag in tags.items() if tag != ""}

@@ -32,7 +32,7 @@ class Privacy:
         dropped = dropped_paths(settings)
         self._drops_query = "query" in dropped
         self._dropped = [
-            FieldPath.parse(prefix + path) for path in dropped for prefix in ("", DISPLACED)
+            FieldPath.parse(DISPLACED * times + path) for path in dropped for times in range(3)
         ]
         exact = {path for field in _EXACT for path in mapped.get(field, ())} | _EXACT
         self._exact_in_logs = {re.sub(r"\[.*?\]", "", path) for path in exact}

@@ -14,14 +14,14 @@ from monitor.ingest import cells
 from monitor.ingest.blocks import Record
 from monitor.ingest.suggestions import ALIASES
 from monitor.limits import MIB
-from monitor.records import IDENTITY_FIELDS, LogRecord
+from monitor.records import EXTRA_FIELDS, LogRecord
 from monitor.tabular.lists import structure
 from monitor.tabular.reader import stream_table
 from monitor.tabular.rows import column_name
 
 _PARQUET_BYTES = 4 * MIB
 _PARQUET_ROWS = 2048
-_MAPPABLE = (*LogRecord.model_fields, *IDENTITY_FIELDS)
+_MAPPABLE = (*LogRecord.model_fields, *EXTRA_FIELDS)
 _REQUIRED = (("query",), ("retrieved_doc_ids", "retrieved_texts"))
 
 
@@ -114,9 +114,7 @@ def _spread_extra(record: dict[str, Any]) -> None:
     fields = structure(extra) if type(extra) is str else extra
     if type(fields) is dict:
         # `requests` shows these both in `extra` and in columns of their own.
-        repeated = {
-            name for name in IDENTITY_FIELDS if str(record.get(name)) == str(fields.get(name))
-        }
+        repeated = {name for name in EXTRA_FIELDS if str(record.get(name)) == str(fields.get(name))}
         if (fields.keys() - repeated).isdisjoint([*record, *LogRecord.model_fields]):
             record |= fields
             return

@@ -1,7 +1,7 @@
 """A queued request as a reviewer sees it: shuffled passages, no scores, and earlier labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from monitor.errors import InputError
@@ -13,6 +13,7 @@ from monitor.review.queues import queued_requests
 from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import TOP_UP, SampledRequest
 from monitor.store.state.review_texts import shown_texts
+from monitor.store.traffic.conversations import Turn, earlier_questions, turns
 from monitor.store.traffic.passages import texts_by_hash
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -50,6 +51,9 @@ class Card:
     """This reviewer's own. Other reviewers' are not shown, so that agreement means something."""
     offered: Label | None
     """What was said before about the same question, for the passages that are still the same."""
+    turn: Turn | None
+    earlier_questions: Sequence[str] = ()
+    """Only on the page: an erasure of one of them could not find it in an exported sheet."""
 
 
 def queue_entries(ws: Workspace, pipeline: str, week: Week) -> list[Entry]:
@@ -71,7 +75,8 @@ def review_card(ws: Workspace, seq: int, reviewer: str) -> Card:
         raise InputError(f"Request {seq} is not in a review queue.")
     if request.erasure:
         raise InputError(f"Request {seq} has been erased.", in_browser="Go on to the next one.")
-    return review_cards(ws, [request], reviewer)[0]
+    card = review_cards(ws, [request], reviewer)[0]
+    return replace(card, earlier_questions=earlier_questions(ws.db, card.turn) if card.turn else ())
 
 
 def review_cards(ws: Workspace, requests: Sequence[SampledRequest], reviewer: str) -> list[Card]:
@@ -94,6 +99,7 @@ def review_cards(ws: Workspace, requests: Sequence[SampledRequest], reviewer: st
         for label in labels.get(other, [])
     )
     earlier_texts = texts_by_hash(ws.db, {n for hashes in seen for n in hashes.values()})
+    turn_of = turns(ws.db, seqs)
     cards = []
     for request in requests:
         known = texts[request.seq]
@@ -105,7 +111,7 @@ def review_cards(ws: Workspace, requests: Sequence[SampledRequest], reviewer: st
             [_passage(ws, doc, known.get(doc), label, offered) for doc in docs]
             for docs in (request.shown_doc_ids, sorted(label.missing))
         )
-        cards.append(Card(request, shown, missing, label, offered))
+        cards.append(Card(request, shown, missing, label, offered, turn_of.get(request.seq)))
     return cards
 
 

@@ -21,11 +21,14 @@ Form = Literal["xlsx", "csv", "jsonl"]
 SheetRow = dict[str, str]
 
 COLUMNS = [
-    *("request_id", "query", "doc_id", "title", "source", "passage"),
+    *("request_id", "query", "original_query", "doc_id", "title", "source", "passage"),
     *("relevant", "earlier_label", "missing_doc_ids", "unanswerable", "notes", "reviewer"),
-    *("link", "reviewed_by", "pipeline", "week", "labels_seen", "row_key"),
+    *("link", "reviewed_by", "session_id", "pipeline", "week", "labels_seen", "row_key"),
 ]
-_LEFT_OUT_WHEN_EMPTY = {"earlier_label", "title", "source", "link", "reviewed_by", "labels_seen"}
+_LEFT_OUT_WHEN_EMPTY = {
+    *("original_query", "session_id", "earlier_label", "title", "source", "link"),
+    *("reviewed_by", "labels_seen"),
+}
 # About what a spreadsheet's cell holds. Longer ones would make a sheet too large to import.
 _LONGEST_TEXT = 32_000
 NOTHING_FOUND = "(Nothing was found. Choose no, or mark the question as unanswerable.)"
@@ -88,6 +91,9 @@ def _rows(card: Card) -> list[SheetRow]:
         "pipeline": request.pipeline,
         "week": str(request.week),
     }
+    if card.turn and card.turn.original_query:
+        shared["original_query"] = card.turn.original_query
+        shared["session_id"] = start_of(card.turn.session_id or "", _LONGEST_TEXT)
     rows = [
         shared
         | {

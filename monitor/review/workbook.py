@@ -11,6 +11,7 @@ import xlsxwriter
 _WIDTHS = {
     "request_id": 14,
     "query": 30,
+    "original_query": 24,
     "title": 18,
     "source": 18,
     "passage": 76,
@@ -18,7 +19,10 @@ _WIDTHS = {
     "notes": 28,
 }
 _USUAL_WIDTH = 16
-_WRAPPED = ("query", "doc_id", "title", "source", "passage", "earlier_label", "notes")
+_WRAPPED = (
+    *("query", "original_query", "doc_id", "title", "source", "passage"),
+    *("earlier_label", "notes"),
+)
 _LINE_HEIGHT, _TALLEST_ROW = 15, 409
 _LONGEST_CELL = 32_767
 # What Excel shows beside a cell when it is selected.
@@ -42,6 +46,8 @@ _INSTRUCTIONS = [
     "3. If you know a passage that should have been listed, put its id under missing_doc_ids.",
     "4. If none of your documents answers the question, choose yes under unanswerable.",
     "5. Save the file, then upload it on the review page or send it to whoever runs ragmon.",
+    "Where there is an original_query column, it shows what the user typed in a conversation, "
+    "and query is what was searched for.",
     "Where there is an earlier_label column, it shows what was said about the same question and "
     "passage before. It counts only if you choose it again.",
     "You can sort, filter and add columns. Leave the row_key and labels_seen columns as they are.",

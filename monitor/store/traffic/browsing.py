@@ -7,10 +7,10 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from monitor.records import IDENTITY_FIELDS
+from monitor.records import EXTRA_FIELDS
 from monitor.search import patterns
 from monitor.store.database import Database, Row
-from monitor.store.traffic import identities, rollups
+from monitor.store.traffic import extra_fields, rollups
 
 # The first stretch of a search holds about this many requests, of all pipelines.
 STRETCH = 10_000
@@ -73,7 +73,7 @@ def request(db: Database, seq: int) -> Row | None:
         return None
     # Naming the id spares the view from merging the late feedback of every other request.
     request_id = db.value("SELECT request_id FROM request_log WHERE seq = ?", [seq])
-    columns = ", ".join(["*", *map(identities.column, IDENTITY_FIELDS)])
+    columns = ", ".join(["*", *map(extra_fields.column, EXTRA_FIELDS)])
     sql = f"SELECT {columns} FROM requests WHERE seq = ? AND request_id = ?"
     return db.row(sql, [seq, request_id])
 
@@ -145,7 +145,7 @@ def _matches(
         require(f"regexp_matches(query, $term{n})", **{f"term{n}": term})
     for field, value in (("user_id", wanted.user_id), ("session_id", wanted.session_id)):
         if value:
-            require(identities.equals(field, f"${field}"), **{field: value})
+            require(extra_fields.equals(field, f"${field}"), **{field: value})
     if wanted.doc_id:
         require("list_contains(retrieved_doc_ids, $doc_id)", doc_id=wanted.doc_id)
     if wanted.tag:

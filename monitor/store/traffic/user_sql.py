@@ -8,9 +8,9 @@ import duckdb
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.records import IDENTITY_FIELDS
+from monitor.records import EXTRA_FIELDS
 from monitor.store import padding
-from monitor.store.traffic import identities
+from monitor.store.traffic import extra_fields
 from monitor.store.traffic.batch import RECORD
 
 # Rows may be wide.
@@ -83,7 +83,7 @@ def _derived_names(tree: Any) -> set[str]:
     names = set()
     for node in _nodes(tree):
         name = str(node.get("alias")).lower()
-        if name in IDENTITY_FIELDS and name not in _columns_read(node):
+        if name in EXTRA_FIELDS and name not in _columns_read(node):
             names.add(name)
     return names
 
@@ -107,7 +107,7 @@ def _show_requests(cursor: duckdb.DuckDBPyConnection, left_out: set[str]) -> Non
     """Shadows the stored view, which stays plain SQL so that any DuckDB client can read it."""
     # The view's join makes `ORDER BY ... LIMIT` read every row, so it is used only where needed.
     has_late_feedback = cursor.execute("FROM late_feedback LIMIT 1").fetchall()
-    who = [identities.column(field) for field in IDENTITY_FIELDS if field not in left_out]
+    who = [extra_fields.column(field) for field in EXTRA_FIELDS if field not in left_out]
     cursor.execute(
         f"""
         CREATE TEMPORARY VIEW requests AS

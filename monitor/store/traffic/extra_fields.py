@@ -1,0 +1,22 @@
+"""The fields that are stored in `extra`, in SQL. A user or session may also be a tag."""
+
+from monitor.records import IDENTITY_FIELDS
+
+
+def column(field: str) -> str:
+    return f"{value(field)} AS {field}"
+
+
+def equals(field: str, parameter: str) -> str:
+    # Looking for the text first spares parsing the JSON of nearly every request.
+    in_extra = f"contains(extra, (to_json({parameter}::VARCHAR)::VARCHAR)[2:-2])"
+    possible = f"{in_extra} OR list_contains(map_values(tags), {parameter})"
+    return f"CASE WHEN {possible} THEN {value(field)} = {parameter} ELSE false END"
+
+
+def value(field: str) -> str:
+    if field not in IDENTITY_FIELDS:
+        return f"if(json_type(extra, '{field}') = 'VARCHAR', extra->>'{field}', NULL)"
+    # OpenTelemetry's name, as in `user.id`, is a tag where `otlp.tag_attributes` lists it.
+    dotted = field.replace("_", ".")
+    return f"coalesce(nullif(extra->>'{field}', ''), tags['{field}'], tags['{dotted}'])"
