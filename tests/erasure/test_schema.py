@@ -45,6 +45,7 @@ NOTHING_OF_A_REQUEST = {
     "shared_settings": "name value",
     "token_secrets": "secret_hash token_hash kind opened_links",
     "tokens": "secret_hash name role",
+    "traffic_grades": "judge outcome relevance_model",
     "traffic_rollups": "embedding_model",
     "verdicts_before_upgrade": "verdicts",
     "week_settings": "figure name value",

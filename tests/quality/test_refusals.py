@@ -1,4 +1,3 @@
-
 from monitor.quality.refusals import OPENING, REFUSAL, is_refusal
 
 REFUSALS = [

@@ -66,7 +66,8 @@ def delete_requests(db: Database, found: pa.Table) -> None:
         erased.add_requests(db, requests)
         texts = pc.list_flatten(requests["text_hashes"]).unique().drop_null()
         erased.add_keys(db, {*_traces_of(db, requests), *texts.to_pylist()})
-        db.execute(f"DELETE FROM request_log_padded WHERE {_FOUND}", span, found=found)
+        for table in ("request_log_padded", "traffic_grades"):
+            db.execute(f"DELETE FROM {table} WHERE {_FOUND}", span, found=found)
 
 
 def _traces_of(db: Database, requests: pa.Table) -> set[int]:

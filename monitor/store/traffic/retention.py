@@ -77,7 +77,8 @@ def delete_requests(db: Database, chosen: pa.Table) -> None:
     with db.transaction():
         going = db.arrow(f"SELECT {keys} FROM request_log {where}", _span(chosen), chosen=chosen)
         expired.add(db, going)
-        db.execute(f"DELETE FROM request_log_padded {where}", _span(chosen), chosen=chosen)
+        for table in ("request_log_padded", "traffic_grades"):
+            db.execute(f"DELETE FROM {table} {where}", _span(chosen), chosen=chosen)
         db.request_compaction()
 
 
