@@ -28,7 +28,8 @@ def create(
         Role,
         typer.Option(
             case_sensitive=False,
-            help="ingest sends logs, reviewer reaches the review pages, admin does everything.",
+            help="ingest sends logs, viewer reads the pages and the API, reviewer reaches the "
+            "review pages, admin does everything.",
         ),
     ],
     as_json: JsonOption = False,
@@ -44,6 +45,8 @@ def create(
     say(made.link or made.token)
     if made.link:
         warn(f"Send this link to {made.name} alone: whoever opens it is signed in as {made.role}.")
+        if role == Role.VIEWER:
+            warn(f"For the API, send the header 'Authorization: Bearer {made.token}'.")
     else:
         warn("Send it with each request, in the header 'Authorization: Bearer TOKEN'.")
     warn("It is stored only as a hash, so it cannot be shown again.")

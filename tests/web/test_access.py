@@ -115,17 +115,22 @@ def test_each_role_reaches_its_own_routes_and_no_others(serve, ws):
 
     def reached(headers):
         return {
-            path
+            (method, path)
             for method, path in routes
             if site.http.request(method, path, headers=headers).status_code not in (401, 403)
         }
 
-    every, public = {path for _, path in routes}, reached({})
-    assert public == {"/healthz", "/readyz", "/metrics", "/static/1", "/sign-out"}
+    def paths(found):
+        return {path for _, path in found}
+
+    every, public = set(routes), reached({})
+    assert paths(public) == {"/healthz", "/readyz", "/metrics", "/static/1", "/sign-out"}
     assert reached({"Authorization": "Bearer ragmon_wrong"}) == public
     sending = {"/v1/logs", "/v1/logs/check", "/v1/traces", "/v1/marks"}
-    assert reached(bearer(ws, "ingest")) - public == sending
-    review = {path for path in every if path.startswith("/review")}
+    assert paths(reached(bearer(ws, "ingest")) - public) == sending
+    review = {route for route in every if route[1].startswith("/review")}
+    reading = {route for route in every - review if route[0] == "GET"}
+    assert reached(bearer(ws, "viewer")) == public | reading
     assert reached(bearer(ws, "reviewer")) - public == review
     assert reached(bearer(ws, "admin")) == every
 

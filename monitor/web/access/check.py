@@ -12,7 +12,7 @@ from monitor.config.http import is_loopback
 from monitor.errors import RagmonError
 from monitor.store.state import tokens
 from monitor.store.state.tokens import Token
-from monitor.web.access.roles import Role, may_reach, role_for
+from monitor.web.access.roles import READING, Role, may_reach, role_for
 from monitor.web.access.tokens import recognise
 from monitor.web.problems import problem, wants_page
 from monitor.web.rendering import url
@@ -24,7 +24,11 @@ TOKEN_COOKIE = "ragmon_token"
 _ALWAYS_OPEN = ("/healthz", "/readyz", "/metrics")
 _SET_BY_PROXIES = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
 _MAKE_ONE = "Make one with: ragmon token create NAME --role"
-_REACH = {Role.INGEST: "can only send logs", Role.REVIEWER: "reaches only the review pages"}
+_REACH = {
+    Role.INGEST: "can only send logs",
+    Role.VIEWER: "can read, but not review or change anything",
+    Role.REVIEWER: "reaches only the review pages",
+}
 _SIGNED_OUT = "You are signed out. Open your sign-in link again."
 _OTHER_ADDRESS = (
     "ragmon is not set up to be reached at this address. "
@@ -67,11 +71,11 @@ class AccessCheck:
     def _check(self, scope: Scope) -> Refusal | None:
         headers = dict(scope["headers"])
         token = scope["user"] = self._token(headers) if self._tokens_required else None
-        if scope["method"] not in ("GET", "HEAD") and self._is_cross_site(headers):
+        if scope["method"] not in READING and self._is_cross_site(headers):
             reason = "A page of another site may not change anything here."
             return Refusal(403, reason, reason)
         if self._tokens_required:
-            return self._check_role(token, scope["path"])
+            return self._check_role(token, scope["method"], scope["path"])
         return self._check_is_local(headers)
 
     def _token(self, headers: Headers) -> Token | None:
@@ -80,14 +84,14 @@ class AccessCheck:
             secret = cookie_parser(_text(headers, b"cookie")).get(TOKEN_COOKIE, "")
         return recognise(self._ws, secret.strip())
 
-    def _check_role(self, token: Token | None, path: str) -> Refusal | None:
+    def _check_role(self, token: Token | None, method: str, path: str) -> Refusal | None:
         if token:
-            if may_reach(token.role, path):
+            if may_reach(token.role, method, path):
                 return None
             reach = _REACH[Role(token.role)]
             in_browser = f"You are signed in as {token.name}, who {reach}."
             return Refusal(403, f"The role {token.role} {reach}.", in_browser)
-        if role := role_for(path):
+        if role := role_for(method, path):
             needed = "A valid token is needed, in the header 'Authorization: Bearer TOKEN'."
             return Refusal(401, f"{needed} {_MAKE_ONE} {role}", _SIGNED_OUT)
         return None

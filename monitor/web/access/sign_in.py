@@ -52,7 +52,7 @@ async def sign_in(request: Request, ws: Ws, now: Now) -> Response:
     cookie = request.cookies.get(TOKEN_COOKIE, "")
     session = await asyncio.to_thread(begin_session, ws, secret, cookie, "opened" in form, now)
     wanted = unquote(request.cookies.get(_NEXT_COOKIE, ""))
-    allowed = _OWN_PAGE.fullmatch(wanted) and may_reach(token.role, wanted.partition("?")[0])
+    allowed = _OWN_PAGE.fullmatch(wanted) and may_reach(token.role, "GET", wanted.partition("?")[0])
     response = RedirectResponse(wanted if allowed else "/", 303)
     response.delete_cookie(_NEXT_COOKIE, path="/sign-in")
     # Lax, so that a link in Slack opens signed in.

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from monitor.store.state.tokens import Token
-from monitor.web.access.roles import Role
+from monitor.web.access.roles import Role, may_reach
 from monitor.web.context import services
 from monitor.web.rendering import render
 from monitor.workspace import Workspace
@@ -44,9 +44,11 @@ def signed_in(request: Request) -> Token | None:
 
 def page(request: Request, template: str, *, status: int = 200, **values: Any) -> HTMLResponse:
     settings, user = services(request).ws.settings, signed_in(request)
+    role = user.role if user else "" if settings.http.tokens_required else Role.ADMIN
     frame = {
         "user": user,
-        "sees_all": user.role == Role.ADMIN if user else not settings.http.tokens_required,
+        "may_change": role == Role.ADMIN,
+        "may_open": lambda link: may_reach(role, "GET", urlsplit(link).path),
         "zone": settings.schedule.timezone,
         "now": datetime.now(UTC),
         "pipeline": None,
