@@ -8,9 +8,9 @@ from pydantic import BaseModel
 from monitor.config.judge import JudgeSettings
 from monitor.judge.budget import Budget, BudgetSpent, Usage
 from monitor.judge.cache import Cache, content_key
+from monitor.judge.completion import Completion
 from monitor.judge.endpoint import (
     ChatApi,
-    Completion,
     Misconfigured,
     NoVerdict,
     TimedOut,
@@ -41,6 +41,8 @@ class Client:
         self._endpoint = ChatApi(settings)
         self._cache = cache
         self._outages = 0
+        # Some providers do not hold thinking to the limit.
+        self._longest_reply = settings.max_output_tokens
         self._locks: dict[str, threading.Lock] = {}
 
     def close(self) -> None:
@@ -58,9 +60,9 @@ class Client:
         # Of two equal prompts under way at once, the second waits for the first's verdict.
         with self._locks.setdefault(key, threading.Lock()):
             if self._cache and (kept := self._cache.get(key)):
-                with suppress(ValueError):
+                with suppress(ValueError, NoVerdict):
                     completion = Completion.model_validate_json(kept)
-                    reply = prompt.parse(completion.content)
+                    reply = _reply_in(completion, prompt)
                     self.budget.record(Usage(cached=1))
                     return reply, completion.model
             reply, completion = self._readable_reply(prompt)
@@ -71,16 +73,14 @@ class Client:
     def _readable_reply(self, prompt: Prompt[Reply]) -> tuple[Reply, Completion]:
         for _ in range(TRIES_FOR_A_READABLE_REPLY):
             completion = self._call(prompt)
-            if completion.cut_off:
-                raise NoVerdict("The judge's reply was cut off. Raise judge.max_output_tokens.")
             with suppress(ValueError):
-                return prompt.parse(completion.content), completion
+                return _reply_in(completion, prompt), completion
         raise NoVerdict("The judge's reply was not a verdict in the form asked for.")
 
     def _call(self, prompt: Prompt[BaseModel]) -> Completion:
         length = _tokens_in(prompt.instructions + prompt.data)
         try:
-            with self.budget.holding(self.budget.call(length, self.settings.max_output_tokens)):
+            with self.budget.holding(self.budget.call(length, self._longest_reply)):
                 if self.stopped:
                     raise NotAsked(self.stopped)
                 return self._paid_call(prompt, length)
@@ -101,13 +101,27 @@ class Client:
             self.budget.record(self.budget.call(length, 0, estimated=True))
             raise
         self._outages = 0
-        if completion.usage and completion.usage.prompt_tokens:
-            used = completion.usage
-            self.budget.record(self.budget.call(used.prompt_tokens, used.completion_tokens))
-        else:
-            written = _tokens_in(completion.content)
-            self.budget.record(self.budget.call(length, written, estimated=True))
+        used = completion.usage
+        read = used.read or min(length, used.total_tokens or length)
+        counted = used.read or used.total_tokens
+        written = used.written(read) if counted else _tokens_in(completion.content)
+        self._longest_reply = max(self._longest_reply, written)
+        self.budget.record(self.budget.call(read, written, estimated=not used.read))
         return completion
+
+
+def _reply_in(completion: Completion, prompt: Prompt[Reply]) -> Reply:
+    """Raises ValueError where asking again may help, and NoVerdict where it will not."""
+    if completion.read_only_part_of(f"{prompt.instructions} {prompt.data}"):
+        raise NoVerdict(
+            "The judge's server cut the prompt short. Give it a longer context "
+            "(OLLAMA_CONTEXT_LENGTH in Ollama), or lower judge.passages."
+        )
+    if completion.declined:
+        raise NoVerdict("The judge refused to grade this answer.")
+    if completion.cut_off:
+        raise NoVerdict("The judge's reply was cut off. Raise judge.max_output_tokens.")
+    return prompt.parse(completion.content)
 
 
 def _tokens_in(text: str) -> int:

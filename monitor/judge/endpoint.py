@@ -1,13 +1,16 @@
 """One call to an OpenAI-compatible endpoint."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from monitor.config.judge import JudgeSettings
 from monitor.errors import InputError, RagmonError
+from monitor.judge.completion import Completion
 from monitor.judge.prompts import Prompt
 from monitor.limits import MIB
 from monitor.shutdown import unless_stopping
@@ -25,6 +28,15 @@ _WRONG_SETTING = {
     404: "Check judge.model, and that judge.base_url is whole: most end in /v1.",
     405: "Check that judge.base_url is whole: most end in /v1.",
 }
+# What Gemini, xAI, Anthropic, DashScope, Mistral and LiteLLM say with a 400 in place of these.
+_SAID_FOR_STATUS = {
+    401: r"(valid|incorrect|missing)[ _](x-)?api[ _-]?key|authentication_error"
+    r"|api[ _]key[ _](is )?(not valid|invalid|expired|not found)",
+    402: r"credit balance|insufficient[ _](quota|credit|balance|funds)|api usage limits|arrearage"
+    r"|budget[ _](has been )?exceeded|billing[ _](hard[ _]limit|not[ _]active|error)",
+    403: r"location is not supported|organization has been (disabled|restricted)",
+    404: r"invalid[ _]model|not a valid model|model[ _]not[ _](found|exist)|unknown[ _]model",
+}
 
 
 class NoVerdict(RagmonError):
@@ -41,34 +53,6 @@ class TimedOut(Unavailable):
 
 class Misconfigured(Unavailable):
     """No other call would work either."""
-
-
-class _Message(BaseModel):
-    content: str | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Tokens(BaseModel):
-    prompt_tokens: NonNegativeInt = 0
-    completion_tokens: NonNegativeInt = 0
-
-
-class Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
-    model: str | None = None
-    usage: _Tokens | None = None
-
-    @property
-    def content(self) -> str:
-        return self.choices[0].message.content or ""
-
-    @property
-    def cut_off(self) -> bool:
-        return self.choices[0].finish_reason == "length"
 
 
 @dataclass
@@ -101,7 +85,7 @@ class ChatApi:
     """Safe to share between threads. The client retries, and waits as long as a 429 asks."""
 
     def __init__(self, settings: JudgeSettings) -> None:
-        base_url = configured_url(settings)
+        base_url = urlsplit(configured_url(settings))
         try:
             import openai
         except ImportError:
@@ -112,8 +96,10 @@ class ChatApi:
 
         self._settings = settings
         self._dialect = _Dialect()
+        self._query = base_url.query
         self._client = openai.OpenAI(
-            base_url=base_url,
+            # The client would put the path after the query.
+            base_url=base_url._replace(query="", fragment="").geturl(),
             api_key="set-with-the-headers",
             timeout=settings.timeout_seconds,
             max_retries=settings.retries,
@@ -121,7 +107,7 @@ class ChatApi:
             http_client=outgoing.client(  # type: ignore[arg-type]
                 settings.timeout_seconds,
                 _MOST_REPLY_BYTES,
-                event_hooks={"request": [self._set_headers]},
+                event_hooks={"request": [self._set_headers, self._set_query]},
             ),
         )
 
@@ -160,7 +146,11 @@ class ChatApi:
             raise Unavailable("The judge cannot be reached. Check judge.base_url.") from None
         except openai.APIStatusError as error:
             if error.status_code in (400, 422):
-                self._dialect.learn(error.message.lower())
+                complaint = error.response.text.lower()
+                if advice := _wrong_setting(complaint, prompt):
+                    said = f"The judge replied with HTTP {error.status_code}."
+                    raise Misconfigured(f"{said} {advice}") from None
+                self._dialect.learn(complaint)
                 if options != self._dialect.options(prompt, self._settings.max_output_tokens):
                     return self._complete(prompt)
             raise _refusal(error.status_code) from None
@@ -172,11 +162,24 @@ class ChatApi:
         if key := self._settings.api_key:
             request.headers["Authorization"] = f"Bearer {key.get_secret_value()}"
 
+    def _set_query(self, request: Any) -> None:
+        if self._query:
+            request.url = request.url.join(f"?{self._query}")
+
 
 def configured_url(settings: JudgeSettings) -> str:
     if settings.base_url is None:
         raise InputError("No judge is configured. Set judge.base_url and judge.model.")
     return settings.base_url.get_secret_value()
+
+
+def _wrong_setting(complaint: str, prompt: Prompt[BaseModel]) -> str | None:
+    # A complaint may quote the prompt, and a help centre's passages speak of keys and credit too.
+    sent = prompt.data.lower()
+    for status, pattern in _SAID_FOR_STATUS.items():
+        if any(found[0] not in sent for found in re.finditer(pattern, complaint)):
+            return _WRONG_SETTING[status]
+    return None
 
 
 def _refusal(status: int) -> NoVerdict:

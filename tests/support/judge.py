@@ -25,7 +25,10 @@ class JudgeStandIn(ThreadingHTTPServer):
         self.cache_dir = cache_dir
         self.requests = []
         self.headers = []
+        self.queries = []
         self.served_as = None
+        # A function that alters each successful reply in place, given it and the request.
+        self.reshape = lambda reply, request: None
         # A status, a name from `_reply`, a whole (status, body), or a function of the request
         # that gives one of those or None.
         self.fail_with = None
@@ -50,6 +53,8 @@ class JudgeStandIn(ThreadingHTTPServer):
             monkeypatch.setenv(f"RAGMON_JUDGE__{name.upper()}", str(value))
 
     def answer(self, path, request):
+        path, _, query = path.partition("?")
+        self.queries.append(query)
         if path != "/v1/chat/completions":
             return 404, "{}"
         failure = self.next_failures.pop(0) if self.next_failures else self.fail_with
@@ -60,7 +65,9 @@ class JudgeStandIn(ThreadingHTTPServer):
             return failure
         if failure == "silence":
             self.closing.wait()
-        return 200, json.dumps(_reply(request, failure, self.served_as or request["model"]))
+        reply = _reply(request, failure, self.served_as or request["model"])
+        self.reshape(reply, request)
+        return 200, json.dumps(reply)
 
 
 def _reply(request, failure, model):
