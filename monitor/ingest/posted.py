@@ -10,6 +10,7 @@ from itertools import accumulate, chain, islice
 from monitor.errors import InputError, TooLarge
 from monitor.ingest.batching import build_batch
 from monitor.ingest.json_document import BrokenDocument, is_document, split_document
+from monitor.ingest.otlp.signals import NotLogRecords, signal_of
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MAX_BODY_RECORDS
@@ -34,6 +35,8 @@ class Receipt:
 
 
 def split_body(body: bytes) -> list[bytes]:
+    if signal := signal_of(body):
+        raise NotLogRecords(signal)
     body = body.removeprefix(codecs.BOM_UTF8).strip()
     if not body:
         raise InputError("The body is empty. Send a JSON object, an array, or JSON Lines.")

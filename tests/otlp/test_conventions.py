@@ -218,7 +218,7 @@ def test_no_attribute_of_any_type_makes_storing_fail(ws):
         b"not otlp",
         b'{"query": "a log record"}',
         b'{"resourceSpans": [',
-        b'{"resourceSpans": [{"scopeSpans": [{"spans": [7]}]}]}',
+        b'{"resourceSpans": [{"scopeSpans": [{"spans": 7}]}]}',
         b'{"resourceSpans": ' + b"[" * 100_000,
     ],
     ids=range(5),

@@ -18,7 +18,7 @@ from monitor.ingest.otlp import conventions
 from monitor.ingest.otlp.assembly import weight_of
 from monitor.ingest.otlp.conventions import Sender
 from monitor.ingest.otlp.wire import decode
-from monitor.ingest.otlp.wire_span import MOST_ATTRIBUTES, Attributes, WireSpan
+from monitor.ingest.otlp.wire_span import MOST_ATTRIBUTES, Attributes, Malformed, WireSpan
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.privacy import Privacy
@@ -72,6 +72,9 @@ def read_in_parts(body: Body, origin: str, settings: Settings) -> Iterator[Recei
     resource: Attributes = {}
     sender, senders_weight = Sender.of(resource, settings.otlp), 0
     for span in decode(body):
+        if isinstance(span, Malformed):
+            part.refused[span.value] += 1
+            continue
         if span.resource is not resource:
             resource, sender = span.resource, Sender.of(span.resource, settings.otlp)
             senders_weight = weight_of(sender.tags)

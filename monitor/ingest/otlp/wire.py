@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from google.protobuf.message import DecodeError
-
 from monitor.errors import InputError
 from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import wire_json, wire_protobuf
-from monitor.ingest.otlp.wire_span import WireSpan
+from monitor.ingest.otlp.signals import refusal, signal_of
+from monitor.ingest.otlp.wire_span import Malformed, WireSpan
+from monitor.ingest.protobuf_fields import BrokenMessage
 
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*["}]')
 
@@ -20,13 +20,14 @@ def is_json(body: Body) -> bool:
     )
 
 
-def decode(body: Body) -> Iterator[WireSpan]:
+def decode(body: Body) -> Iterator[WireSpan | Malformed]:
     """Raises InputError, possibly after some spans."""
+    # In protobuf, a metric cannot be told from a span that has no times.
+    if signal_of(body) == "logs":
+        raise InputError(refusal("logs"))
     try:
         yield from (wire_json if is_json(body) else wire_protobuf).spans(body)
-    except DecodeError:
+    except BrokenMessage:
         raise InputError("Not an OTLP trace export in protobuf or JSON.") from None
-    except RecursionError:
-        raise InputError("The export is nested too deeply.") from None
-    except (ValueError, TypeError, AttributeError, KeyError, OverflowError):
+    except wire_json.FAULTS:
         raise InputError("The JSON does not have the shape of an OTLP trace export.") from None

@@ -1,7 +1,7 @@
 """Decodes a protobuf export one span at a time, since the library can only decode it whole."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -15,43 +15,56 @@ from monitor.errors import TooLarge
 from monitor.ingest import mapped_body
 from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import wire_span
-from monitor.ingest.otlp.wire_span import WHOLE_BYTES, Attributes, Extent, Fitted, WireSpan
+from monitor.ingest.otlp.wire_span import (
+    WHOLE_BYTES,
+    Attributes,
+    Extent,
+    Fitted,
+    Malformed,
+    WireSpan,
+)
+from monitor.ingest.protobuf_fields import FIRST, SECOND, BrokenMessage, fields, messages
+from monitor.ingest.protobuf_text import parsed
 from monitor.limits import MAX_BODY_RECORDS, MAX_NAME_LENGTH
 
-# A tag is a field's number and its wire type, which is 2 for text and for a nested message.
-_FIRST, _SECOND = 1 << 3 | 2, 2 << 3 | 2
 _SPAN_ATTRIBUTES, _SPAN_STATUS, _STATUS_CODE = 9 << 3 | 2, 15 << 3 | 2, 3 << 3
-_SPAN_SCALARS = {1, 2, 4, 7, 8, 10, 16}
+_SPAN_EVENTS = 11 << 3 | 2
+_SPAN_SCALARS = {1, 2, 4, 5, 7, 8, 10, 16}
+_FAULTS = (DecodeError, BrokenMessage, RecursionError)
 # For each kind of message in an attribute, the kinds inside it by their tags.
 _NESTED = {
-    "pair": {_SECOND: "value"},
+    "event": {3 << 3 | 2: "pair"},
+    "pair": {SECOND: "value"},
     "value": {5 << 3 | 2: "array", 6 << 3 | 2: "pairs"},
-    "array": {_FIRST: "value"},
-    "pairs": {_FIRST: "pair"},
+    "array": {FIRST: "value"},
+    "pairs": {FIRST: "pair"},
 }
-_FIXED_SIZES = {1: 8, 5: 4}
 # The tag of a nested message and a length under 8.
 _TINY_MESSAGE = re.compile(rb"[\x0a\x12\x1a\x22\x2a\x32\x4a\x5a\x6a][\x00-\x07]")
 
 
-def spans(body: Body) -> Iterator[WireSpan]:
-    """Raises DecodeError or TooLarge."""
+def spans(body: Body) -> Iterator[WireSpan | Malformed]:
+    """Raises BrokenMessage or TooLarge."""
     _refuse_too_many(body)
-    for group in _messages(body, _FIRST, 0, len(body)):
-        resource: Attributes = {}
-        for start, end in _messages(body, _FIRST, *group):
-            resource |= _resource(body, start, end)
+    for group in messages(body, FIRST, 0, len(body)):
+        resource = _resource_of(body, *group)
         for start, end in _spans_of(body, *group):
-            yield _span(body, start, end, resource)
+            try:
+                yield Malformed.RESOURCE if resource is None else _span(body, start, end, resource)
+            except _FAULTS:
+                yield Malformed.SPAN
 
 
 def _span(body: Body, start: int, end: int, resource: Attributes) -> WireSpan:
     if end - start <= WHOLE_BYTES:
-        span = Span.FromString(body[start:end])
+        span = parsed(Span, body[start:end])
         attributes, size, left_out = Fitted(_attributes(span.attributes), end - start, [])
     else:
         span = _without_attributes(body, start, end)
         attributes, size, left_out = _fitted(body, _SPAN_ATTRIBUTES, start, end)
+    events: Sequence[Attributes] | None = ()
+    if wire_span.WITH_RESULT_EVENTS in attributes:
+        events = _results(span.events) if end - start <= WHOLE_BYTES else _events(body, start, end)
     mapped_body.discard_before(body, end)
     return WireSpan(
         span.trace_id,
@@ -66,6 +79,8 @@ def _span(body: Body, start: int, end: int, resource: Attributes) -> WireSpan:
         resource,
         size,
         left_out,
+        span.name[:MAX_NAME_LENGTH],
+        events,
     )
 
 
@@ -75,91 +90,88 @@ def _refuse_too_many(body: Body) -> None:
     if len(body) > 2 * most and any(islice(_TINY_MESSAGE.finditer(body), most, None)):
         raise TooLarge(wire_span.TOO_MANY_OBJECTS)
     if len(body) > 2 * MAX_BODY_RECORDS:
-        groups = _messages(body, _FIRST, 0, len(body))
+        groups = messages(body, FIRST, 0, len(body))
         found = (span for group in groups for span in _spans_of(body, *group))
         wire_span.require_few_spans(sum(1 for _ in islice(found, MAX_BODY_RECORDS + 1)))
 
 
 def _spans_of(body: Body, start: int, end: int) -> Iterator[tuple[int, int]]:
-    for scope in _messages(body, _SECOND, start, end):
-        yield from _messages(body, _SECOND, *scope)
+    for scope in messages(body, SECOND, start, end):
+        yield from messages(body, SECOND, *scope)
+
+
+def _resource_of(body: Body, start: int, end: int) -> Attributes | None:
+    resource: Attributes = {}
+    try:
+        for part in messages(body, FIRST, start, end):
+            resource |= _resource(body, *part)
+    except _FAULTS:
+        return None
+    return resource
 
 
 def _resource(body: Body, start: int, end: int) -> Attributes:
     if end - start <= WHOLE_BYTES:
-        return _attributes(Resource.FromString(body[start:end]).attributes)
-    return wire_span.of_resource(_fitted(body, _FIRST, start, end))
+        return _attributes(parsed(Resource, body[start:end]).attributes)
+    return wire_span.of_resource(_fitted(body, FIRST, start, end))
 
 
 def _without_attributes(body: Body, start: int, end: int) -> Span:
     scalars, code = {}, b"\0"
-    for tag, first, last in _fields(body, start, end):
+    for tag, first, last in fields(body, start, end):
         if tag >> 3 in _SPAN_SCALARS and last - first <= WHOLE_BYTES:
             scalars[tag] = body[start:last]
         elif tag == _SPAN_STATUS:
-            codes = _messages(body, _STATUS_CODE, first, last)
+            codes = messages(body, _STATUS_CODE, first, last)
             code = next((body[at:to] for at, to in codes), code)
         start = last
-    span = Span.FromString(b"".join(scalars.values()))
+    span = parsed(Span, b"".join(scalars.values()))
     span.status.MergeFromString(bytes([_STATUS_CODE]) + code)
     return span
 
 
 def _fitted(body: Body, tag: int, start: int, end: int) -> Fitted:
     def decode(extent: Extent) -> Attributes:
-        return _attributes([KeyValue.FromString(body[extent.start : extent.end])])
+        return _attributes([parsed(KeyValue, body[extent.start : extent.end])])
 
     extents = (
         Extent(*pair, _count_values(body, "pair", *pair))
-        for pair in _messages(body, tag, start, end)
+        for pair in messages(body, tag, start, end)
     )
     return wire_span.fit(extents, decode, partial(_key, body))
 
 
+def _events(body: Body, start: int, end: int) -> list[Attributes] | None:
+    extents = (
+        Extent(*event, _count_values(body, "event", *event) + 1)
+        for event in messages(body, _SPAN_EVENTS, start, end)
+    )
+    return wire_span.fit_events(
+        extents, lambda one: _results([parsed(Span.Event, body[one.start : one.end])])
+    )
+
+
+def _results(events: Iterable[Span.Event]) -> list[Attributes]:
+    return [
+        _attributes(pair for pair in event.attributes if not pair.key.endswith(wire_span.VECTOR))
+        for event in events
+        if event.name in wire_span.RESULT_EVENTS
+    ]
+
+
 def _key(body: Body, pair: Extent) -> str:
-    start, end = next(_messages(body, _FIRST, pair.start, pair.end), (0, 0))
+    start, end = next(messages(body, FIRST, pair.start, pair.end), (0, 0))
     return body[start : min(end, start + MAX_NAME_LENGTH)].decode(errors="replace")
 
 
 def _count_values(body: Body, kind: str, start: int, end: int) -> int:
     count = 0
-    for tag, first, last in _fields(body, start, end):
+    for tag, first, last in fields(body, start, end):
         inner = _NESTED[kind].get(tag)
         count += 1 + (_count_values(body, inner, first, last) if inner else 0)
         if count > wire_span.MOST_VALUES:
             break
     return count
-
-
-def _messages(body: Body, wanted: int, start: int, end: int) -> Iterator[tuple[int, int]]:
-    return ((first, last) for tag, first, last in _fields(body, start, end) if tag == wanted)
-
-
-def _fields(body: Body, at: int, end: int) -> Iterator[tuple[int, int, int]]:
-    """Each field's tag, and where its value starts and ends."""
-    while at < end:
-        tag, start = _varint(body, at)
-        if tag & 7 == 2:
-            length, start = _varint(body, start)
-            at = start + length
-        elif tag & 7 == 0:
-            at = _varint(body, start)[1]
-        else:
-            at = start + _FIXED_SIZES.get(tag & 7, end)
-        if at > end or tag < 8:
-            raise DecodeError
-        yield tag, start, at
-
-
-def _varint(body: Body, at: int) -> tuple[int, int]:
-    value = shift = 0
-    for byte in body[at : at + 10]:
-        value |= (byte & 0x7F) << shift
-        at += 1
-        if byte < 0x80:
-            return value, at
-        shift += 7
-    raise DecodeError
 
 
 def _attributes(pairs: Iterable[KeyValue]) -> Attributes:

@@ -1,6 +1,7 @@
 """A decoded span, and how much of one is decoded."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
@@ -19,6 +20,10 @@ MOST_OBJECTS = 3_000_000
 TOO_MANY_OBJECTS = "The export has too many objects. Send fewer spans at a time."
 PARENT_IS_REMOTE = 0x200
 STATUS_ERROR = 2
+# OpenLLMetry lists a vector store's results as events. Those of other spans are not decoded.
+WITH_RESULT_EVENTS = "db.system"
+RESULT_EVENTS = ("db.query.result", "db.search.result")
+VECTOR = ".vector"
 
 
 class WireSpan(NamedTuple):
@@ -36,6 +41,16 @@ class WireSpan(NamedTuple):
     """The bytes that were decoded."""
     left_out: list[str] | None
     """The keys of the attributes that did not fit. None where there were too many to tell."""
+    name: str
+    events: Sequence[Attributes] | None
+    """The attributes of a vector store's result events. None where they did not fit."""
+
+
+class Malformed(Enum):
+    """Stands for a span that cannot be decoded, though it is known where the next one starts."""
+
+    SPAN = "Some spans are malformed: a field has the wrong type, or text that is not UTF-8."
+    RESOURCE = "Some spans have a resource that is malformed."
 
 
 class Extent(NamedTuple):
@@ -70,6 +85,19 @@ def fit(
         attributes |= decode(extent)
     size = sum(one.end - one.start for one in found[:fitting])
     return Fitted(attributes, size, list(map(key_of, sorted(found[fitting:]))))
+
+
+def fit_events(
+    extents: Iterable[Extent], decode: Callable[[Extent], list[Attributes]]
+) -> list[Attributes] | None:
+    """A large span's result events, which are all read or not at all."""
+    events, size, values = [], 0, 0
+    for extent in extents:
+        size, values = size + extent.end - extent.start, values + extent.values
+        if size > MAX_RECORD_BYTES or values > MOST_VALUES:
+            return None
+        events += decode(extent)
+    return events
 
 
 def of_resource(fitted: Fitted) -> Attributes:

@@ -1,9 +1,7 @@
 """Reads posted bodies within the size limit, and turns senders away when too many are waiting."""
 
 import asyncio
-import gzip
 import time
-import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from io import BytesIO
@@ -11,7 +9,7 @@ from io import BytesIO
 from starlette.requests import Request
 
 from monitor.errors import InputError, StoreUnavailable, TooLarge
-from monitor.ingest.files import GZIP_MAGIC
+from monitor.ingest.compression import ENCODINGS, OverLimit, decompressed, recognised
 from monitor.ingest.mapped_body import Body, mapped
 from monitor.limits import MAX_BODY_BYTES, MAX_WAITING_BYTES, MIB
 from monitor.web.api.arriving import ArrivingBody, arriving
@@ -50,9 +48,7 @@ class BodyBudget:
             self._release(arriving(request))
 
     async def _receive(self, request: Request, most_bytes: int) -> bytes:
-        encoding = request.headers.get("content-encoding", "identity").lower()
-        if encoding not in ("identity", "gzip", "x-gzip"):
-            raise InputError(f"Content-Encoding {encoding[:20]!r} is not supported. Use gzip.")
+        declared = _declared_encoding(request)
         _require_within(int(request.headers.get("content-length", 0)), most_bytes)
         upload = arriving(request)
         upload.is_form = False
@@ -65,10 +61,12 @@ class BodyBudget:
                 received.write(piece)
             body = received.getvalue()
         self._unfinished.discard(upload)
-        if body.startswith(GZIP_MAGIC):
-            async with self._inflating:
-                body = await asyncio.to_thread(_inflate, body, most_bytes + 1)
-            _require_within(len(body), most_bytes)
+        if body and (encoding := declared or recognised(body)):
+            try:
+                async with self._inflating:
+                    body = await asyncio.to_thread(decompressed, body, encoding, most_bytes)
+            except OverLimit:
+                raise _too_large(most_bytes) from None
             self._resize(upload, len(body))
         return body
 
@@ -108,15 +106,25 @@ class BodyBudget:
 
 def _require_within(size: int, most_bytes: int) -> None:
     if size > most_bytes:
-        limit = f"{most_bytes // MIB} MiB"
-        raise TooLarge(
-            in_terminal=f"The body is over {limit}. Send less at a time.",
-            in_browser=f"That file is larger than {limit}.",
+        raise _too_large(most_bytes)
+
+
+def _too_large(most_bytes: int) -> TooLarge:
+    limit = f"{most_bytes // MIB} MiB"
+    return TooLarge(
+        in_terminal=f"The body is over {limit}. Send less at a time.",
+        in_browser=f"That file is larger than {limit}.",
+    )
+
+
+def _declared_encoding(request: Request) -> str | None:
+    """None also for gzip, which is known by its signature: a proxy may have undone it."""
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding in ("", "identity", "gzip", "x-gzip"):
+        return None
+    if encoding not in ENCODINGS:
+        raise InputError(
+            f"Content-Encoding {encoding[:20]!r} is not supported. "
+            f"Use one of {', '.join(ENCODINGS)}."
         )
-
-
-def _inflate(body: bytes, most_bytes: int) -> bytes:
-    try:
-        return gzip.GzipFile(fileobj=BytesIO(body)).read(most_bytes)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"The body is damaged gzip: {error}.") from None
+    return encoding
