@@ -26,7 +26,8 @@ class ReviewedCases:
 def reviewed_cases(ws: Workspace, pipeline: str) -> ReviewedCases:
     cases: dict[str, Case] = {}
     asked: dict[str, list[datetime]] = {}
-    reviews = [one for one in reviewed_requests(ws.db, pipeline) if not one.request.erasure]
+    every = reviewed_requests(ws.db, pipeline, extras=True)
+    reviews = [one for one in every if not one.request.erasure]
     for review, seen in zip(reviews, labelled_passages(ws.db, reviews), strict=True):
         case = logged_case(review.request.query, review.request.tags)
         asked.setdefault(case.id, []).append(review.request.timestamp)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 from urllib.parse import quote
 
 from monitor.errors import InputError
@@ -11,19 +12,22 @@ from monitor.passages.passage import Passage
 from monitor.quality.labels import Label, settle
 from monitor.review.queues import queued_requests
 from monitor.store.state import review_labels, review_queue
-from monitor.store.state.review_queue import TOP_UP, SampledRequest
+from monitor.store.state.review_queue import SAMPLE, TOP_UP, SampledRequest
 from monitor.store.state.review_texts import shown_texts
 from monitor.store.traffic.conversations import Turn, earlier_questions, turns
 from monitor.store.traffic.passages import texts_by_hash
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
+Part = Literal["sample", "top_up", "extra"]
+_PARTS: dict[int, Part] = {SAMPLE: "sample", TOP_UP: "top_up"}
+
 
 @dataclass(frozen=True)
 class Entry:
     seq: int
     query: str
-    top_up: bool
+    part: Part
     reviewers: tuple[str, ...]
 
     @property
@@ -62,7 +66,7 @@ def queue_entries(ws: Workspace, pipeline: str, week: Week) -> list[Entry]:
         Entry(
             request.seq,
             request.query,
-            request.batch == TOP_UP,
+            _PARTS.get(request.batch, "extra"),
             tuple(label.reviewer for label in labels.get(request.seq, []) if label.reviewed),
         )
         for request in queued_requests(ws, pipeline, week)

@@ -10,7 +10,7 @@ from monitor.review.labelling import check_label, save_labels, with_redacted_not
 from monitor.review.replacing import Clash, fingerprint, plan_import
 from monitor.review.sheet import read_sheet
 from monitor.review.uploads import post_queues
-from monitor.store.state import review_labels, review_uploads
+from monitor.store.state import review_extras, review_labels, review_uploads
 from monitor.store.state.review_queue import REPLACED, SampledRequest
 from monitor.store.traffic import passages
 from monitor.weeks import Week
@@ -79,7 +79,8 @@ def import_labels(
     reviewed = {request.seq for request, label in sheet.labels if label.reviewed}
     reviewers = sorted({label.reviewer for _, label in sheet.labels})
     warnings = sheet.warnings + _unknown_passages(ws, sheet.labels)
-    if replaced := {request.seq for request, _ in sheet.labels if request.batch == REPLACED}:
+    uncounted = {request.seq for request, _ in sheet.labels if request.batch == REPLACED}
+    if replaced := uncounted.difference(review_extras.seqs(ws.db)):
         warnings.append(
             f"{len(replaced)} requests are from a sample drawn before its week was over, and since "
             "replaced. Their labels are kept, but do not count. Export the queue again."

@@ -13,7 +13,7 @@ from monitor.review.settled import RECALL, metric_values
 from monitor.shared_settings import for_storing
 from monitor.store.state import erased_samples, review_labels, review_queue, review_state
 from monitor.store.state.review_labels import Source
-from monitor.store.state.review_queue import SampledRequest
+from monitor.store.state.review_queue import REPLACED, SampledRequest
 from monitor.store.state.review_texts import shown_texts
 from monitor.store.state.reviewed import Reviewed, reviewed_requests
 from monitor.weeks import Week
@@ -48,7 +48,7 @@ def save_labels(
             hashes = {doc: known[doc].text_hash if doc in known else None for doc in seen}
             rows.append((request.seq, replace(label, text_hashes=hashes)))
         review_labels.add_labels(ws.db, rows, source, now)
-        for pipeline, week in {(request.pipeline, request.week) for request, _ in changed}:
+        for pipeline, week in {(r.pipeline, r.week) for r, _ in changed if r.batch != REPLACED}:
             count_again(ws, pipeline, week, source, now)
     return len(changed)
 
@@ -64,10 +64,13 @@ def with_redacted_notes(
 
 def count_again(ws: Workspace, pipeline: str, week: Week, source: Source, now: datetime) -> None:
     """Sums the week's labels, and has the verdict posted once the reviewer is done."""
+    batches = review_queue.batches(ws.db, pipeline, week)
+    if not batches:
+        return
     reviewed = reviewed_requests(ws.db, pipeline, week)
     requests = review_queue.sampled_requests(ws.db, pipeline, week)
     under_way = False
-    for batch in review_queue.batches(ws.db, pipeline, week):
+    for batch in batches:
         own = [each for each in reviewed if each.request.batch == batch.number]
         tally = _tally([request for request in requests if request.batch == batch.number], own)
         review_queue.save_tally(ws.db, pipeline, week, batch.number, tally)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from monitor.errors import InputError
 from monitor.review.export import NOTHING_FOUND
 from monitor.review.spreadsheet_ids import NUMBER, ROUNDED, Ids, could_have_become
-from monitor.store.state import review_queue
-from monitor.store.state.review_queue import SampledRequest
+from monitor.store.state import review_extras, review_queue
+from monitor.store.state.review_queue import REPLACED, SampledRequest
 from monitor.tabular.lists import split_list
 from monitor.tabular.rows import Row
 from monitor.weeks import Week
@@ -35,6 +35,7 @@ class Matcher:
         self, ws: Workspace, rows: Sequence[Row], pipeline: str | None, week: Week | None
     ) -> None:
         self._pipeline, self._week = pipeline, week
+        self._extras = set(review_extras.seqs(ws.db))
         keys = {key_of(row)[0] for row in rows}
         ids = {row.get("request_id") for row in rows if not row.get("row_key")}
         numeric = any(map(NUMBER.fullmatch, ids))
@@ -77,7 +78,10 @@ class Matcher:
         return request
 
     def _is_asked_for(self, request: SampledRequest) -> bool:
-        return self._pipeline in (None, request.pipeline) and self._week in (None, request.week)
+        # A later week's sample may have taken an extra request over while the sheet was out.
+        moved = request.seq in self._extras and request.batch != REPLACED
+        in_week = moved or self._week in (None, request.week)
+        return in_week and self._pipeline in (None, request.pipeline)
 
     def _request_by_id(self, row: Row, cell: str) -> SampledRequest:
         if not cell:

@@ -1,14 +1,15 @@
 """Each week's queue: how far it has got, and whether it still wants someone's time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from monitor.errors import InputError
+from monitor.insights.extra_review import newest_queue
 from monitor.pipelines import choose_pipeline
 from monitor.quality.verdict import Verdict
 from monitor.review.history import TopUp, WeeklyHistory, histories, weekly_history
 from monitor.review.sampling import last_week
-from monitor.store.state import review_queue
+from monitor.store.state import review_extras, review_queue
 from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -29,6 +30,14 @@ class Queue:
     due_at: datetime
     verdict: Verdict
     needs_review: bool
+    extras: int = 0
+    """Requests that were queued outside the weekly figure. Only `list_queues` counts them."""
+    extras_reviewed: int = 0
+    wants_extras: bool = False
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.needs_review or self.wants_extras
 
     @property
     def remaining(self) -> int:
@@ -40,9 +49,19 @@ class Queue:
 
 
 def list_queues(ws: Workspace, pipeline: str | None = None) -> list[Queue]:
-    """Newest week first."""
-    queues = [q for history in histories(ws, pipeline).values() for q in queues_in(ws, history)]
-    return sorted(queues, key=lambda queue: queue.week, reverse=True)
+    """Newest week first. A queue may hold nothing but extra requests."""
+    every = histories(ws, pipeline).values()
+    queues = {(q.pipeline, q.week): q for history in every for q in queues_in(ws, history)}
+    for extras in review_extras.queues(ws.db, pipeline):
+        key, at = (extras.pipeline, extras.week), extras.queued_at
+        age = sum(name == extras.pipeline and week > extras.week for name, week in queues)
+        queues[key] = replace(
+            queues.get(key) or Queue(*key, 0, 0, 0, 0, at, at, "no_data", False),
+            extras=extras.size,
+            extras_reviewed=extras.reviewed,
+            wants_extras=age < QUEUES_WORTH_ASKING_FOR and extras.reviewed < extras.size,
+        )
+    return sorted(queues.values(), key=lambda queue: queue.week, reverse=True)
 
 
 def queues_in(ws: Workspace, history: WeeklyHistory) -> list[Queue]:
@@ -71,19 +90,20 @@ def queues_in(ws: Workspace, history: WeeklyHistory) -> list[Queue]:
 
 
 def queued_requests(ws: Workspace, pipeline: str, week: Week) -> list[SampledRequest]:
-    """The sample, then the top-up while it is wanted."""
+    """The sample, then the top-up while it is wanted, then the extra requests."""
     result = next((each for each in weekly_history(ws, pipeline) if each.week == week), None)
-    if result is None:
+    extras = review_extras.extra_requests(ws.db, pipeline, week)
+    if result is None and not extras:
         remedy = f"Draw it with: ragmon sample --week {week}"
         raise InputError(f"{week} has no review queue.", in_terminal=remedy)
-    requests = review_queue.sampled_requests(ws.db, pipeline, week)
-    return [r for r in requests if not r.erasure and (r.batch == SAMPLE or result.top_up)]
+    sampled = review_queue.sampled_requests(ws.db, pipeline, week)
+    wanted = [r for r in sampled if r.batch == SAMPLE or (result and result.top_up)]
+    return [request for request in wanted + extras if not request.erasure]
 
 
 def choose_queue(
     ws: Workspace, pipeline: str | None, week: Week | None, now: datetime
 ) -> tuple[str, Week]:
-    """What a command means: without --week, the newest week sampled, or else last week."""
+    """What a command means: without --week, the newest queue, or else last week."""
     name = choose_pipeline(ws, pipeline)
-    sampled = [batch.week for batch in review_queue.batches(ws.db, name)]
-    return name, week or max(sampled, default=last_week(ws, now))
+    return name, week or newest_queue(ws, name) or last_week(ws, now)

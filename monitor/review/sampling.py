@@ -7,7 +7,7 @@ from random import Random
 from monitor.quality.sampling import POOL_FACTOR, spread_sample
 from monitor.quality.tally import Tally
 from monitor.review.labelling import count_again
-from monitor.store.state import review_labels, review_queue
+from monitor.store.state import review_extras, review_labels, review_queue
 from monitor.store.state.review_queue import SAMPLE, ReviewBatch
 from monitor.store.traffic import rollups
 from monitor.week_spans import requests_in_week, week_span
@@ -48,7 +48,9 @@ def _draw(ws: Workspace, pipeline: str, week: Week, number: int, now: datetime) 
         return False
     # Some may have been labelled in a replaced sample, and must not make others look passed over.
     labelled = review_labels.labels_of(ws.db, seqs)
-    copies = review_queue.copy_requests(ws.db, sorted(seqs, key=lambda seq: seq not in labelled))
+    # Extra requests were not chosen at random, so they keep their place.
+    first = labelled.keys() - review_extras.seqs(ws.db)
+    copies = review_queue.copy_requests(ws.db, sorted(seqs, key=lambda seq: seq not in first))
     with ws.db.transaction():
         if _is_drawn(ws, pipeline, week, number, now):
             return False

@@ -41,7 +41,7 @@ def among_found(db: Database, found: pa.Table) -> dict[int, str]:
 def blank(db: Database, requests: Sequence[SampledRequest], erasures: Mapping[int, str]) -> None:
     """For requests of one pipeline and week."""
     with db.transaction():
-        week = reviewed_requests(db, requests[0].pipeline, requests[0].week)
+        week = reviewed_requests(db, requests[0].pipeline, requests[0].week, extras=True)
         reviews = {each.request.seq: each for each in week}
         for request in requests:
             _blank(db, request, reviews.get(request.seq), erasures[request.seq])

@@ -22,6 +22,8 @@ from monitor.store.traffic.passages import RESULTS_ARE_KNOWN, logged_passages
 from monitor.weeks import Week
 
 REPLACED, SAMPLE, TOP_UP = 0, 1, 2
+"""No weekly figure reads batch 0, so it also holds the extra requests."""
+IS_EXTRA = f"(batch = {REPLACED} AND seq IN (SELECT seq FROM review_extras))"
 SHOWN_RANKS = 10
 COPYING = "samples"
 """The lease held while requests are copied to a sample or a sheet, which an erasure waits for."""
@@ -127,12 +129,17 @@ def random_pool(
 
 
 def add_batch(db: Database, batch: ReviewBatch, copies: pa.Table) -> None:
-    """Queues the copies in their order, taking over any that a replaced sample holds."""
-    seqs = copies["seq"].to_pylist()
     key = {"pipeline": batch.pipeline, "week": batch.week.monday, "batch": batch.number}
-    drawn = {"drawn_at": batch.drawn_at, "drawn_from": batch.drawn_from, "sampled": len(seqs)}
+    drawn = {"drawn_at": batch.drawn_at, "drawn_from": batch.drawn_from, "sampled": len(copies)}
     with db.transaction():
         db.insert("review_batches", [key | drawn])
+        add_copies(db, batch.week, batch.number, copies)
+
+
+def add_copies(db: Database, week: Week, batch: int, copies: pa.Table) -> None:
+    """Queues the copies in their order, taking over any that are in batch 0."""
+    seqs = copies["seq"].to_pylist()
+    with db.transaction():
         db.execute(f"DELETE FROM review_requests_padded WHERE {seq_among(seqs)}")
         queued = db.arrow(
             """
@@ -141,7 +148,7 @@ def add_batch(db: Database, batch: ReviewBatch, copies: pa.Table) -> None:
                     AS sheet_key
             FROM copies
             """,
-            [batch.week.monday, batch.number, seqs],
+            [week.monday, batch, seqs],
             copies=copies,
         )
         padding.insert(db, "review_requests", queued)
@@ -157,8 +164,19 @@ def retire_batches(db: Database, pipeline: str, week: Week) -> None:
 
 def seqs_of_other_weeks(db: Database, pipeline: str, week: Week) -> list[int]:
     """Those drawn for the weeks either side, whose edges move if the time zone is changed."""
-    sql = "SELECT seq FROM review_requests WHERE pipeline = ? AND abs(week - ?::DATE) = 7"
-    return db.column(sql, [pipeline, week.monday])
+    where = f"pipeline = ? AND abs(week - ?::DATE) = 7 AND NOT {IS_EXTRA}"
+    return db.column(f"SELECT seq FROM review_requests WHERE {where}", [pipeline, week.monday])
+
+
+def queued_seqs(db: Database, pipeline: str) -> list[int]:
+    """In a sample, a top-up or among the extra requests."""
+    where = f"pipeline = ? AND (batch <> {REPLACED} OR {IS_EXTRA})"
+    return db.column(f"SELECT seq FROM review_requests WHERE {where}", [pipeline])
+
+
+def reviewable(db: Database, pipeline: str, seqs: Sequence[int]) -> set[int]:
+    where = f"pipeline = ? AND {seq_among(seqs)} AND {RESULTS_ARE_KNOWN}"
+    return set(db.column(f"SELECT seq FROM request_log WHERE {where}", [pipeline]))
 
 
 def batches(
@@ -207,16 +225,16 @@ def save_tally(db: Database, pipeline: str, week: Week, number: int, tally: Tall
 def sampled_requests(db: Database, pipeline: str, week: Week | None = None) -> list[SampledRequest]:
     """In queue order, oldest week first."""
     where = f"pipeline = $1 AND ($2 IS NULL OR week = $2) AND batch <> {REPLACED}"
-    return _select(db, where, pipeline, week and week.monday)
+    return select(db, where, pipeline, week and week.monday)
 
 
 def sampled_request(db: Database, seq: int) -> SampledRequest | None:
-    return next(iter(_select(db, "seq = ?", seq)), None)
+    return next(iter(select(db, "seq = ?", seq)), None)
 
 
 def with_seqs(db: Database, seqs: Sequence[int]) -> list[SampledRequest]:
     """By pipeline and week."""
-    return _select(db, seq_among(seqs))
+    return select(db, seq_among(seqs))
 
 
 def named_in_sheet(
@@ -229,7 +247,7 @@ def named_in_sheet(
         OR (? AND try_cast(request_id AS DOUBLE) IS NOT NULL)
     """
     keyed, named = (pa.table({"id": pa.array(each, pa.string())}) for each in (keys, request_ids))
-    return _select(db, where, numeric_ids, keys=keyed, ids=named)
+    return select(db, where, numeric_ids, keys=keyed, ids=named)
 
 
 def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
@@ -270,7 +288,7 @@ def _named_by_text(copies: pa.Table) -> pa.Table:
     return pa.Table.from_pylist(rows, copies.schema)
 
 
-def _select(db: Database, where: str, *params: Any, **tables: pa.Table) -> list[SampledRequest]:
+def select(db: Database, where: str, *params: Any, **tables: pa.Table) -> list[SampledRequest]:
     rows = db.rows(f"FROM review_requests WHERE {where}", params, **tables)
     # DuckDB would need all of their texts within its memory limit to sort them.
     rows.sort(key=itemgetter("pipeline", "week", "batch", "position"))

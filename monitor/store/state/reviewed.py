@@ -1,14 +1,15 @@
 """Reviewed requests, with their reviewers' labels settled into one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 from monitor.passages.matching import final_list, first_match, same_passage, slots
 from monitor.passages.passage import Passage
 from monitor.quality.labels import Label, settle
 from monitor.store.database import Database
-from monitor.store.state import review_labels, review_queue
+from monitor.store.state import review_extras, review_labels, review_queue
 from monitor.store.state.review_queue import SampledRequest
 from monitor.store.state.review_texts import shown_texts
 from monitor.store.traffic import passages
@@ -40,11 +41,20 @@ class Reviewed:
         return [doc or None for doc in slots(self.request.final, self.relevant)]
 
 
-def reviewed_requests(db: Database, pipeline: str, week: Week | None = None) -> list[Reviewed]:
-    """In queue order, oldest week first."""
+def reviewed_requests(
+    db: Database, pipeline: str, week: Week | None = None, *, extras: bool = False
+) -> list[Reviewed]:
+    """In queue order, oldest week first. Only without `extras` are they a random sample."""
     labels = review_labels.current_labels(db, pipeline, week)
+    requests = review_queue.sampled_requests(db, pipeline, week)
+    if extras:
+        requests += review_extras.extra_requests(db, pipeline, week)
+        requests.sort(key=lambda request: request.week)
+    else:
+        done = {seq for seq, own in labels.items() if any(label.reviewed for label in own)}
+        requests = list(_reached(requests, done, set(review_extras.seqs(db))))
     reviewed = []
-    for request in review_queue.sampled_requests(db, pipeline, week):
+    for request in requests:
         own = [label for label in labels.get(request.seq, []) if label.reviewed]
         if settled := settle(own):
             reviewed.append(Reviewed(request, settled.relevant, settled.unanswerable, own))
@@ -55,6 +65,23 @@ def reviewed_requests(db: Database, pipeline: str, week: Week | None = None) -> 
     return [
         _placed(each, named.get(id(each), {}), texts.get(each.request.seq, {})) for each in reviewed
     ]
+
+
+def _reached(
+    requests: Sequence[SampledRequest], done: Collection[int], extras: Collection[int]
+) -> Iterator[SampledRequest]:
+    """Each batch, as far as its review has got.
+
+    A request that was labelled as an extra may have been chosen for failing. If it counted before
+    its turn, a review that stops early would hold too many such.
+    """
+    for _, grouped in groupby(requests, lambda request: (request.week, request.batch)):
+        batch = list(grouped)
+        last = max((r.position for r in batch if r.seq in done and r.seq not in extras), default=0)
+        for request in batch:
+            if request.position > last and not (request.seq in done or request.erasure):
+                break
+            yield request
 
 
 def labelled_passages(db: Database, reviewed: Sequence[Reviewed]) -> list[dict[str, Passage]]:

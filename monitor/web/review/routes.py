@@ -52,7 +52,7 @@ def review(
 ) -> Response:
     """Opens the queue that is asked for or the only one waiting, and otherwise lists them."""
     queues = list_queues(ws, pipeline or None)
-    wanted = [q for q in queues if (q.week == Week.parse(week) if week else q.needs_review)]
+    wanted = [q for q in queues if (q.week == Week.parse(week) if week else q.is_waiting)]
     if week and not wanted:
         raise HTTPException(404, f"{Week.parse(week)} has no review queue.")
     if len(wanted) != 1:
@@ -66,7 +66,7 @@ def review(
 
 @router.get("/review/queues")
 def queue_list(request: Request, ws: Ws, now: Now, pipeline: str = "") -> Response:
-    queues = sorted(list_queues(ws, pipeline or None), key=lambda queue: not queue.needs_review)
+    queues = sorted(list_queues(ws, pipeline or None), key=lambda queue: not queue.is_waiting)
     schedule = ws.settings.review.schedule, ws.settings.schedule.timezone
     return page(
         request,
@@ -154,15 +154,14 @@ def _view(
 
 
 def _summary(ws: Workspace, at: Sitting, steps: Steps, now: datetime) -> dict[str, Any]:
-    def result() -> WeekResult:
-        for each in weekly_history(ws, at.pipeline):
-            if each.week == at.week:
-                return each
-        raise HTTPException(404, f"{at.week} has no review queue.")
+    def result() -> WeekResult | None:
+        """None for a queue of extra requests only."""
+        return next((r for r in weekly_history(ws, at.pipeline) if r.week == at.week), None)
 
     found = result()
-    finished = all(entry.reviewed and not entry.top_up for entry in steps.entries)
-    if finished and found.verdict == "possible_drop":
+    weekly = [entry for entry in steps.entries if entry.part != "extra"]
+    finished = all(entry.reviewed and entry.part == "sample" for entry in weekly)
+    if finished and found and found.verdict == "possible_drop":
         # The daemon's job would draw the top-up only after the reviewer has left.
         post_verdict(ws, at.pipeline, now)
         found, steps = result(), replace(steps, entries=queue_entries(ws, at.pipeline, at.week))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from monitor.review.cards import Entry
+from monitor.review.cards import Entry, Part
 
 Shown = int | Literal["first", "summary"]
 Move = Literal["next", "forward", "back"]
@@ -31,17 +31,19 @@ class Steps:
         return any(e.reviewed and self.reviewer not in e.reviewers for e in self.entries)
 
     def batch_of(self, entry: Entry) -> list[Entry]:
-        return [other for other in self.entries if other.top_up == entry.top_up]
+        return [other for other in self.entries if other.part == entry.part]
 
-    def left(self, *, top_up: bool) -> list[Entry]:
+    def left(self, part: Part) -> list[Entry]:
         """Still to do, with those that someone else has open last."""
-        left = [e for e in self.entries if e.top_up == top_up and not self.is_done(e)]
+        left = [e for e in self.entries if e.part == part and not self.is_done(e)]
         return sorted(left, key=lambda entry: entry.seq in self.taken)
 
     def reached(self, shown: Shown, move: Move | None) -> Entry | None:
-        """A move passes over others' requests, and never leads into the optional top-up."""
+        """A move passes over others' requests, and never leads into another part of the queue."""
         if shown == "first":
-            return next(filter(self._is_free, self.left(top_up=False)), None)
+            # The summary offers a choice where there is one.
+            extras = [] if self.left("top_up") else self.left("extra")
+            return next(filter(self._is_free, self.left("sample") or extras), None)
         entry = next((each for each in self.entries if each.seq == shown), None)
         if entry is None:
             return self._last() if move == "back" else None
