@@ -14,8 +14,10 @@ from typing import Any
 from dateutil import parser
 
 from monitor.config.ingest import MappingSettings
+from monitor.errors import InputError
 from monitor.tabular.lists import list_items, split_passages, structure, unless_null
 from monitor.tabular.numbers import read_number
+from monitor.tabular.reprs import read_id, unreadable_repr
 
 _YEAR_LAST = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
@@ -34,7 +36,7 @@ def readers(mapping: MappingSettings) -> dict[str, Callable[[str], Any]]:
         "answer": lambda text: text or None,
         "retrieved_doc_ids": _ids,
         "retrieval_scores": partial(_scores, mark=mapping.decimal_mark),
-        "retrieved_texts": split_passages,
+        "retrieved_texts": _texts,
         "retrieved_sources": lambda text: _ids(text) or None,
         "reranked_doc_ids": lambda text: _ids(text) or None,
         "retrieval_latency_ms": number,
@@ -53,6 +55,8 @@ def advice(field: str, value: Any) -> str:
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, dict) and "rounded" in item:
             return "a spreadsheet has rounded the id. Export the column as text"
+        if isinstance(item, dict) and "printed" in item:
+            return str(unreadable_repr(str(item["printed"])))
         if isinstance(item, dict) and isinstance(value, list) and field != "tags":
             return (
                 f'is a list of objects. Set mapping.{field} to a path such as "{field}[].id", '
@@ -76,19 +80,44 @@ def _word(text: str) -> str | None:
 
 def _identifier(text: str) -> Any:
     # An object fails validation, where the text would pass as another request's id.
-    return {"rounded": text} if _ROUNDED_ID.fullmatch(text) else _word(text)
+    if _ROUNDED_ID.fullmatch(text):
+        return {"rounded": text}
+    try:
+        return _word(read_id(text) if text[-1:] in ")>" else text)
+    except InputError:
+        return {"printed": text}
 
 
 def _ids(text: str) -> list[Any]:
-    items = list_items(text, _identifier)
+    try:
+        items = list_items(text, _identifier)
+    except InputError:
+        return [{"printed": text}]
+    items = _of_one_question(items)
     return [] if items in ([None], ["none"]) else items
+
+
+def _texts(text: str) -> list[Any] | None:
+    try:
+        return (items := split_passages(text)) and _of_one_question(items)
+    except InputError:
+        return [{"printed": text}]
+
+
+def _of_one_question(items: list[Any]) -> list[Any]:
+    """FAISS and Chroma give a list for each question. A list of two may be an id and its score."""
+    if len(items) != 1 or type(items[0]) is not list:
+        return items
+    return items[0] if len(set(map(type, items[0]))) < 2 else items
 
 
 def _scores(text: str, mark: str | None) -> Any:
     found = structure(text)
     if isinstance(found, list):
-        return found
+        return _of_one_question(found)
     inner = text.strip().strip("[]{}()")
+    if "..." in inner or "(" in inner or "<" in inner.replace("<NA>", "") or "dtype" in inner:
+        return [{"printed": text}]
     if re.search(r"[;|\n]", inner):
         items = list_items(inner)
     elif "." in inner or mark == ".":
@@ -143,7 +172,7 @@ def _tags(text: str) -> Any:
     found = structure(text)
     if not isinstance(found, str):
         return found
-    pairs = [str(item).partition("=") for item in list_items(text)]
+    pairs = [str(item).partition("=") for item in _ids(text)]
     if not all(sign for _, sign, _ in pairs):
         return text
     return {name.strip(): value.strip() for name, _, value in pairs}

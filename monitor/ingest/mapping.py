@@ -5,7 +5,7 @@ from typing import Any
 from monitor.config.field_paths import mapped_paths
 from monitor.config.ingest import MappingSettings
 from monitor.ingest import cells
-from monitor.ingest.paths import FieldPath
+from monitor.tabular.paths import FieldPath
 
 DISPLACED = "original_"
 """Put before the name of a field whose place a mapped one has taken."""

@@ -10,9 +10,9 @@ from monitor.config.field_paths import dropped_paths, mapped_paths
 from monitor.config.settings import Settings
 from monitor.ingest.json_object import as_object
 from monitor.ingest.mapping import DISPLACED
-from monitor.ingest.paths import FieldPath
 from monitor.ingest.redaction import names_a_phone, redactor
 from monitor.records import IDENTITY_FIELDS, LogRecord
+from monitor.tabular.paths import FieldPath
 
 _FREE_TEXT = {"query", "answer", "retrieved_texts", "retrieved_sources", "tags"}
 _EXACT = LogRecord.model_fields.keys() - _FREE_TEXT

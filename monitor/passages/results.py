@@ -1,15 +1,19 @@
 """Reads a list of results, whether it is from a log, a span, a run file or a retriever."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from numbers import Real
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from monitor.errors import InputError
-from monitor.limits import MAX_ID_LENGTH
+from monitor.limits import MAX_ID_LENGTH, MAX_RESULTS
 from monitor.passages.ids import FAISS_PADDING, are_distinct, distinct_ids, hash_text
 from monitor.passages.passage import Passage
-from monitor.tabular.fields import Fields, Names, as_score, as_text
+from monitor.passages.presets import PRESETS, recognised
+from monitor.tabular.fields import Fields, Names, as_collection, as_id, as_score, as_text
+from monitor.tabular.lists import structure
 from monitor.tabular.rows import cell_text
 
 # What people call the parts of a result, in the order that they are preferred.
@@ -18,10 +22,20 @@ DOCUMENT_ID = ("doc_id", "corpus_id", "document_id", "docid", "docno")
 PASSAGE_ID = ("chunk_id", "passage_id", "id", "pk", *DOCUMENT_ID)
 PASSAGE_TEXT = ("text", "content", "page_content", "passage", "chunk", "contents", "body")
 SCORE = ("score", "similarity", "relevance_score", "distance")
-SOURCE = ("source", "source_file", "file_path", "url", "file_name", "filename", "ref_doc_id")
+SOURCE = (
+    *("source", "source_file", "file_path", "url", "doc_uri", "file_name", "filename"),
+    "ref_doc_id",
+)
+RESULT_LISTS = (
+    *("results", "retrieved", "retrieved_docs", "retrieved_chunks", "retrieved_documents"),
+    *("documents", "docs", "chunks", "passages", "hits", "matches", "points", "source_nodes"),
+    *("sources", "context", "contexts"),
+)
 TENANT = ("tenant", "tenant_id")
 _METADATA = ("metadata", "payload", "meta", "source")
 _ATTRIBUTES = (*PASSAGE_ID, "id_", *SCORE, *PASSAGE_TEXT, *TENANT, *_METADATA)
+_NO_METADATA = Passage()
+_COLUMNS = {"ids": "id", "distances": "score", "documents": "text", "metadatas": "metadata"}
 
 
 class Results(NamedTuple):
@@ -63,34 +77,95 @@ def named_by_text(results: Results, hashes: Sequence[int | None]) -> Results:
     return results._replace(ids=ids, sources=sources)
 
 
-def read_result(item: Any) -> Passage:
-    """From an id, a mapping, or an object such as LangChain's Document."""
+def read_results(reply: object, id_keys: Names = PASSAGE_ID) -> Results:
+    """From a list of results, or whatever `result_items` finds one in."""
+    items = result_items(reply)
+    if items is None:
+        raise InputError("expected a list of results")
+    if len(items) > MAX_RESULTS:
+        raise InputError(f"more than {MAX_RESULTS:,} results for one query")
+    return Results.of([read_result(item, id_keys) for item in items])
+
+
+def result_items(reply: object) -> list[Any] | None:
+    """The list itself, also as text, or the one in a tool's reply. None if there is none."""
+    if isinstance(reply, str):
+        reply = as_collection(reply)
+    if isinstance(reply, list | tuple):
+        return flattened(list(reply))
+    if not isinstance(reply, dict):
+        return None
+    if isinstance(reply.get("ids"), list) and len(columns := reply.keys() & _COLUMNS.keys()) > 1:
+        parts = {_COLUMNS[name]: _first_question(reply[name]) for name in columns if reply[name]}
+        return [dict(zip(parts, row, strict=True)) for row in zip_longest(*parts.values())]
+    name = recognised("record", reply)
+    inner = PRESETS[name].record.read(reply).get("results") if name else None
+    inner = Fields(reply).first(RESULT_LISTS) if inner is None else inner
+    return result_items(inner) if isinstance(inner, list | dict) else None
+
+
+def _first_question(column: Any) -> list[Any]:
+    items = list(column) if isinstance(column, list) else []
+    return items[0] if len(items) == 1 and isinstance(items[0], list) else items
+
+
+def flattened(items: list[Any]) -> list[Any]:
+    """Bedrock lists its passages under each citation, so one may come several times."""
+    if not all(type(part) is list and all(type(one) is dict for one in part) for part in items):
+        return items
+    return list({repr(one): one for part in items for one in part}.values())
+
+
+def tool_of(item: object) -> str | None:
+    """The preset whose signature a result has."""
+    if isinstance(item, list | tuple) and len(item) == 2:
+        item = item[0]
+    return recognised("result", item) if isinstance(item, dict) else None
+
+
+def read_result(item: Any, id_keys: Names = PASSAGE_ID) -> Passage:
+    """From an id, a mapping, an object such as LangChain's Document, or one with its score.
+
+    `id_keys` may name the passage in its metadata.
+    """
     if item is None or isinstance(item, str | Real | UUID):
-        return Passage(as_text(item))
-    if not isinstance(item, Mapping):
-        item = {
-            name: part for name in _ATTRIBUTES if (part := getattr(item, name, None)) is not None
-        }
-    fields = Fields(item)
+        return Passage(as_id(item))
+    if isinstance(item, list | tuple) and len(item) == 2:
+        return replace(read_result(item[0], id_keys), score=as_score(item[1]))
+    given = item if type(item) is dict else _as_dict(item)
+    fields = Fields(known := _with_usual_names(given))
     details = fields.get(_METADATA)
-    about = read_metadata(details) if isinstance(details, Mapping) else Passage()
-    doc, score = fields.text(PASSAGE_ID) or about.id, as_score(fields.get(SCORE))
-    text = cell_text(fields.get(PASSAGE_TEXT)) or about.text
+    details = structure(details) if isinstance(details, str) else details
+    if isinstance(details, Mapping):
+        about = read_metadata(details, id_keys)
+    else:
+        # Haystack and Azure keep the metadata beside the other fields.
+        about = _NO_METADATA if known is given else _about(fields, id_keys)
+    doc, text = fields.get(PASSAGE_ID), fields.get(PASSAGE_TEXT)
+    # What LangChain serialises has the path of its class for an `id`.
+    doc = about.id if doc is None or isinstance(doc, list) else as_id(doc)
+    text = about.text if text is None or isinstance(text, dict) else cell_text(text)
     if not (doc or text or fields.name(PASSAGE_ID)):
         raise InputError("a result has neither an id nor a text")
-    document = _name(fields, DOCUMENT_ID)
+    score, document = as_score(fields.get(SCORE)), _name(fields, DOCUMENT_ID)
+    source = _name(fields, SOURCE) or about.source
     return Passage(
         doc,
         about.score if score is None else score,
         text,
         fields.text(TENANT) or about.tenant,
-        _name(fields, SOURCE) or about.source or (document if document != doc else None),
+        source or (document if document != doc else None),
     )
 
 
 def read_metadata(metadata: Mapping[Any, object], id_keys: Names = PASSAGE_ID) -> Passage:
     """What a framework keeps beside a passage. Anything of another type is passed over."""
-    fields = Fields(metadata)
+    given = metadata if type(metadata) is dict else dict(metadata)
+    known = _with_usual_names(given)
+    return _about(Fields(known), id_keys if known is given else (*id_keys, "chunk_id"))
+
+
+def _about(fields: Fields, id_keys: Names) -> Passage:
     score, text = fields.get(SCORE), fields.get(PASSAGE_TEXT)
     return Passage(
         _name(fields, id_keys) or "",
@@ -99,6 +174,29 @@ def read_metadata(metadata: Mapping[Any, object], id_keys: Names = PASSAGE_ID) -
         _name(fields, TENANT),
         _name(fields, (*SOURCE, "title", *DOCUMENT_ID)),
     )
+
+
+def _with_usual_names(item: dict[str, Any]) -> dict[str, Any]:
+    """The item itself, unless it has a preset's signature."""
+    name = recognised("result", item)
+    if name is None:
+        return item
+    shape, item = PRESETS[name].result, dict(item)
+    found = shape.read(item)
+    if isinstance(inside := found.pop("inside", None), dict):
+        item |= inside
+        found = shape.read(item)
+    return item | found
+
+
+def _as_dict(item: Any) -> dict[str, Any]:
+    if isinstance(item, Mapping):
+        return dict(item)
+    if hasattr(node := getattr(item, "node", None), "ref_doc_id") and node is not None:
+        # Each kind of LlamaIndex's nodes keeps its text in a field of its own.
+        about = {"id_": node.id_, "metadata": node.metadata, "doc_id": node.ref_doc_id}
+        return about | {"text": node.get_content(), "score": item.score}
+    return {name: part for name in _ATTRIBUTES if (part := getattr(item, name, None)) is not None}
 
 
 def _name(fields: Fields, names: Names) -> str | None:

@@ -9,6 +9,7 @@ from monitor.errors import InputError
 from monitor.tabular.lists import split_list, structure
 from monitor.tabular.marks import read_mark
 from monitor.tabular.numbers import read_number
+from monitor.tabular.reprs import read_id
 from monitor.tabular.rows import cell_text, column_name
 
 Names = tuple[str, ...]
@@ -16,6 +17,7 @@ Names = tuple[str, ...]
 
 class Fields:
     def __init__(self, record: Mapping[Any, object]) -> None:
+        self.as_given = record
         self._names = _column_names(tuple(record))
         self.values = dict(zip(self._names, record.values(), strict=True))
 
@@ -62,6 +64,11 @@ def as_text(value: object) -> str:
     return cell_text(value).strip()
 
 
+def as_id(value: object) -> str:
+    """Raises InputError for an object, or its printed form, that is no id."""
+    return read_id(as_text(value))
+
+
 def as_collection(value: object) -> list[object] | dict[Any, object]:
     """A list or a mapping, whether given as one or typed into a cell."""
     if value is None:
@@ -71,7 +78,7 @@ def as_collection(value: object) -> list[object] | dict[Any, object]:
     if isinstance(value, str):
         text = value.strip()
         if isinstance(found := structure(text), (list, dict)):
-            return found
+            return [found] if isinstance(found, dict) and text[0] != "{" else found
         if text.startswith("{") and ":" in text:
             raise InputError(f"{text[:40]!r} is not valid JSON")
         return list(split_list(text))

@@ -1,35 +1,32 @@
 """Lists and objects that arrive as text, as in a CSV cell."""
 
-import ast
-import json
 import re
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
 
-from monitor.limits import MIB
+from monitor.tabular import reprs
+from monitor.tabular.cut_text import mended_json
 from monitor.tabular.rows import cell_text
 
-# Python's parser needs several hundred times the size of its input.
-_LONGEST_LITERAL = MIB
 NOTHING = {"", "None", "null", "NULL", "nan", "NaN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "\\N"}
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ITEM = re.compile(rf"{_QUOTED}|[^\s,;'\"][^,;\n]*", re.DOTALL)
-_NUMPY_SCALAR = re.compile(rf"({_QUOTED})|\bnp\.\w{{1,12}}\(({_QUOTED}|[^()]{{1,40}})\)", re.DOTALL)
+_ITEM = re.compile(rf"{reprs.QUOTED}|[^\s,;'\"][^,;\n]*", re.DOTALL)
 # Titles such as `[EN] Guide; FAQ [old]` only look like a list in brackets.
 _CLOSED_EARLY = re.compile(r""".[^'"\[({]*[\])}].""", re.DOTALL)
 # A line break after a separator only wraps the list.
 _WRAPPED = re.compile(r"(?<=[;|,])[ \r]*+\n")
 _LIST_OF_TEXTS = re.compile(r"""\s*\[\s*(['"\]]|None|null|np\.)""")
+# A flat list is left to `_bracketed`, whose caller says what a bare 1.10 is.
+_NESTED = re.compile(r"""[{(]|\A\[\s*+(\[|b['"])""")
 
 
 def list_items(text: str, bare: Callable[[str], Any] = str, marks: str = "\n\r;|,") -> list[Any]:
     """A list in brackets, or split at the first of `marks` that the cell holds.
 
     So items may hold the later marks: `Smith, J.pdf; b.pdf` is two. `bare` reads unquoted items.
+    Raises InputError for printed objects that cannot be read.
     """
     items = _bracketed(text, bare)
     if items is not None:
@@ -50,27 +47,32 @@ def split_list(text: str) -> list[str]:
 def structure(text: str) -> Any:
     """The list or object that the text holds, as JSON or as Python prints one; else the text."""
     stripped = text.strip()
-    if stripped[:1] + stripped[-1:] not in ("[]", "{}"):
+    if stripped[:1] + stripped[-1:] in ("[]", "{}"):
+        with suppress(ValueError):
+            return from_json(stripped)
+        if "\\u" in stripped.lower():
+            with suppress(ValueError):
+                return from_json(mended_json(stripped.encode()))
+    elif stripped[-1:] != ")" or not reprs.starts_with_call(stripped):
         return text
-    with suppress(ValueError):
-        return from_json(stripped)
-    # numpy prints ['a' 'b'], which Python would read as the one string 'ab'.
-    if len(stripped) <= _LONGEST_LITERAL and ("{" in stripped or "(" in stripped):
-        plain = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2], stripped)
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return from_json(json.dumps(_literal(plain)))
+    if _NESTED.search(stripped):
+        with suppress(ValueError):
+            return found if isinstance(found := reprs.read_repr(stripped), list | dict) else text
     return text
-
-
-def _literal(text: str) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(text)
 
 
 def split_passages(text: str) -> list[Any] | None:
     """Prose holds every separator, so a cell that is not a list is one passage."""
-    items = _bracketed(text, unless_null) if _LIST_OF_TEXTS.match(text) else None
-    return items if items is not None else [text] if text.strip() else None
+    stripped = text.strip()
+    if not stripped.startswith(("[", "array([", "Document(")):
+        return [text] if stripped else None
+    if reprs.shows_an_object(stripped) or stripped.startswith(("[{'", "[['")):
+        return list_items(stripped)
+    if not _LIST_OF_TEXTS.match(text):
+        objects = structure(text) if stripped.startswith('[{"') else None
+        return objects if isinstance(objects, list) else [text]
+    items = _bracketed(text, unless_null)
+    return [text] if items is None else items
 
 
 def _bracketed(text: str, bare: Callable[[str], Any]) -> list[Any] | None:
@@ -78,6 +80,9 @@ def _bracketed(text: str, bare: Callable[[str], Any]) -> list[Any] | None:
     found, stripped = structure(text), text.strip()
     if isinstance(found, list):
         return found
+    if isinstance(found, dict) and reprs.starts_with_call(stripped):
+        return [found]
+    reprs.refuse_repr(stripped)
     ends = stripped[:1] + stripped[-1:]
     if ends not in ("[]", "{}", "()") or (ends == "()" and "," not in stripped):
         return None
@@ -90,12 +95,11 @@ def _bracketed(text: str, bare: Callable[[str], Any]) -> list[Any] | None:
 
 
 def _unquoted(item: str, bare: Callable[[str], Any]) -> Any:
-    if not re.fullmatch(_QUOTED, item, re.DOTALL):
-        return bare(item)
-    if "\\" in item:
-        with suppress(ValueError, SyntaxError):
-            return _literal(item).encode(errors="replace").decode()
-    return item[1:-1]
+    if re.fullmatch(reprs.QUOTED, item, re.DOTALL):
+        return reprs.unquoted(item)
+    if item == "..." or reprs.shows_an_object(item):
+        raise reprs.unreadable_repr(item)
+    return bare(item)
 
 
 def unless_null(word: str) -> str | None:

@@ -8,6 +8,7 @@ from datetime import date, time
 from functools import lru_cache
 
 from monitor.errors import InputError
+from monitor.tabular.cut_text import without_surrogates
 
 # Past this a spreadsheet has already rounded the number, so it must not look like a whole id.
 LARGEST_EXACT_NUMBER = 1e15
@@ -63,8 +64,7 @@ def cell_text(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        # JSON can spell half a surrogate pair, which cannot be stored.
-        return value if value.isascii() else value.encode(errors="replace").decode()
+        return value if value.isascii() else without_surrogates(value)
     if isinstance(value, float) and value.is_integer():
         return str(int(value)) if abs(value) < LARGEST_EXACT_NUMBER else f"{value:.14E}"
     if isinstance(value, date | time):

@@ -8,9 +8,9 @@ import pytest
 
 from monitor.config.loading import load_settings
 from monitor.errors import InputError
-from monitor.ingest.paths import FieldPath
 from monitor.ingest.replay import replay, replay_step
 from monitor.store.traffic import rejects
+from monitor.tabular.paths import FieldPath
 from tests.support.workspace import configured, record, store
 
 THEIRS = {

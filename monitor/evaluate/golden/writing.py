@@ -72,8 +72,9 @@ def _cell(name: str, value: object) -> str:
     if isinstance(value, list) and name not in (*TEXTS, *SOURCES):
         joined = ", ".join(map(cell_text, value))
         # In a CSV, a lone 007 or 7.0 would come back as 7.
-        if split_list(joined) == value and not re.search(r"^[0{]|\.0$", joined):
-            return joined
+        with suppress(InputError):
+            if split_list(joined) == value and not re.search(r"^[0{]|\.0$", joined):
+                return joined
     return cell_text(value)
 
 

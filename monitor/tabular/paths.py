@@ -5,6 +5,7 @@ that holds JSON.
 """
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from monitor.tabular.lists import structure
@@ -44,6 +45,21 @@ class FieldPath:
             return self._find_in_list(value)
         # An empty cell stays one, however deep the path: it means "no results", not "absent".
         return "" if value == "" else None
+
+    def starts_among(self, keys: Collection[object]) -> bool:
+        return any(key in keys for key, _ in self._keys)
+
+    def is_in(self, value: Any) -> bool:
+        """Whether the place is there, even with a null in it."""
+        value = structure(value) if type(value) is str else value
+        if type(value) is dict:
+            return any(
+                key in value and (not rest or rest.is_in(value[key])) for key, rest in self._keys
+            )
+        step, rest = self._step, self._next
+        if type(value) is not list or type(step) is not int:
+            return type(value) is list and step is _EACH
+        return -len(value) <= step < len(value) and (not rest or rest.is_in(value[step]))
 
     def remove(self, value: Any) -> None:
         """Also removes the objects and lists that this leaves empty."""
