@@ -26,6 +26,10 @@ class Week:
         day = instant.astimezone(zone).date()
         return cls(day - timedelta(days=day.weekday()))
 
+    @property
+    def sunday(self) -> date:
+        return self.monday + timedelta(days=6)
+
     def shift(self, weeks: int) -> "Week":
         return Week(self.monday + timedelta(weeks=weeks))
 

@@ -12,6 +12,7 @@ import typer
 from monitor.cli import (
     alerts,
     demo,
+    documents,
     drift,
     evaluate,
     forget,
@@ -43,6 +44,7 @@ for commands in (
     ingest,
     sql,
     review,
+    documents,
     drift,
     alerts,
     evaluate,

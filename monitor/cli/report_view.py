@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from monitor.cli import documents_view
 from monitor.judge.wording import weekly_lines
 from monitor.quality.diagnosis import STAGES
 from monitor.quality.intervals import in_words, with_interval
@@ -70,6 +71,7 @@ def say_report(report: Report) -> None:
             headers=["Request", "Question", "Tags"],
             rows=[[g.request_id, shorten(g.query, 60), _tags(g.tags)] for g in report.gaps],
         ),
+        *documents_view.in_report(report.documents),
         _notes(report),
         _feedback(report),
         _recent_weeks(report.history[-_RECENT_WEEKS:] if len(report.history) > 1 else []),

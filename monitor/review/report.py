@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from monitor.insights.documents.model import WeekDocuments
+from monitor.insights.documents.operations import weekly_documents
 from monitor.judge.failures import FailingRequest, week_diagnoses
 from monitor.judge.weekly import WeeklyAnswers, weekly_answers
 from monitor.quality.intervals import Estimate, estimate_mean, estimate_share
@@ -24,6 +26,8 @@ from monitor.weeks import Week
 from monitor.workspace import Workspace
 
 METRICS = (RECALL, f"precision@{K}", f"hit_rate@{K}", "mrr", "ndcg@10")
+# A report must be quick, and links to the page that ranks documents by all requests.
+MOST_FOR_DOCUMENTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,7 @@ class Report:
     reviewers: dict[str, int]
     agreement: Agreement | None
     answers: WeeklyAnswers | None
+    documents: WeekDocuments
 
 
 def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
@@ -139,6 +144,7 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
         reviewers=dict(Counter(label.reviewer for each in reviewed for label in each.labels)),
         agreement=agreement((each.request.shown_doc_ids, each.labels) for each in reviewed),
         answers=weekly_answers(ws, pipeline, week),
+        documents=weekly_documents(ws, pipeline, week, MOST_FOR_DOCUMENTS),
     )
 
 

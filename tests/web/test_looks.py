@@ -19,7 +19,7 @@ from tests.support.workspace import record, store
 expect = pytest.importorskip("playwright.sync_api").expect
 
 AWKWARD = """<b id=x>'"</title></textarea>{{7*7}}""" + "w" * 120
-LISTS = ["/", "/review/queues", "/reports", "/incidents", "/requests"]
+LISTS = ["/", "/review/queues", "/reports", "/incidents", "/documents", "/requests"]
 
 # Names what is wrong with a page: markup from users, a nameless control, or faint text.
 FAULTS = """() => {
@@ -114,6 +114,7 @@ def test_full_pages_keep_text_as_text_fit_a_phone_and_load_nothing_else(page, fu
         url("/review", pipeline=AWKWARD, week=WEEK),
         url("/review", pipeline=AWKWARD, week=WEEK, request=seq),
         url(f"/reports/{WEEK}", pipeline=AWKWARD),
+        url("/documents", pipeline=AWKWARD, week=WEEK),
         url("/requests", q=AWKWARD, passage=AWKWARD),
         f"/incidents/{open_incident(site.ws, AWKWARD)}",
         f"/requests/{seq}",
@@ -140,6 +141,7 @@ def test_the_saved_report_is_whole_and_needs_no_other_file(page, full_site, tmp_
         "Thumbs down by top-1 score",
         "Answers",
         "Gaps in the corpus",
+        "Which documents to fix",
         "Reviewers",
     ]
     failing = weekly_report(full_site.ws, AWKWARD, WEEK).failures

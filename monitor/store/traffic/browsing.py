@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from monitor.records import EXTRA_FIELDS
 from monitor.search import patterns
 from monitor.store.database import Database, Row
-from monitor.store.traffic import extra_fields, rollups
+from monitor.store.traffic import documents, extra_fields, rollups
 
 # The first stretch of a search holds about this many requests, of all pipelines.
 STRETCH = 10_000
@@ -42,6 +42,8 @@ class Search:
     empty: bool = False
     user_id: str = ""
     session_id: str = ""
+    document: str = ""
+    """A source or a passage, among the final top five."""
 
 
 @dataclass(frozen=True)
@@ -154,11 +156,15 @@ def _matches(
         require("feedback = 'down'")
     if wanted.empty:
         require("len(retrieved_doc_ids) = 0")
+    table = "requests" if wanted.thumbs_down else "request_log"
+    found = f"{table} WHERE {' AND '.join(conditions)}"
+    if wanted.document:
+        found = f"({documents.retrieving(found)})"
+        params.update(document=wanted.document, pipeline=wanted.pipeline)
     rows = db.rows(
         f"""
-        SELECT epoch_us(timestamp) AS micros, seq
-        FROM {"requests" if wanted.thumbs_down else "request_log"}
-        WHERE {" AND ".join(conditions)} ORDER BY timestamp DESC, seq DESC LIMIT {limit}
+        SELECT epoch_us(timestamp) AS micros, seq FROM {found}
+        ORDER BY timestamp DESC, seq DESC LIMIT {limit}
         """,
         params,
     )

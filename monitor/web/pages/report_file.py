@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from monitor.insights.documents import wording as document_wording
 from monitor.judge.weekly import WeeklyAnswers
 from monitor.judge.wording import MetricRow, metric_rows, weekly_notes
 from monitor.quality.diagnosis import STAGES
@@ -27,6 +28,7 @@ def report_values(ws: Workspace, pipeline: str, week: Week) -> dict[str, Any]:
         "stages": STAGES.values(),
         "baseline_source": wording.describe_baseline(baseline) if baseline else None,
         "wording": wording,
+        "document_wording": document_wording,
         "other_notes": [note for note in report.notes if note.seq not in shown],
         "answer_rows": _answer_rows(report.answers) if report.answers else {},
         "answer_notes": weekly_notes(report.answers) if report.answers else [],

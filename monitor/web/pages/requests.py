@@ -47,6 +47,7 @@ class SearchForm(BaseModel):
     pipeline: str = ""
     q: str = ""
     passage: str = ""
+    document: str = ""
     tag: str = ""
     user: str = ""
     session: str = ""
@@ -123,7 +124,9 @@ def _search(form: SearchForm, pipeline: str | None) -> Search:
         raise InputError("Write the tag as key=value, such as tenant=acme.")
     tag = (key.strip(), value.strip()) if equals else None
     down, empty = form.only == "down", form.only == "empty"
-    return Search(pipeline, form.q, form.passage, tag, down, empty, form.user, form.session)
+    return Search(
+        pipeline, form.q, form.passage, tag, down, empty, form.user, form.session, form.document
+    )
 
 
 def _start(ws: Workspace, form: SearchForm, now: datetime) -> Place:
