@@ -21,17 +21,20 @@ class ReplyTooLarge(httpx.TransportError):
     pass
 
 
-def client(seconds: float, most_bytes: int, **options: Any) -> httpx.Client:
+def client(
+    seconds: float, most_bytes: int, tls: ssl.SSLContext | None = None, **options: Any
+) -> httpx.Client:
     """Raises httpx's errors, and StoreUnavailable once the daemon is stopping.
 
     With `most_bytes` 0, the reply's body is not waited for.
     """
-    transport = _BoundedTransport(seconds, most_bytes)
+    transport = _BoundedTransport(seconds, most_bytes, tls)
     return httpx.Client(transport=transport, trust_env=False, **options)
 
 
 class _BoundedTransport(httpx.BaseTransport):
-    def __init__(self, seconds: float, most_bytes: int) -> None:
+    def __init__(self, seconds: float, most_bytes: int, tls: ssl.SSLContext | None) -> None:
+        self._tls = tls
         self._seconds = seconds
         self._most_bytes = most_bytes
 
@@ -49,7 +52,7 @@ class _BoundedTransport(httpx.BaseTransport):
 
     def _exchange(self, request: httpx.Request) -> httpx.Response:
         # A client rather than a transport, since only a client follows the proxy variables.
-        with httpx.Client(verify=_certificates()) as direct:
+        with httpx.Client(verify=self._tls or _certificates()) as direct:
             reply = direct.send(request, stream=True)
             body = bytearray()
             for piece in reply.iter_raw() if self._most_bytes else ():
@@ -102,4 +105,15 @@ def _certificates() -> ssl.SSLContext:
     """httpx's authorities and the system's, which is where a company puts its own."""
     context = httpx.create_ssl_context()
     context.load_default_certs()
+    return accepting_private_authorities(context)
+
+
+def accepting_private_authorities(context: ssl.SSLContext) -> ssl.SSLContext:
+    """The same rules on every Python.
+
+    3.13 refuses an authority without `keyUsage`, as a plain `openssl req -x509` makes it, and
+    only from 3.13 on may an intermediate one be trusted. The chain and the name are still checked.
+    """
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context

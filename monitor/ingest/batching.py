@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from xxhash import xxh3_64_intdigest
 
+from monitor.ingest.otlp.signals import refusal, signal_of
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.texts import split_off_texts
@@ -68,7 +69,7 @@ class _Reader:
         rows = []
         for position, payload in enumerate(self._payloads.data[start:stop], start):
             if len(payload) > MAX_RECORD_BYTES:
-                self._reject(position, payload[:KEPT_OF_OVERSIZED], _TOO_LARGE)
+                self._reject(position, payload, _TOO_LARGE)
                 continue
             if position in refused:
                 self._reject(position, payload, refused[position])
@@ -112,6 +113,11 @@ class _Reader:
         return None
 
     def _reject(self, position: int, payload: bytes, reason: str) -> None:
+        if signal := signal_of(payload):
+            # It holds all that an application logs, which nobody meant ragmon to keep.
+            payload, reason = b"", refusal(signal)
+        elif len(payload) > MAX_RECORD_BYTES:
+            payload = payload[:KEPT_OF_OVERSIZED]
         self.rejects.append(
             self._arrival(position)
             | {

@@ -3,18 +3,22 @@ from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from google.protobuf.json_format import ParseDict
+from google.protobuf.json_format import MessageToJson, ParseDict
 from kafka import KafkaConsumer, TopicPartition
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from monitor.errors import RagmonError
 from monitor.exporter.kafka import COLLECTOR
 from monitor.exporter.registry import render
+from monitor.ingest.kafka.check import check
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, fetch
 from monitor.ingest.kafka.status import caught_up
 from monitor.store.state.kafka import positions
 from tests.support.daemon import eventually
-from tests.support.workspace import encoded, record
+from tests.support.otlp_logs import otlp_logs
+from tests.support.spans import as_json, retriever, span
+from tests.support.workspace import configured, encoded, record
 
 
 def test_every_codec_and_partition_is_read_and_a_restart_goes_on_from_the_store(source):
@@ -108,6 +112,41 @@ def test_traces_on_their_own_topic_are_read_beside_the_logs(source):
     with source.configure(otlp_topic=traces):
         source.expect([0, 1, 2])
     assert source.ws.db.column("SELECT origin FROM rejects") == [f"{traces} partition 0 offset 1"]
+
+
+def test_traces_alone_need_no_topic_of_logs_until_one_has_been_read(source):
+    broker = source.broker
+    broker.send(source.topic, [_trace(1, "json")])
+    source.ws = configured(
+        source.ws, kafka={"bootstrap_servers": broker.servers, "otlp_topic": source.topic}
+    )
+    assert check(source.ws.settings) == f"found {source.topic} (partitions: 2, records: about 1)"
+    with source:
+        source.expect([1])
+        assert source.wait_for_status(lambda status: status.stored_through).problem is None
+        broker.send(broker.create_topic(name="rag-logs"), [encoded(record(query="2"))])
+        source.expect([1, 2])
+        with broker.admin() as admin:
+            admin.delete_topics(["rag-logs"])
+        source.wait_for_status(lambda status: "no topic rag-logs" in (status.problem or ""))
+    with pytest.raises(RagmonError, match="no topic rag-logs"):
+        check(source.configure(topic="rag-logs", otlp_topic=source.topic).ws.settings)
+    assert check(source.configure(topic="", otlp_topic=source.topic).ws.settings)
+
+
+def test_otlp_that_cannot_be_read_is_named_and_not_kept(source):
+    logs, traces = otlp_logs(), source.broker.create_topic()
+    for topic in (source.topic, traces):
+        source.broker.send(topic, [logs.SerializeToString(), MessageToJson(logs).encode()], 0)
+    source.broker.send(source.topic, [_trace(1, "protobuf")], 0)
+    two = [span(1, attributes=retriever("2")), span(2, startTimeUnixNano="noon")]
+    source.broker.send(traces, [as_json(two)])
+    with source.configure(otlp_topic=traces):
+        source.expect([2])
+        eventually(lambda: source.ws.db.value("SELECT count(*) FROM rejects") == 6)
+    kept = "SELECT left(reason, 19) || decode(payload) FROM rejects ORDER BY 1"
+    expected = ["Some spans are malf", *["These are OTLP logs"] * 4, "These are OTLP trac"]
+    assert source.ws.db.column(kept) == expected
 
 
 def _trace(number, encoding):

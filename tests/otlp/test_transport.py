@@ -11,7 +11,6 @@ import lz4.frame
 import pytest
 import zstandard
 from google.protobuf.json_format import MessageToJson
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
@@ -22,6 +21,7 @@ from monitor.ingest.otlp.signals import signal_of
 from monitor.ingest.otlp.storing import store_spans
 from monitor.ingest.otlp.wire import decode
 from monitor.ingest.otlp.wire_span import WHOLE_BYTES, Malformed
+from tests.support.otlp_logs import otlp_logs
 from tests.support.spans import PROTOBUF, START, as_json, as_protobuf, retriever, span
 from tests.support.workspace import encoded, record
 
@@ -37,15 +37,6 @@ COMPRESSIONS = [
     ("snappy", lambda data: bytes(cramjam.snappy.compress(data))),
     ("x-snappy-framed", lambda data: bytes(cramjam.snappy.compress(data))),
 ]
-
-
-def otlp_logs(timed=True):
-    export = ExportLogsServiceRequest()
-    lines = export.resource_logs.add().scope_logs.add().log_records
-    for number in range(50):
-        line = lines.add(time_unix_nano=timed * 1_798_700_000 * 10**9)
-        line.body.string_value = f"signed in:\nuser{number}@example.org"
-    return export
 
 
 @pytest.mark.parametrize(("encoding", "compress"), COMPRESSIONS)

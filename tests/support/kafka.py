@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from tests.support.broker_jars import classpath, missing_tools
+from tests.support.certificates import make_certificates
+from tests.support.sign_in import AUDIENCE, ISSUER, public_keys
 
 USERNAME = "ragmon"
 PASSWORD = "broker-test-password"
@@ -26,6 +28,7 @@ JAVA = [
 LOGIN_MODULES = {
     "plain": f'plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";',
     **{mechanism.lower(): "scram.ScramLoginModule required;" for mechanism in SCRAM},
+    "oauthbearer": "oauthbearer.OAuthBearerLoginModule required;",
 }
 
 
@@ -39,15 +42,17 @@ class Broker:
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self._joining = joining
-        self.certificate = folder / "certificate.pem"
-        self.key = folder / "key.pem"
+        self.certificates = make_certificates(folder)
+        self._public_keys = folder / "jwks.json"
         self.addresses = _free_addresses([*PROTOCOLS, "CONTROLLER"])
         self.servers = self.addresses["PLAINTEXT"]
         self._properties = folder / "server.properties"
         self._log = folder / "broker.log"
 
     def __enter__(self):
-        self._make_certificate()
+        _, certificate, key = self.certificates
+        (self.folder / "keystore.pem").write_text(key.read_text() + certificate.read_text())
+        self._public_keys.write_text(public_keys())
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in self._settings().items()))
         users = [f"--add-scram={m}=[name={USERNAME},password={PASSWORD}]" for m in SCRAM]
         cluster = "--cluster-id=cmFnbW9uLXRlc3QtYnJrcg"
@@ -61,7 +66,8 @@ class Broker:
         self._process.wait()
 
     def _start(self):
-        command = [*JAVA, "-cp", classpath(), "kafka.Kafka", self._properties]
+        keys = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self._public_keys.as_uri()}"
+        command = [*JAVA, keys, "-cp", classpath(), "kafka.Kafka", self._properties]
         with self._log.open("a") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
         try:
@@ -125,18 +131,6 @@ class Broker:
             time.sleep(0.2)
         raise RuntimeError(f"The broker did not start:\n{self._log.read_text()[-3000:]}")
 
-    def _make_certificate(self):
-        """One self-signed certificate serves as the authority, the broker and the client."""
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test-broker"
-        extensions = [
-            "-addext=subjectAltName=IP:127.0.0.1",
-            "-addext=keyUsage=digitalSignature,keyEncipherment,keyCertSign",
-        ]
-        files = ["-keyout", self.key, "-out", self.certificate]
-        subprocess.run([*request.split(), *extensions, *files], check=True, capture_output=True)
-        both = self.key.read_text() + self.certificate.read_text()
-        (self.folder / "keystore.pem").write_text(both)
-
     def _settings(self):
         logins = {
             f"listener.name.{listener}.{mechanism}.sasl.jaas.config": (
@@ -144,6 +138,12 @@ class Broker:
             )
             for listener in ["sasl_plaintext", "sasl_ssl"]
             for mechanism, module in LOGIN_MODULES.items()
+        }
+        logins |= {
+            f"listener.name.{listener}.oauthbearer.sasl.server.callback.handler.class": (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler"
+            )
+            for listener in ["sasl_plaintext", "sasl_ssl"]
         }
         listeners = PROTOCOLS if self._joining else self.addresses
         return logins | {
@@ -156,11 +156,16 @@ class Broker:
                 ["CONTROLLER:PLAINTEXT", *(f"{name}:{name}" for name in PROTOCOLS)]
             ),
             "log.dirs": self.folder / "data",
-            "sasl.enabled.mechanisms": ",".join(["PLAIN", *SCRAM]),
+            "sasl.enabled.mechanisms": ",".join(["PLAIN", *SCRAM, "OAUTHBEARER"]),
+            "sasl.oauthbearer.jwks.endpoint.url": self._public_keys.as_uri(),
+            "sasl.oauthbearer.expected.audience": AUDIENCE,
+            "sasl.oauthbearer.expected.issuer": ISSUER,
+            # With this, a connection is closed when its token expires, unless it signs in again.
+            "connections.max.reauth.ms": 3_600_000,
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.folder / "keystore.pem",
             "ssl.truststore.type": "PEM",
-            "ssl.truststore.location": self.certificate,
+            "ssl.truststore.location": self.certificates.authority,
             "ssl.client.auth": "required",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,

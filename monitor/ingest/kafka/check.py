@@ -13,14 +13,14 @@ def check(settings: Settings) -> str:
     kafka = settings.kafka
     try:
         with open_client(KafkaAdminClient, kafka) as admin:
-            topology = topics.describe(admin, kafka.topics)
+            topology = topics.describe(admin, kafka.topics, kafka.optional_topic)
             if topology.problems:
                 raise KafkaUnavailable(". ".join(topology.problems))
             first, end = topics.first_offsets(admin, topology), topics.end_offsets(admin, topology)
     except KafkaError as error:
         raise KafkaUnavailable(explain(error, kafka)) from None
     summaries = []
-    for topic in kafka.topics:
+    for topic in filter(topology.topic_ids.__contains__, kafka.topics):
         sizes = [end[p] - first[p] for p in topology.readable if p.topic == topic]
         summaries.append(f"{topic} (partitions: {len(sizes)}, records: about {sum(sizes):,})")
     return "found " + " and ".join(summaries)

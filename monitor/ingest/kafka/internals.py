@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -10,6 +11,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import CorruptRecordError, KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
 
 from monitor.ingest.kafka.compression import MAX_BATCH_BYTES, decompressed
@@ -64,6 +66,18 @@ def _receive(sock: socket.socket) -> tuple[bytes, Exception | None]:
     except OSError as error:
         reason = error
     return (b"".join(chunks), None) if chunks else (b"", KafkaConnectionError(reason))
+
+
+@dataclass
+class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    current: Callable[[], str]
+    sent_with_it: dict[str, str]
+
+    def token(self) -> str:
+        return self.current()
+
+    def extensions(self) -> dict[str, str]:
+        return self.sent_with_it
 
 
 def seek(consumer: Any, partition: TopicPartition, offset: int, leader_epoch: int) -> None:

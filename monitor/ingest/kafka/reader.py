@@ -60,7 +60,11 @@ class Reader:
         self._group, self._writer = group, writer
         self._skipped = guard_batches(consumer)
         self._writing: Future[None] | None = None
-        self._topology = topics.describe(admin, ws.settings.kafka.topics)
+        self._optional_topic = ws.settings.kafka.optional_topic
+        # Once a topic has been read, its loss is a fault.
+        if any(stored.topic == self._optional_topic for stored in kafka.positions(ws.db)):
+            self._optional_topic = None
+        self._topology = self._describe()
         self._parser = RecordParser(ws.settings)
         self._stored: dict[TopicPartition, PartitionOffset] = {}
         self._stored_through: datetime | None = None
@@ -105,7 +109,10 @@ class Reader:
         return True
 
     def _topology_changed(self) -> bool:
-        return topics.describe(self._admin, self._ws.settings.kafka.topics) != self._topology
+        return self._describe() != self._topology
+
+    def _describe(self) -> topics.Topology:
+        return topics.describe(self._admin, self._ws.settings.kafka.topics, self._optional_topic)
 
     def _position(self, partition: TopicPartition, offset: int, epoch: int = -1) -> PartitionOffset:
         topic_id = self._topology.topic_ids[partition.topic]

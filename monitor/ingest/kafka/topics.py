@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from kafka import TopicPartition
-from kafka.errors import UnknownTopicOrPartitionError, for_code
+from kafka.errors import TopicAuthorizationFailedError, UnknownTopicOrPartitionError, for_code
 from kafka.protocol.consumer import OffsetSpec
 
 NO_LEADER = -1
+_NOT_THERE = (UnknownTopicOrPartitionError, TopicAuthorizationFailedError)
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,13 @@ class Topology:
     problems: tuple[str, ...]
 
 
-def describe(admin: Any, topics: list[str]) -> Topology:
+def describe(admin: Any, topics: list[str], optional: str | None) -> Topology:
+    """The `optional` topic is left out where it does not exist, or is not for this user."""
     topic_ids, readable, whole, problems = {}, set(), set(), []
     for topic in sorted(admin.describe_topics(topics), key=lambda topic: topic["name"]):
         name, error = topic["name"], for_code(topic["error_code"])
+        if name == optional and error in _NOT_THERE:
+            continue
         if error is UnknownTopicOrPartitionError:
             problems.append(f"Kafka has no topic {name}; create it, or correct the setting")
             continue
