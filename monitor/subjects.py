@@ -17,6 +17,8 @@ DIGEST_PREFIX = "ragmon erasure "
 _COMMON = re.compile(r"\d{1,5}|\D{1,2}")
 _ESCAPE = re.compile(r'\\+(?:u([0-9a-fA-F]{4})|(["/])|[nrtbf])')
 _LABEL_WITHIN = 40
+# How a record that names its schema in a registry starts.
+_FRAMED = (b"\0\0", b"\1")
 
 
 def digest(value: str) -> int:
@@ -50,23 +52,29 @@ class Mentions:
         for terms in self._subjects:
             for term in terms:
                 self._terms.setdefault(term.digest, set()).add(term)
+        lengths = {term.length for terms in self._subjects for term in terms}
         # "alice" is no mention of "alice.smith" or "alice-2".
         self._words = [
             re.compile(rf"(?<!\w)(?<!\w[-.@])(?=(.{{{length}}})(?!\w|[-.@]\w))", re.DOTALL)
-            for length in {term.length for terms in self._subjects for term in terms}
+            for length in lengths
         ]
+        # In Avro and Protobuf, the bytes on either side of a value may look like letters.
+        self._runs = [re.compile(rf"(?=(.{{{length}}}))", re.DOTALL) for length in lengths]
         self._named = {term for terms in self._subjects for term in _most_telling(terms)}
 
     def in_payload(self, payload: bytes) -> bool:
         """For a raw record, which may be cut short, in any encoding, or not JSON at all."""
-        found = {term for text in _readings(payload) for *_, term in self._find(text, raw=True)}
+        words = self._runs if payload.startswith(_FRAMED) else self._words
+        found = {
+            term for text in _readings(payload) for *_, term in self._find(text, words, raw=True)
+        }
         return bool(found) and any(
             _required(terms) <= {term.field for term in found.intersection(terms)}
             for terms in self._subjects
         )
 
     def removed_from(self, text: str) -> str:
-        found = self._find(text, raw=False)
+        found = self._find(text, self._words, raw=False)
         kept, done = [], 0
         for start, end in sorted((a, b) for a, b, term in found if term in self._named):
             if start >= done:
@@ -74,8 +82,10 @@ class Mentions:
             done = max(done, end)
         return "".join([*kept, text[done:]])
 
-    def _find(self, text: str, *, raw: bool) -> Iterator[tuple[int, int, Term]]:
-        for words in self._words:
+    def _find(
+        self, text: str, patterns: list[re.Pattern[str]], *, raw: bool
+    ) -> Iterator[tuple[int, int, Term]]:
+        for words in patterns:
             wanted = {word for word in set(words.findall(text)) if digest(word) in self._terms}
             for word in words.finditer(text) if wanted else ():
                 for term in self._terms[digest(word[1])] if word[1] in wanted else ():

@@ -136,3 +136,25 @@ class KafkaSettings(TlsSettings, _Cluster):
         elif "SASL" not in protocol and (any(login) or self.oauth_token_url):
             raise ValueError("a SASL login needs security_protocol SASL_SSL or SASL_PLAINTEXT")
         return self
+
+
+class _Registry(SettingsTable):
+    url: SecretUrl = None
+    """The Schema Registry for Kafka records in Avro or Protobuf."""
+    username: str | None = None
+    """The user or API key, for basic authentication."""
+    password: SecretStr | None = None
+    """Its password or secret."""
+    oauth: bool = False
+    """Sign in with the token that `kafka.oauth_token_url` gives."""
+
+
+class SchemaRegistrySettings(TlsSettings, _Registry):
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            raise ValueError("username and password need each other")
+        is_tls = self.url and self.url.get_secret_value().startswith("https:")
+        if (self.ssl_cafile or self.ssl_certfile) and not is_tls:
+            raise ValueError("TLS files need a url that starts with https://")
+        return self

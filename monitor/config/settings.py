@@ -17,7 +17,7 @@ from monitor.config.drift import DriftSettings
 from monitor.config.http import HttpSettings
 from monitor.config.ingest import MappingSettings, OtlpSettings, PrivacySettings
 from monitor.config.judge import JudgeSettings
-from monitor.config.kafka import KafkaSettings
+from monitor.config.kafka import KafkaSettings, SchemaRegistrySettings
 from monitor.config.operate import BackupSettings, RetentionSettings
 from monitor.config.replay import GoldenSettings
 from monitor.config.review import ReviewSettings
@@ -30,6 +30,7 @@ class Settings(SettingsTable):
 
     http: HttpSettings = HttpSettings()
     kafka: KafkaSettings = KafkaSettings()
+    schema_registry: SchemaRegistrySettings = SchemaRegistrySettings()
     otlp: OtlpSettings = OtlpSettings()
     mapping: MappingSettings = MappingSettings()
     privacy: PrivacySettings = PrivacySettings()
@@ -52,4 +53,10 @@ class Settings(SettingsTable):
     def _backs_up_elsewhere(self) -> Self:
         if self.backup.dir and self.backup.dir.is_relative_to(self.data_dir):
             raise ValueError("backup.dir is in the data folder. Keep backups somewhere else")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_token_for_the_registry(self) -> Self:
+        if self.schema_registry.oauth and not self.kafka.oauth_token_url:
+            raise ValueError("schema_registry.oauth needs kafka.oauth_token_url")
         return self

@@ -71,6 +71,10 @@ def _services(settings: Settings, now: datetime, post_test: bool) -> dict[str, C
         from monitor.ingest.kafka import check as kafka
 
         services["kafka"] = partial(kafka.check, settings)
+    if settings.schema_registry.url:
+        from monitor.ingest.schemas.registry import Registry
+
+        services["schema registry"] = lambda: Registry(settings).check()
     for channel in configured(settings):
         services[channel.name] = partial(send_test, channel, now) if post_test else channel.check
     if settings.golden.endpoint or settings.golden.pipelines:

@@ -12,6 +12,7 @@ from monitor.ingest.batching import build_batch
 from monitor.ingest.kafka.fetch import Fetched
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
+from monitor.ingest.schemas.framing import Unframer
 from monitor.store.traffic.append import append
 from monitor.workspace import Workspace
 
@@ -19,10 +20,15 @@ Write = Callable[[], object]
 
 # Any more are read as they are stored, so that a huge export is never in memory whole.
 _TRACE_PARTS_READ_AHEAD = 4
+_SCHEMA_HEADER = "__value_schema_id"
 
 
 def parse(
-    ws: Workspace, parser: RecordParser, fetched: Fetched, topic_ids: dict[str, str | None]
+    ws: Workspace,
+    parser: RecordParser,
+    unframer: Unframer,
+    fetched: Fetched,
+    topic_ids: dict[str, str | None],
 ) -> list[Write]:
     """Does the slow part now. The writes are for the transaction that also moves the offsets."""
     now = datetime.now(UTC)
@@ -31,10 +37,10 @@ def parse(
         records = list(chain.from_iterable(fetched[p] for p in fetched if p.topic == topic))
         if not records:
             continue
-        payloads = _payloads(records, topic_id or topic)
         if topic == ws.settings.kafka.otlp_topic:
-            writes.append(_parse_traces(ws, payloads, now))
+            writes.append(_parse_traces(ws, payloads_of(records, topic_id or topic), now))
         else:
+            payloads = unframer.unframed(payloads_of(records, topic_id or topic))
             writes.append(partial(append, ws.db, build_batch(payloads, parser, now)))
     return writes
 
@@ -53,7 +59,7 @@ def _parse_traces(ws: Workspace, payloads: Payloads, now: datetime) -> Write:
     return write
 
 
-def _payloads(records: list[Any], topic_id: str) -> Payloads:
+def payloads_of(records: list[Any], topic_id: str) -> Payloads:
     def origin(index: int) -> str:
         record = records[index]
         return f"{record.topic} partition {record.partition} offset {record.offset}"
@@ -66,7 +72,7 @@ def _payloads(records: list[Any], topic_id: str) -> Payloads:
 
     return Payloads(
         "kafka",
-        [record.value or b"" for record in records],
+        [_framed(record) if record.headers else record.value or b"" for record in records],
         origin,
         place,
         times_ms=[record.timestamp if record.timestamp > 0 else None for record in records],
@@ -76,3 +82,9 @@ def _payloads(records: list[Any], topic_id: str) -> Payloads:
             if record.value is None
         },
     )
+
+
+def _framed(record: Any) -> bytes:
+    """Newer serializers can put the frame in a header."""
+    frame = dict(record.headers).get(_SCHEMA_HEADER) or b""
+    return bytes(frame + record.value) if record.value is not None else b""

@@ -19,6 +19,8 @@ from monitor.ingest.kafka.internals import guard_batches, seek
 from monitor.ingest.kafka.parse import Write, parse
 from monitor.ingest.kafka.status import KafkaStatus
 from monitor.ingest.parsing import RecordParser
+from monitor.ingest.schemas.framing import Unframer
+from monitor.ingest.schemas.registry import SchemasUnavailable
 from monitor.store.state import kafka
 from monitor.store.state.kafka import OffsetGap, PartitionOffset
 from monitor.workspace import Workspace
@@ -45,7 +47,7 @@ def open_reader(ws: Workspace) -> Iterator["Reader"]:
 class Reader:
     """Fetches and parses one batch while the one before it is written.
 
-    It never retries. After any failure, a new reader starts from the stored positions.
+    After a failure of Kafka or the store, a new reader starts from the stored positions.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class Reader:
             self._optional_topic = None
         self._topology = self._describe()
         self._parser = RecordParser(ws.settings)
+        self._unframer = Unframer(ws.settings)
         self._stored: dict[TopicPartition, PartitionOffset] = {}
         self._stored_through: datetime | None = None
         self._goal: tuple[datetime, dict[TopicPartition, int]] | None = None
@@ -83,7 +86,9 @@ class Reader:
                 if (fetched or self._skipped or survey_due) and self._topology_changed():
                     break
                 if fetched or self._skipped:
-                    self._write_behind(fetched)
+                    if (writes := self._parse(fetched, stopping, report)) is None:
+                        break
+                    self._write_behind(fetched, writes)
                 if survey_due:
                     report(self._survey())
                     next_survey = time.monotonic() + _SURVEY_SECONDS
@@ -118,8 +123,30 @@ class Reader:
         topic_id = self._topology.topic_ids[partition.topic]
         return PartitionOffset(partition.topic, partition.partition, topic_id, offset, epoch)
 
-    def _write_behind(self, fetched: Fetched) -> None:
-        writes = parse(self._ws, self._parser, fetched, self._topology.topic_ids)
+    def _parse(
+        self, fetched: Fetched, stopping: Callable[[], bool], report: Callable[[KafkaStatus], None]
+    ) -> list[Write] | None:
+        """Waits for the schema registry. None if it is stopped first.
+
+        A new reader would look healthy until it met these records, and so end the alert each time.
+        """
+        topic_ids, next_try = self._topology.topic_ids, 0.0
+        while not stopping():
+            if time.monotonic() < next_try:
+                time.sleep(0.1)
+                continue
+            try:
+                return parse(self._ws, self._parser, self._unframer, fetched, topic_ids)
+            except SchemasUnavailable as error:
+                self._finish_writing()
+                lag = self._lag(topics.end_offsets(self._admin, self._topology))
+                report(
+                    KafkaStatus(f"Reading from Kafka is paused. {error}", lag, self._stored_through)
+                )
+                next_try = time.monotonic() + _SURVEY_SECONDS
+        return None
+
+    def _write_behind(self, fetched: Fetched, writes: list[Write]) -> None:
         moved = {
             p: self._position(p, records[-1].offset + 1, records[-1].leader_epoch)
             for p, records in fetched.items()
@@ -165,13 +192,18 @@ class Reader:
         if passed:
             self._write(passed, [])
         self._group.publish(self._stored.values())
+        if self._topology.whole_topics == set(self._topology.topic_ids):
+            self._track_progress(asked_at, end)
+        return KafkaStatus(
+            ". ".join(self._topology.problems) or None, self._lag(end), self._stored_through
+        )
+
+    def _lag(self, end: dict[TopicPartition, int]) -> dict[str, int]:
         lag = dict.fromkeys(self._topology.whole_topics, 0)
         for partition, stored in self._stored.items():
             if partition.topic in lag:
                 lag[partition.topic] += max(0, end[partition] - stored.next_offset)
-        if self._topology.whole_topics == set(self._topology.topic_ids):
-            self._track_progress(asked_at, end)
-        return KafkaStatus(". ".join(self._topology.problems) or None, lag, self._stored_through)
+        return lag
 
     def _track_progress(self, asked_at: datetime, end: dict[TopicPartition, int]) -> None:
         """Lag is never 0 under steady traffic, so progress is measured against an earlier end."""

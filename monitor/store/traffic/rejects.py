@@ -41,8 +41,11 @@ def totals(db: Database) -> dict[str, int]:
     return {row["source"]: row["records"] for row in rows}
 
 
-def replayable(db: Database, after: UUID) -> list[Row]:
-    """The next rejected log records, oldest first. Spans are left out: no setting changes them."""
+def replayable(db: Database, after: UUID, *, in_kafka: bool) -> list[Row]:
+    """The next rejected log records, oldest first. Spans are left out: no setting changes them.
+
+    With `in_kafka`, also Kafka's records whose bytes were not kept.
+    """
     # With their padding, so many rows hold a bounded number of bytes.
     page = f"SELECT id FROM rejects_padded WHERE id > ? ORDER BY id LIMIT {_PAGE_SLOTS}"
     while last := db.value(f"SELECT max(id) FROM ({page})", [after]):
@@ -51,9 +54,10 @@ def replayable(db: Database, after: UUID) -> list[Row]:
             SELECT id, origin, reason, payload, place,
                 epoch_ms(coalesce(source_time, received_at)) AS time_ms
             FROM rejects
-            WHERE id > ? AND id <= ? AND source <> 'otlp' AND octet_length(payload) > 0
+            WHERE id > ? AND id <= ? AND source <> 'otlp'
+                AND (octet_length(payload) > 0 OR (? AND source = 'kafka'))
             """,
-            [after, last],
+            [after, last, in_kafka],
         )
         if rows:
             return rows

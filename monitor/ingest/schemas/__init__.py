@@ -1,0 +1,1 @@
+"""Kafka records that name their schema in a Schema Registry, turned into JSON."""
