@@ -27,6 +27,7 @@ from monitor.text import shorten
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
     from monitor.ingest.loading import Loaded
+    from monitor.ingest.parsing import RecordParser
     from monitor.ingest.payloads import Payloads
     from monitor.ingest.preview import Preview
 
@@ -44,12 +45,17 @@ def ingest(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show how the files would be read; store nothing.")
     ] = False,
+    preset: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="The tool that wrote them, as `mapping.preset` names it."
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Load log files. Loading a file twice stores nothing new."""
     from monitor.ingest.files import STANDARD_INPUT
     from monitor.ingest.loading import Loaded, load, store_batch
-    from monitor.ingest.parsing import RecordParser
     from monitor.ingest.preview import preview
     from monitor.shared_settings import for_storing
     from monitor.store.opening import store_exists
@@ -61,16 +67,16 @@ def ingest(
         if store_exists(in_force := settings()):
             with open_session(record=False) as session:
                 in_force = session.settings
-        with _reading(files, in_force) as blocks:
-            seen = preview(blocks, RecordParser(in_force), now())
+        with _reading(files, in_force, preset) as (blocks, parser):
+            seen = preview(blocks, parser, now())
         _show_preview(seen, as_json)
         return
     loaded = Loaded()
     try:
         with open_session() as session:
             in_force = session.call(for_storing)
-            with _reading(files, in_force) as blocks:
-                load(blocks, RecordParser(in_force), lambda b: session.call(store_batch, b), loaded)
+            with _reading(files, in_force, preset) as (blocks, parser):
+                load(blocks, parser, lambda b: session.call(store_batch, b), loaded)
     except RagmonError:
         if loaded.counts.stored:
             warn(f"Stored {loaded.counts.stored:,} records, which a second run will not repeat.")
@@ -89,20 +95,27 @@ def replay_rejects(as_json: JsonOption = False) -> None:
 
 
 @contextmanager
-def _reading(files: list[Path], in_force: "Settings") -> Iterator[Iterator["Payloads"]]:
+def _reading(
+    files: list[Path], in_force: "Settings", presets: list[str] | None
+) -> Iterator[tuple[Iterator["Payloads"], "RecordParser"]]:
     from monitor.ingest.files import STANDARD_INPUT, name_of, read_file
     from monitor.ingest.first_look import vetted
     from monitor.ingest.parsing import RecordParser
 
+    # One parser, so that what the first look learns of a file holds from its first record.
+    parser = RecordParser(in_force)
+    if presets:
+        parser = parser.with_mapping({"preset": presets})
+
     def blocks() -> Iterator["Payloads"]:
         for path in files:
-            read = read_file(path, in_force.mapping, partial(bar.advance, task))
-            yield from vetted(read, name_of(path), RecordParser(in_force), warn)
+            read = read_file(path, parser.settings.mapping, partial(bar.advance, task))
+            yield from vetted(read, name_of(path), parser, warn)
 
     size = sum(path.stat().st_size for path in files if path != STANDARD_INPUT)
     with progress_bar() as bar:
         task = bar.add_task("Reading", total=size or None)
-        yield blocks()
+        yield blocks(), parser
 
 
 def _show_loaded(loaded: "Loaded", as_json: bool) -> None:

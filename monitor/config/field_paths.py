@@ -1,22 +1,40 @@
 """Where a log holds the fields that the settings name."""
 
+from itertools import chain
+
 from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
+from monitor.passages.presets import PRESETS
 from monitor.records import EXTRA_FIELDS, LogRecord
+from monitor.tabular.rows import tag_in_header
+
+TEXT_IN_RESULTS = frozenset(("retrieved_texts", "retrieved_sources"))
+
+
+def paths_of(settings: MappingSettings, field: str) -> tuple[str, ...]:
+    """Those that the settings give, and then their presets'."""
+    preset = (PRESETS[name].record.paths.get(field, ()) for name in settings.preset)
+    return tuple(dict.fromkeys(chain(getattr(settings, field), *preset)))
 
 
 def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
     """The paths of each mapped field. A single tag is the field `tags.NAME`."""
-    paths = {field: getattr(settings, field) for field in (*LogRecord.model_fields, *EXTRA_FIELDS)}
+    fields = ("results", *LogRecord.model_fields, *EXTRA_FIELDS)
+    paths = {field: paths_of(settings, field) for field in fields if field != "tags"}
     if isinstance(settings.tags, dict):
-        del paths["tags"]
         paths |= {f"tags.{name}": sources for name, sources in settings.tags.items()}
+    else:
+        paths["tags"] = settings.tags
     return {field: sources for field, sources in paths.items() if sources}
 
 
 def dropped_paths(settings: Settings) -> list[str]:
     """A field is dropped under the record's name for it and under the log's."""
     dropped, mapped = set(settings.privacy.drop), mapped_paths(settings.mapping)
+    if dropped.intersection(mapped.pop("results", ())):
+        dropped |= TEXT_IN_RESULTS
+    # The column `tags.Email` is stored as the tag `email`.
+    dropped |= {f"tags.{name}" for path in dropped if (name := tag_in_header(path))}
     for field, paths in mapped.items():
         if {field, field.partition(".")[0], *paths} & set(settings.privacy.drop):
             dropped |= {field, *paths}

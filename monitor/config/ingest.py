@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from pydantic_settings import NoDecode
 
 from monitor.config.section import SettingsTable
+from monitor.passages.presets import PRESETS
 from monitor.passages.results import PASSAGE_ID
 
 _PATH = re.compile(r"[^.\[\]]+(\.[^.\[\]]+|\[(\*?|-?\d{1,9})\])*")
@@ -45,6 +46,10 @@ class MappingSettings(SettingsTable):
     """Where your logs hold each field: a path such as `input.question` or `results[].id`, or a
     list of paths, of which the first with a value is used."""
 
+    preset: _Names = ()
+    """The [presets](presets.md) whose paths are tried after those below, such as `langchain`."""
+    record: Paths = ()
+    """The path of the record inside a log shipper's envelope. The other paths start there."""
     request_id: Paths = ()
     """The path of the request's id."""
     timestamp: Paths = ()
@@ -55,6 +60,8 @@ class MappingSettings(SettingsTable):
     """The path of what the user typed, where the question is a rewrite of it."""
     answer: Paths = ()
     """The path of the answer."""
+    results: Paths = ()
+    """The path of a list of results as objects, which gives ids, scores, texts and sources."""
     retrieved_doc_ids: Paths = ()
     """The path of the retrieved ids, such as `results[].id`."""
     retrieval_scores: Paths = ()
@@ -91,6 +98,14 @@ class MappingSettings(SettingsTable):
     """A `strptime` format, such as `%d/%m/%Y %H:%M:%S`, for times that are not ISO 8601."""
     decimal_mark: Literal[".", ","] | None = None
     """`.` or `,`: settles what a number written as `1,234` means."""
+
+    @field_validator("preset")
+    @classmethod
+    def _known_presets(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        known = [name for name, preset in PRESETS.items() if preset.record.paths]
+        if not set(names) <= set(known):
+            raise ValueError(f"the presets for logs are {', '.join(known)}")
+        return names
 
     @field_validator("tags", mode="before")
     @classmethod

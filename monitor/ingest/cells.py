@@ -17,7 +17,8 @@ from monitor.config.ingest import MappingSettings
 from monitor.errors import InputError
 from monitor.tabular.lists import list_items, split_passages, structure, unless_null
 from monitor.tabular.numbers import read_number
-from monitor.tabular.reprs import read_id, unreadable_repr
+from monitor.tabular.reprs import UNREADABLE, read_id
+from monitor.tabular.rows import tag_name
 
 _YEAR_LAST = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
@@ -56,7 +57,12 @@ def advice(field: str, value: Any) -> str:
         if isinstance(item, dict) and "rounded" in item:
             return "a spreadsheet has rounded the id. Export the column as text"
         if isinstance(item, dict) and "printed" in item:
-            return str(unreadable_repr(str(item["printed"])))
+            return UNREADABLE
+        if isinstance(item, dict) and "not_results" in item:
+            return (
+                "mapping.results must lead to a list of objects, each with an id or a text, "
+                "and a number for any score"
+            )
         if isinstance(item, dict) and isinstance(value, list) and field != "tags":
             return (
                 f'is a list of objects. Set mapping.{field} to a path such as "{field}[].id", '
@@ -72,6 +78,17 @@ def advice(field: str, value: Any) -> str:
         if field.endswith(("_ms", "_scores")) and re.search(r"\d,\d", item):
             return 'is the comma a decimal one? Set mapping.decimal_mark to "," or "."'
     return ""
+
+
+def is_mark(value: dict[str, Any]) -> bool:
+    """Whether this object stands for a cell that cannot be read."""
+    return "rounded" in value or "printed" in value
+
+
+def trimmed_tags(tags: dict[str, Any]) -> dict[str, Any]:
+    """Without the space around each value, and without those that are empty."""
+    trimmed = {name: tag.strip() if type(tag) is str else tag for name, tag in tags.items()}
+    return {name: tag for name, tag in trimmed.items() if tag not in (None, "")}
 
 
 def _word(text: str) -> str | None:
@@ -175,4 +192,4 @@ def _tags(text: str) -> Any:
     pairs = [str(item).partition("=") for item in _ids(text)]
     if not all(sign for _, sign, _ in pairs):
         return text
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    return {tag_name(name): value.strip() for name, _, value in pairs}

@@ -10,10 +10,12 @@ from monitor.ingest.json_object import as_object
 from monitor.ingest.parsing import RecordParser, lacking
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.suggestions import mapping_hint
+from monitor.records import LogRecord
 
 # So few records are kept as rejects, to be replayed once the mapping is right.
 _SMALL_FILE = 1_000
 _EXAMPLES = 20
+_EXAMPLE_BYTES = 256 * 1024
 
 
 def vetted(
@@ -33,26 +35,37 @@ def vetted(
 
 
 def _fault(block: Payloads, name: str, parser: RecordParser) -> str:
-    """What is wrong with every record of the block, where one cause explains them all."""
-    first_reason, absent = "", set[str]()
+    """What is wrong with the records of the block, where one cause explains them all."""
+    first_reason, absent, failed, misses = "", set[str](), 0, 0
     for position, payload in enumerate(block.data):
         if position in block.refused or not payload.strip():
             continue
         try:
-            parser.parse(payload)
+            found: object = parser.parse(payload)
         except ValidationError as error:
-            found = parser.second_look(payload, error)
-            if not isinstance(found, str):
-                return ""
-            first_reason = first_reason or found
-            absent |= lacking(error).keys()
-        else:
+            if isinstance(found := parser.second_look(payload, error), str):
+                first_reason, failed = first_reason or found, failed + 1
+                absent.update(field for field in lacking(error) if f"{field}: " in found)
+                continue
+        # An empty list is read even where no list with results in it is.
+        if not isinstance(found, LogRecord) or found.retrieved_doc_ids:
             return ""
-    examples = list(islice(filter(None, map(as_object, block.data)), _EXAMPLES))
+        misses += 1
+    if failed <= misses:
+        return ""
+    examples = _examples(block)
     if absent and examples:
-        return f"{name} lacks {' and '.join(sorted(absent))}. {mapping_hint(examples)}"
+        return f"{name} lacks {' and '.join(sorted(absent))}. {mapping_hint(examples, parser)}"
     if "list of objects" in first_reason:
-        return f"{name} has its results as objects. {mapping_hint(examples)}"
-    if first_reason and len(block.data) > _SMALL_FILE:
+        return f"{name} has results of another shape. {mapping_hint(examples, parser)}"
+    if not misses and len(block.data) > _SMALL_FILE:
         return f"Not one of the first records of {name} can be read. The first: {first_reason}."
     return ""
+
+
+def _examples(block: Payloads) -> list[bytes]:
+    """Few and small enough to be read once for each mapping that is tried."""
+    examples = list(islice(filter(as_object, block.data), _EXAMPLES))
+    while len(examples) > 1 and sum(map(len, examples)) > _EXAMPLE_BYTES:
+        examples.pop()
+    return examples

@@ -5,11 +5,15 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from monitor.tabular.cut_text import mended_json
+
 
 def as_object(payload: bytes) -> dict[str, Any] | None:
-    """None for anything but a valid JSON object."""
+    """None for anything but a JSON object. Its text may have been cut inside a character."""
+    payload = payload.removeprefix(codecs.BOM_UTF8)
     try:
-        value = from_json(payload.removeprefix(codecs.BOM_UTF8), cache_strings="keys")
+        value = from_json(payload, cache_strings="keys")
     except ValueError:
-        return None
+        mended = mended_json(payload)
+        return as_object(mended) if mended != payload else None
     return value if type(value) is dict else None

@@ -1,48 +1,101 @@
 """Turns one raw record into a validated one."""
 
-import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_json
 
-from monitor.config.field_paths import mapped_paths
+from monitor.config.field_paths import TEXT_IN_RESULTS, dropped_paths, mapped_paths
 from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
-from monitor.errors import describe_problem
+from monitor.errors import InputError, describe_problem
 from monitor.ingest import cells
 from monitor.ingest.json_object import as_object
 from monitor.ingest.mapping import FieldMapping
 from monitor.ingest.privacy import Privacy
+from monitor.ingest.recognition import Recognised, recognise
 from monitor.passages.ids import are_distinct
 from monitor.records import RESULT_FIELDS, LateFeedback, LogRecord
+from monitor.tabular.paths import FieldPath
 
 _VALIDATOR = LogRecord.__pydantic_validator__
 _NAMING_RESULTS = ("retrieved_doc_ids", "retrieved_texts")
 _PROBLEMS_SHOWN = 3
+_TOOLS_REMEMBERED = 16
 
 
 class RecordParser:
     def __init__(self, settings: Settings) -> None:
         mapping, self._privacy = settings.mapping, Privacy(settings)
+        self.settings = settings
         self._mapping = FieldMapping(mapping) if mapping != MappingSettings() else None
         self._paths = mapped_paths(mapping)
+        self._dropped = dropped_paths(settings)
+        self._dropped_in_results = [
+            FieldPath.parse(path)
+            for path in self._dropped
+            for results in self._paths.get("results", ())
+            if path.startswith((f"{results}.", f"{results}["))
+        ]
+        self._by_tool: dict[Recognised, RecordParser] = {}
         as_logged = not (self._mapping or self._privacy.is_on)
         self.parse: Callable[[bytes], LogRecord] = (
             _VALIDATOR.validate_json if as_logged else self._parse_prepared
         )
         """Runs for every record, so it must be quick. Raises ValidationError."""
 
+    def with_mapping(self, changes: Mapping[str, object]) -> "RecordParser":
+        try:
+            mapping = MappingSettings.model_validate({**dict(self.settings.mapping), **changes})
+        except ValidationError as error:
+            raise InputError(f"{describe_problem(error.errors()[0])}.") from None
+        return RecordParser(self.settings.model_copy(update={"mapping": mapping}))
+
+    def opened(self, payload: bytes) -> dict[str, Any] | None:
+        """The record as it was logged, out of any envelope. None if it is no JSON object."""
+        record = as_object(payload)
+        return self._mapping.unwrapped(record) if record and self._mapping else record
+
+    def record_in(self, payload: bytes) -> LogRecord | None:
+        try:
+            return self.parse(payload)
+        except ValidationError as error:
+            return (
+                found if isinstance(found := self.second_look(payload, error), LogRecord) else None
+            )
+
     def second_look(self, payload: bytes, error: ValidationError) -> LogRecord | LateFeedback | str:
         """What a payload that failed `parse` is after all, or the reason to reject it."""
+        record = self.opened(payload)
+        if record is None:
+            return self._reason(error)
+        parser = self._for_tool(record) or self
         try:
-            if payload.startswith(codecs.BOM_UTF8):
-                payload = payload.removeprefix(codecs.BOM_UTF8)
-                return self.parse(payload)
-        except ValidationError as without_mark:
-            error = without_mark
+            return parser._validated(record)
+        except ValidationError as failure:
+            error = failure
+        # An empty list has no signature. It is a miss where a tool's results have stood before.
+        for known in list(self._by_tool.values()) if parser is self else ():
+            with suppress(ValidationError):
+                if not (found := known._validated(self.opened(payload) or {})).retrieved_doc_ids:
+                    return found
+        return parser._reason(error)
+
+    def _for_tool(self, record: dict[str, Any]) -> "RecordParser | None":
+        """A parser with the mapping of the tool that wrote the record."""
+        tool = recognise(record)
+        if tool is None:
+            return None
+        if (parser := self._by_tool.get(tool)) is None:
+            mapping = tool.added_to(self.settings.mapping)
+            parser = RecordParser(self.settings.model_copy(update={"mapping": mapping}))
+            if len(self._by_tool) < _TOOLS_REMEMBERED:
+                self._by_tool[tool] = parser
+        return parser
+
+    def _reason(self, error: ValidationError) -> LateFeedback | str:
         problems = error.errors(include_url=False)
         lacks = lacking(error)
         if len(lacks) == 2 and (record := lacks["query"]).get("feedback") is not None:
@@ -57,12 +110,26 @@ class RecordParser:
 
     def keepable(self, payload: bytes) -> bytes:
         """What may be stored of a rejected record."""
-        return self._privacy.keepable(payload)
+        if not self._privacy.is_on or (record := as_object(payload)) is None:
+            return self._privacy.keepable(payload)
+        if self._mapping:
+            # In a record that is cut off, there is no telling where the dropped fields are.
+            record = self._mapping.unwrapped(record, keep_unread=not self._dropped)
+        parser = self._for_tool(record) or self
+        if TEXT_IN_RESULTS.intersection(parser._dropped):
+            for path in parser._paths.get("results", ()):
+                FieldPath.parse(path).remove(record)
+        return parser._privacy.keepable(to_json(record))
 
     def _parse_prepared(self, payload: bytes) -> LogRecord:
-        record = as_object(payload)
+        record = self.opened(payload)
         if record is None:
             return LogRecord.model_validate_json(payload)  # Fails, and says why.
+        return self._validated(record)
+
+    def _validated(self, record: dict[str, Any]) -> LogRecord:
+        for path in self._dropped_in_results:
+            path.remove(record)
         if self._mapping:
             self._mapping.apply(record)
         if self._privacy.is_on:
@@ -72,8 +139,9 @@ class RecordParser:
         return parsed
 
     def _ask_for(self, field: str) -> str:
-        if field in self._paths:
-            return f"{field}: nothing at {' or '.join(self._paths[field])} (mapping.{field})"
+        for name in (field, "results") if field == "retrieved_doc_ids" else (field,):
+            if name in self._paths:
+                return f"{field}: nothing at {' or '.join(self._paths[name])} (mapping.{name})"
         return f"{field}: missing. If it is logged under another name, set mapping.{field}"
 
 

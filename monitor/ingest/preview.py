@@ -1,6 +1,5 @@
 """Shows how files would be read, and stores nothing."""
 
-import codecs
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -71,5 +70,6 @@ def _filled(batch: Batch) -> dict[str, int]:
 
 
 def _example(parser: RecordParser, payload: bytes) -> dict[str, Any]:
-    record = parser.parse(payload.removeprefix(codecs.BOM_UTF8))
+    record = parser.record_in(payload)
+    assert record is not None
     return vars(record) | {"extra": record.model_extra or None}

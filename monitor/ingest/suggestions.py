@@ -1,11 +1,16 @@
-"""Proposes a mapping for logs that use other names. It is shown, and never applied by itself."""
+"""Proposes a mapping for logs that use other names. It is tried on them, shown, and not applied."""
 
 import json
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
-from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, SCORE, SOURCE
-from monitor.records import RESULT_FIELDS
+from monitor.errors import InputError
+from monitor.ingest.parsing import RecordParser
+from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, SCORE, SOURCE, tool_of
+from monitor.records import LogRecord
 from monitor.tabular.lists import structure
 from monitor.tabular.rows import column_name
 
@@ -21,51 +26,158 @@ ALIASES = {
     "retrieval_scores": ("retrieval_scores", "scores", "similarities", "distances"),
     "retrieved_texts": ("retrieved_texts", "texts", "contexts", "retrieved_contexts", "passages"),
     "retrieved_sources": ("retrieved_sources",),
+    "reranked_doc_ids": ("reranked_doc_ids",),
 }
-_IN_A_RESULT = dict(zip(RESULT_FIELDS, (PASSAGE_ID, SCORE, PASSAGE_TEXT, SOURCE), strict=True))
+_IDS, _TEXTS = "retrieved_doc_ids", "retrieved_texts"
+_PASSAGE = r"(doc|document|chunk|passage|node|context|source|result|hit|retrieved|top_?k)s?"
+# Tried after the names above.
+_PATTERNS = {
+    "query": r"(\w+_)?(query|question)(_text|_str)?|q|user_message",
+    "answer": r"(generated|model|llm|rag|final|bot)_(answer|response|output)",
+    _IDS: rf"(\w+_)?{_PASSAGE}(_ids?|_used)?",
+    "retrieval_scores": r"\w+_(scores|distances|similarities)",
+    _TEXTS: rf"(\w+_)?{_PASSAGE}(_texts?|_contents?|_used)?",
+    "reranked_doc_ids": r"reranked\w*",
+}
+_IN_A_RESULT = {
+    _IDS: (PASSAGE_ID, rf"{_PASSAGE}_id"),
+    "retrieval_scores": (SCORE, r"\w+_(score|distance)"),
+    _TEXTS: (PASSAGE_TEXT, r"\w+_(text|content)|snippet|excerpt"),
+    "retrieved_sources": ((*SOURCE, "file", "title"), ""),
+}
+_OF_RESULTS = re.compile(rf"{_PASSAGE}|retriev|match|point|citation|reference|candidate|evidence")
+_NOT_RETRIEVED = re.compile(r"rerank|relevant|expected|gold|truth|^(n|num|total)_")
 _DEEPEST = 5
 _FIELDS_SHOWN = 20
+_TRIED = 4
+
+Lines = dict[str, str]
+Values = dict[str, list[Any]]
+"""What the records hold at each path."""
 
 
-def mapping_hint(records: Sequence[dict[str, Any]]) -> str:
-    """The fields that these records have, and the settings that would probably read them."""
-    paths = list(dict.fromkeys(path for record in records for path in _paths(record, "", 0)))
-    shown = ", ".join(path[:60] for path in paths[:_FIELDS_SHOWN])
-    found = {field: _best(field, paths) for field in ALIASES}
-    found["query"] = found["query"] or "PATH"
-    if not (found["retrieved_doc_ids"] or found["retrieved_texts"]):
-        found["retrieved_doc_ids"] = "PATH"
-    lines = [
-        f"{field} = {json.dumps(path)}"
-        for field, path in found.items()
-        if path not in (None, field)
-    ]
-    more = ", ..." if len(paths) > _FIELDS_SHOWN else ""
-    hint = f"Its fields are {shown}{more}."
+def mapping_hint(payloads: Sequence[bytes], parser: RecordParser) -> str:
+    """The fields that these records have, and settings under which they were read, if any."""
+    values = _values(payloads, parser)
+    shown = ", ".join(path[:60] for path in list(values)[:_FIELDS_SHOWN])
+    hint = f"Its fields are {shown}{', ...' if len(values) > _FIELDS_SHOWN else ''}."
+    lines = _envelope(values)
+    lines = _best(payloads, parser, lines, _values(payloads, parser.with_mapping(lines)))
     if not lines:
-        return hint
+        return f"{hint} Name the paths of the question and the results in the settings' mapping."
     return "\n".join(
-        [f"{hint} Name them in the settings file, perhaps like this:", "", "[mapping]", *lines]
+        [
+            f"{hint} It can be read with this in the settings file; check each line:",
+            *("", "[mapping]"),
+            *(f"{field} = {json.dumps(path, ensure_ascii=False)}" for field, path in lines.items()),
+        ]
     )
 
 
-def _paths(value: Any, path: str, depth: int) -> Iterator[str]:
+def _envelope(values: Values) -> Lines:
+    if any(path.startswith("message.") for path in values) and "source_type" in values:
+        return {"preset": "vector"}
+    return {"preset": "fluent-bit"} if any(path.startswith("log.") for path in values) else {}
+
+
+def _best(payloads: Sequence[bytes], parser: RecordParser, base: Lines, values: Values) -> Lines:
+    def read(lines: Lines) -> list[LogRecord]:
+        try:
+            trial = parser.with_mapping(lines)
+        except InputError:  # A key that no path can spell.
+            return []
+        records = filter(None, map(trial.record_in, payloads))
+        return [record for record in records if any(record.retrieved_doc_ids or ())]
+
+    questions = [{}, *({"query": path} for path in _named("query", values))]
+    results = [{}, *({"results": path} for path in _lists_of_tools(values))]
+    results += [{field: path} for field in (_IDS, _TEXTS) for path in _named(field, values)]
+    trials = (base | question | found for question, found in product(questions, results))
+    lines = max(trials, key=lambda lines: len(read(lines)))
+    if not (count := len(read(lines))):
+        return {}
+    holder = lines.get(_IDS, lines.get(_TEXTS, "")).rpartition("[]")[0]
+    for field in [field for field in ALIASES if field not in (*lines, "query", _IDS)]:
+        for path in _named(field, values):
+            if path in lines.values() or path.rpartition("[]")[0] not in ("", holder):
+                continue
+            records = [] if path == field else read(lines | {field: path})
+            ids = {record.request_id for record in records}
+            # Requests with one id would be taken for resends.
+            is_shared = field == "request_id" and len(ids) < len({one.query for one in records})
+            if len(records) >= count and not is_shared:
+                lines[field] = path
+            if field in lines or path == field:
+                break
+    return lines
+
+
+def _values(payloads: Sequence[bytes], parser: RecordParser) -> Values:
+    values: Values = defaultdict(list)
+    for record in filter(None, map(parser.opened, payloads)):
+        for path, value in _leaves(record, "", 0):
+            values[path].append(value)
+    return values
+
+
+def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
     value = structure(value) if type(value) is str else value
     if type(value) is dict and depth < _DEEPEST:
         for key, item in value.items():
-            yield from _paths(item, f"{path}.{key}" if path else key, depth + 1)
+            yield from _leaves(item, f"{path}.{key}" if path else key, depth + 1)
+    elif type(value) is list and value and tool_of(value[0]):
+        yield path, value
     elif type(value) is list and value and type(value[0]) is dict:
-        yield from _paths(value[0], f"{path}[]", depth + 1)
+        yield from _leaves(value[0], f"{path}[]", depth + 1)
+    elif type(value) is list and value and type(value[0]) is list and len(value[0]) == 2:
+        yield from ((f"{path}[][{place}]", item) for place, item in enumerate(value[0]))
     elif value not in ([], "", None):
-        yield path
+        yield path, value
 
 
-def _best(field: str, paths: list[str]) -> str | None:
-    in_results = [path for path in paths if "[]" in path]
-    outside = sorted(set(paths) - set(in_results), key=lambda path: (path.count("."), path))
-    for names, candidates in ((_IN_A_RESULT.get(field, ()), in_results), (ALIASES[field], outside)):
-        for name in names:
-            for path in candidates:
-                if column_name(path.rpartition(".")[2]) == name or path == f"{name}.text":
-                    return path
-    return None
+def _lists_of_tools(values: Values) -> list[str]:
+    lists = (path for path, own in values.items() if type(own[0]) is list and tool_of(own[0][0]))
+    return sorted(lists, key=lambda path: "rerank" in path.lower())[:_TRIED]
+
+
+def _named(field: str, values: Values) -> list[str]:
+    """The paths that could hold the field, the likeliest first."""
+    ranks = {path: _rank(field, path, values) for path in values}
+    found = [path for path in values if ranks[path] is not None and _suits(field, path, values)]
+    return sorted(found, key=lambda p: ("[]" not in p, ranks[p], p.count(".")))[:_TRIED]
+
+
+def _rank(field: str, path: str, values: Values) -> int | None:
+    holder, in_a_list, rest = path.rpartition("[]")
+    name = column_name(rest.removesuffix("" if in_a_list else ".text").rpartition(".")[2])
+    names, pattern = ALIASES[field], _PATTERNS.get(field, "")
+    if in_a_list:
+        scored = any(f"{holder}[].{score}" in values for score in SCORE)
+        if field not in _IN_A_RESULT or not (scored or _OF_RESULTS.search(holder.lower())):
+            return None
+        if rest.startswith("["):
+            is_score = type(values[path][0]) is float
+            return (
+                0 if is_score == (field == "retrieval_scores") and "source" not in field else None
+            )
+        names, pattern = _IN_A_RESULT[field]
+    if name in names:
+        return names.index(name)
+    return len(names) if pattern and re.fullmatch(pattern, name) else None
+
+
+def _suits(field: str, path: str, values: Values) -> bool:
+    """A count, a label and a passage would each pass validation as an id, and an id as a text."""
+    if field not in _IN_A_RESULT or path == field:
+        return True
+    own = [item for one in values[path] for item in (one if type(one) is list else [one])]
+    if _NOT_RETRIEVED.search(column_name(path)) or any(type(item) is dict for item in own):
+        return False
+    if field not in (_IDS, _TEXTS) or ("[]." in path):
+        return True
+    if column_name(path).endswith(("_id", "ids")):
+        return field == _IDS
+    is_count = all(type(one) is not list and str(one).isdigit() for one in values[path])
+    is_prose = any(re.search(r"(\w+ ){3}\w", str(item)) for item in own)
+    is_text = is_prose or column_name(path.rpartition(".")[2]) in ALIASES[_TEXTS]
+    return ("[]" in path or not is_count) and is_text == (field == _TEXTS)

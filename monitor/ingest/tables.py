@@ -1,5 +1,6 @@
 """Turns the rows of a CSV or Parquet file into JSON records."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from io import BufferedIOBase
 from typing import IO, Any
@@ -14,20 +15,23 @@ from monitor.ingest import cells
 from monitor.ingest.blocks import Record
 from monitor.ingest.suggestions import ALIASES
 from monitor.limits import MIB
+from monitor.passages.presets import PRESETS, recognised
 from monitor.records import EXTRA_FIELDS, LogRecord
 from monitor.tabular.lists import structure
+from monitor.tabular.parquet import python_values
 from monitor.tabular.reader import stream_table
-from monitor.tabular.rows import column_name
+from monitor.tabular.rows import column_name, tag_in_header
 
 _PARQUET_BYTES = 4 * MIB
 _PARQUET_ROWS = 2048
-_MAPPABLE = (*LogRecord.model_fields, *EXTRA_FIELDS)
-_REQUIRED = (("query",), ("retrieved_doc_ids", "retrieved_texts"))
+_MAPPABLE = ("results", *LogRecord.model_fields, *EXTRA_FIELDS)
+_REQUIRED = (("query",), ("retrieved_doc_ids", "retrieved_texts", "results"))
 
 
 def read_csv(stream: BufferedIOBase, name: str, mapping: MappingSettings) -> Iterator[Record]:
     mapped = _columns(mapping, _MAPPABLE)
     aliases = [alias for names in ALIASES.values() for alias in names]
+    aliases += [key for preset in PRESETS.values() for key in preset.record.paths.get("query", ())]
     required = [either[0] for either in _REQUIRED]
     table = stream_table(stream, name, [*required, *LogRecord.model_fields, *mapped, *aliases])
     layout = _Layout(table.headers, name, mapping)
@@ -49,7 +53,7 @@ def read_parquet(file: IO[bytes], name: str, mapping: MappingSettings) -> Iterat
         plain = [_plain_type(kind) for kind in schema.types]
         for batch in parquet.iter_batches(_rows_a_batch(parquet.metadata), use_threads=False):
             columns = [
-                column.cast(kind, safe=False).to_pylist(maps_as_pydicts="lossy")
+                python_values(column.cast(kind, safe=False))
                 for column, kind in zip(batch.columns, plain, strict=True)
             ]
             for values in zip(*columns, strict=True):
@@ -66,8 +70,12 @@ class _Layout:
     def __init__(self, headers: Sequence[str], name: str, mapping: MappingSettings) -> None:
         readers, mapped = cells.readers(mapping), _columns(mapping, _MAPPABLE)
         keys: dict[str, None] = {}
+        # A preset's columns follow the same rules of case and space as the record's own.
+        tool = recognised("record", dict.fromkeys(map(column_name, headers), ""))
+        presets = (*mapping.preset, tool) if tool else mapping.preset
+        known = {*readers, *_columns(MappingSettings(preset=presets), _MAPPABLE)}
         for number, header in enumerate(headers, 1):
-            own = column_name(header) in readers and header not in mapped
+            own = column_name(header) in known and header not in mapped
             key = column_name(header) if own else header
             if own and key in keys:
                 raise InputError(f"{name} has the column {key} twice. Rename or delete one.")
@@ -79,8 +87,11 @@ class _Layout:
         self._typed: list[tuple[str, Callable[[str], Any]]] = [
             (key, readers[key]) for key in unmapped if key in readers
         ]
-        self._tags = [key for key in unmapped if key.lower().startswith("tags.")]
-        required = [keys.keys() & {*either, *_columns(mapping, either)} for either in _REQUIRED]
+        self._tags = {key: tag for key in unmapped if (tag := tag_in_header(key))}
+        for tag, count in Counter(self._tags.values()).items():
+            if count > 1:
+                raise InputError(f"{name} has the column tags.{tag} twice. Rename or delete one.")
+        required = [keys.keys() & {*either[:2], *_columns(mapping, either)} for either in _REQUIRED]
         self._texts_only = required[1] == {"retrieved_texts"} and not mapping.retrieved_doc_ids
         self._required = set.union(*required) if all(required) else set()
 
@@ -98,9 +109,9 @@ class _Layout:
         # Without a column of ids, it is an empty cell of texts that says nothing was found.
         if self._texts_only and "query" in record and record.get("retrieved_texts") is None:
             record["retrieved_texts"] = []
-        tags = {
-            key[5:]: tag for key in self._tags if (tag := record.pop(key, None)) not in (None, "")
-        }
+        tags = self._tags and cells.trimmed_tags(
+            {tag: record.pop(key, None) for key, tag in self._tags.items()}
+        )
         if tags and type(record.get("tags") or {}) is dict:
             record["tags"] = (record.get("tags") or {}) | tags
         if "extra" in record and self._spreads_extra:

@@ -11,9 +11,10 @@ from monitor.errors import InputError
 from monitor.limits import MAX_ID_LENGTH, MAX_RESULTS
 from monitor.passages.ids import FAISS_PADDING, are_distinct, distinct_ids, hash_text
 from monitor.passages.passage import Passage
-from monitor.passages.presets import PRESETS, recognised
+from monitor.passages.presets import PRESETS, Preset, recognised
 from monitor.tabular.fields import Fields, Names, as_collection, as_id, as_score, as_text
-from monitor.tabular.lists import structure
+from monitor.tabular.lists import split_passages, structure
+from monitor.tabular.reprs import shows_an_object
 from monitor.tabular.rows import cell_text
 
 # What people call the parts of a result, in the order that they are preferred.
@@ -90,7 +91,8 @@ def read_results(reply: object, id_keys: Names = PASSAGE_ID) -> Results:
 def result_items(reply: object) -> list[Any] | None:
     """The list itself, also as text, or the one in a tool's reply. None if there is none."""
     if isinstance(reply, str):
-        reply = as_collection(reply)
+        is_printed = reply.lstrip().startswith(("[", "{")) or shows_an_object(reply)
+        reply = as_collection(reply) if is_printed else None
     if isinstance(reply, list | tuple):
         return flattened(list(reply))
     if not isinstance(reply, dict):
@@ -114,6 +116,25 @@ def flattened(items: list[Any]) -> list[Any]:
     if not all(type(part) is list and all(type(one) is dict for one in part) for part in items):
         return items
     return list({repr(one): one for part in items for one in part}.values())
+
+
+def read_texts(value: object, preset: Preset | None = None) -> list[Passage]:
+    """Passages that are listed by their texts, or as objects where texts were expected."""
+    items = split_passages(value) if isinstance(value, str) else value
+    if isinstance(items, Mapping):
+        raise InputError("the texts must be a list")
+    if isinstance(value, str) and preset and preset.joined_by and items == [value]:
+        items = [text for text in value.split(preset.joined_by) if text.strip()]
+    passages = []
+    for item in as_collection(items):
+        if isinstance(item, dict) or tool_of(item) or hasattr(item, "metadata"):
+            passages.append(read_result(item))
+            continue
+        text, source = cell_text(item), None
+        if preset and preset.text_prefix and (prefix := preset.text_prefix.match(text)):
+            text, source = text[prefix.end() :], prefix.groupdict().get("source")
+        passages.append(Passage(text=text if text.strip() else None, source=source))
+    return passages
 
 
 def tool_of(item: object) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 
 from monitor.errors import InputError
+from monitor.tabular.cut_text import mended_text
 from monitor.tabular.rows import Row, Table, cell_text, column_name
 from monitor.tabular.writer import unguard
 
@@ -44,8 +45,12 @@ def from_grid(
                 continue
             problem = ""
             if not (line := "".join(cells)).isascii() and _UNDECODED.search(line):
-                problem = "it is not in the encoding of the rows before it. Save the file as UTF-8."
-                cells = list(map(cell_text, cells))
+                cells = [mended_text(cell) or cell for cell in cells]
+                if _UNDECODED.search("".join(cells)):
+                    problem = (
+                        "it is not in the encoding of the rows before it. Save the file as UTF-8."
+                    )
+                    cells = list(map(cell_text, cells))
             if any(map(str.strip, cells[len(headers) :])):
                 problem = "it has more cells than the header. Put quotes around lists and text."
             yield Row(number, [unguard(cell) for cell in cells], columns, problem=problem)

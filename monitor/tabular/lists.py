@@ -50,7 +50,7 @@ def structure(text: str) -> Any:
     if stripped[:1] + stripped[-1:] in ("[]", "{}"):
         with suppress(ValueError):
             return from_json(stripped)
-        if "\\u" in stripped.lower():
+        if "\\u" in stripped:
             with suppress(ValueError):
                 return from_json(mended_json(stripped.encode()))
     elif stripped[-1:] != ")" or not reprs.starts_with_call(stripped):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TextIO
 
 from monitor.errors import InputError
+from monitor.tabular.cut_text import mended_utf8
 from monitor.tabular.grid import find_header, from_grid, no_header
 from monitor.tabular.rows import Row, Table, cell_text, column_name
 from monitor.tabular.separated import read_separated
@@ -85,7 +86,9 @@ def _best_reading(data: bytes, name: str) -> "CharsetMatch":
     from charset_normalizer import from_bytes
 
     # Passages may be odd text, or speak of charsets. Neither may count against valid UTF-8.
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
+    matches = from_bytes(
+        mended_utf8(data), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
     match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if match is None:
         raise InputError(f"{name} is not text in an encoding that can be told. Save it as UTF-8.")

@@ -37,6 +37,10 @@ _AN_OBJECT = re.compile(
 # As pandas shortens a list for display, and as it prints a Series.
 _SHORTENED = re.compile(r"\[[^\]]*\.\.\.|.*\bdtype: \w+", re.DOTALL)
 _DEEPEST = 50
+UNREADABLE = (
+    "is a printed Python object that is cut short or does not show its values. "
+    "Save the ids, or the objects as JSON"
+)
 
 
 class _Unknown:
@@ -83,10 +87,7 @@ def read_id(text: str) -> str:
 
 
 def unreadable_repr(text: str) -> InputError:
-    return InputError(
-        f"{text[:40]!r} is a printed Python object that is cut short or does not show its "
-        "values. Save the ids, or the objects as JSON"
-    )
+    return InputError(f"{text[:40]!r} {UNREADABLE}")
 
 
 def _has_gaps(text: str) -> bool:

@@ -59,6 +59,17 @@ def column_name(header: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
+def tag_name(written: str) -> str:
+    """As `column_name` spells it, but with its dots, as in service.version."""
+    return ".".join(filter(None, map(column_name, written.split(".")))) or written.strip()
+
+
+def tag_in_header(header: str) -> str | None:
+    """The name of the tag in a header such as `TAGS.Tenant`."""
+    start, _, name = header.partition(".")
+    return tag_name(name) if name and column_name(start) == "tags" else None
+
+
 def cell_text(value: object) -> str:
     """A workbook's or JSON's value as the text that a person would have typed."""
     if value is None:

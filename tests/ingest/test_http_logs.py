@@ -39,7 +39,7 @@ def test_an_object_an_array_and_lines_are_all_taken_plain_or_gzipped(daemon, bod
     assert post(daemon, gzip.compress(body), **{"Content-Encoding": "gzip"}).json() == expected
 
 
-@pytest.mark.parametrize("bad", [b'{"query": "\\ud800", "retrieved_doc_ids": []}', b"7", b'"\xff"'])
+@pytest.mark.parametrize("bad", [b'{"query": "caf\xe9", "retrieved_doc_ids": []}', b"7", b'"\xff"'])
 def test_a_bad_element_costs_only_itself_and_the_reply_says_which(daemon, bad):
     reply = post(daemon, b"[" + b", ".join([ONE, bad, ONE]) + b"]")
     assert reply.status_code == 200

@@ -126,7 +126,7 @@ def test_a_nul_or_a_byte_order_mark_costs_nothing(ws):
     [
         (b'{"query": "cut off', "Invalid JSON"),
         (b"\xff\xfe\x00", "Invalid JSON"),
-        (b'{"query": "\\ud800", "retrieved_doc_ids": []}', "Invalid JSON"),
+        (b'{"query": "caf\xe9", "retrieved_doc_ids": []}', "Invalid JSON"),
         (b"[1, 2]", "object"),
         (b"null", "object"),
         ({"retrieved_doc_ids": []}, "query"),

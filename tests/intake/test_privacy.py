@@ -127,7 +127,7 @@ def test_nothing_private_reaches_the_data_folder(start_daemon, data_dir, ragmon,
         encoded([TEXT]),
     ]
     receipt = daemon.http.post("/v1/logs", content=b"\n".join(lines)).json()
-    assert (receipt["stored"], receipt["rejected"]) == (1, 5)
+    assert (receipt["stored"], receipt["rejected"]) == (2, 4)
     attributes = {"retrieval.documents.0.document.content": TEXT, "ragmon.tags.who": TEXT}
     spans = [
         span(2, 1, attributes=retriever(TEXT, **attributes)),

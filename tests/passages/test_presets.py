@@ -55,12 +55,12 @@ def test_a_printed_list(text, items):
         *("[a, b, c...", "[a, b, ...]", "['a', 'b", "['a', ", "[Document(id='a', page_co..."),
         "0    a\n1    b\nName: id, dtype: object",
         "[Document(id=1f3a, content: 'We open...', score: 0.5)]",
-        "[Path('a').unlink()]",
+        "[Document(id='a').save()]",
     ],
 )
 def test_what_a_repr_does_not_show_is_refused(text):
     with pytest.raises(InputError, match="printed Python object"):
-        read_results(text)
+        as_collection(text)
 
 
 def test_a_passage_that_looks_like_code_stays_a_passage():

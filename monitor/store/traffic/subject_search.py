@@ -58,7 +58,7 @@ class SubjectSearch:
         """`mapped` has further paths of users and sessions, for records stored without them."""
         rows = [
             {"erasure": one.id, "erased_at": one.erased_at, **term._asdict()}
-            | {"fields": len({term.field for term in one.terms})}
+            | {"field": _folded(term.field), "fields": len({_folded(t.field) for t in one.terms})}
             for one in erasures
             for term in one.terms
         ]
@@ -120,9 +120,20 @@ class SubjectSearch:
             for field in self._fields & values.keys()
         ]
         if self._fields - values.keys():
-            tag = f"{{'field': '{TAG}' || t.key, 'value': t.value}}"
-            lists.append(f"[{tag} FOR t IN map_entries(tags)]")
+            field = f"'{TAG}' || regexp_replace(lower(t.key), '[^\\pL\\pN]', '', 'g')"
+            for value, wanted in (
+                ("t.value", ""),
+                ("trim(t.value)", "IF t.value != trim(t.value)"),
+            ):
+                tag = f"{{'field': {field}, 'value': {value}}}"
+                lists.append(f"[{tag} FOR t IN map_entries(tags) {wanted}]")
         return f"list_concat({', '.join(lists)})", params
+
+
+def _folded(field: str) -> str:
+    """A tag's name in any case and spacing: a store may hold both `tenant` and `TENANT`."""
+    name = field.removeprefix(TAG)
+    return field if name == field else TAG + "".join(filter(str.isalnum, name.lower()))
 
 
 def _in_small_batches(table: pa.Table) -> pa.Table:
