@@ -34,6 +34,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=["embedded", "shared"], default="embedded")
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Two for each core, as many tests wait on a daemon. Each may start a broker and a browser."""

@@ -1,9 +1,10 @@
 """Settings of the daemon itself and of the store."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from monitor.config.section import SettingsTable
 from monitor.quality.score_kinds import DeclaredKind
@@ -20,6 +21,12 @@ class ScheduleSettings(SettingsTable):
 class StoreSettings(SettingsTable):
     """The database."""
 
+    postgres_url: SecretStr | None = None
+    """With `lake_url`, selects the store that replicas share, as in
+    `postgresql://ragmon:PASSWORD@db/ragmon`. It needs the extra `cluster`."""
+    lake_url: str | None = None
+    """The shared store's Delta table of requests: `s3://bucket/path`, another object store, or a
+    folder."""
     memory_limit_mb: int = Field(default_factory=store_memory_mib, ge=MIB_A_THREAD)
     """Memory that the database may use for its cache and queries, in MiB. It runs a thread for each
     128, up to the number of cores. Unset, it is 128 for each core, from 256 to 1,024, and at most a
@@ -32,6 +39,21 @@ class StoreSettings(SettingsTable):
     sql_disk_mb: int = Field(default=2048, ge=0)
     """Temporary files that a `ragmon sql` query may write in the data folder, in MiB. It never gets
     over half of the room that is free."""
+
+    @property
+    def is_shared(self) -> bool:
+        return self.postgres_url is not None
+
+    @field_validator("lake_url")
+    @classmethod
+    def _absolute(cls, url: str | None) -> str | None:
+        return url and (url if "://" in url else str(Path(url).expanduser().absolute()))
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if self.is_shared != bool(self.lake_url):
+            raise ValueError("postgres_url and lake_url must be set together")
+        return self
 
 
 class ScoreSettings(SettingsTable):

@@ -1,10 +1,23 @@
 """The database: all SQL, the migrations and the single writer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 BATCH_ROWS = 32_768
 """The number of requests that is cheapest to write, or to delete, at once."""
+
+
+class Between(NamedTuple):
+    """Both ends are included."""
+
+    least: Any = None
+    greatest: Any = None
+
+
+Narrowing = Mapping[str, Any]
+"""For each column, a `Between` or an Arrow array of values."""
 
 
 @dataclass(frozen=True)

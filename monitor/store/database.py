@@ -2,20 +2,17 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any, TypeVar
 
-import duckdb
 import pyarrow as pa
 
 from monitor.errors import StoreDamaged, StoreUnavailable
-from monitor.store.engines.engine import Engine
+from monitor.store.engines.engine import Cursor, Engine, Params
 
 T = TypeVar("T")
 Row = dict[str, Any]
-Params = Mapping[str, Any] | Sequence[Any] | None
-_Cursor = duckdb.DuckDBPyConnection
 
 
 class Database:
@@ -26,8 +23,7 @@ class Database:
     """
 
     def __init__(self, engine: Engine) -> None:
-        self.commits = 0
-        """Those of this process: a hint that figures are worth reading again soon."""
+        self.is_shared = engine.is_shared
         self.session, self.lease, self.upkeep = engine.connect, engine.lease, engine.upkeep
         self.back_up, self.size_bytes = engine.back_up, engine.size_bytes
         self.spare_room, self.verify = engine.spare_room, engine.verify
@@ -35,6 +31,13 @@ class Database:
         self.take_snapshot, self.release_snapshot = engine.take_snapshot, engine.release_snapshot
         self._engine = engine
         self._thread = threading.local()
+        self._cache: dict[str, tuple[object, list[Any]]] = {}
+        self._commits = 0
+
+    @property
+    def commits(self) -> int:
+        """Rises with each that is known of: a hint that figures are worth reading again soon."""
+        return self._commits + self._engine.changes_seen
 
     @property
     def problem(self) -> str | None:
@@ -46,8 +49,8 @@ class Database:
 
     def rows(self, sql: str, params: Params = None, **tables: pa.Table) -> list[Row]:
         with self._statement(tables) as cursor:
-            found = cursor.execute(sql, params).fetchall()
-            names = [column[0] for column in cursor.description]
+            result = cursor.execute(sql, params)
+            found, names = result.fetchall(), [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in found]
 
     def row(self, sql: str, params: Params = None, **tables: pa.Table) -> Row | None:
@@ -77,16 +80,29 @@ class Database:
         if not isinstance(rows, pa.Table):
             types = self.arrow(f"FROM {table} LIMIT 0").schema
             rows = pa.Table.from_pylist(rows, pa.schema(map(types.field, rows[0])))
-        self.execute(f"INSERT INTO {table} BY NAME FROM new_rows", new_rows=rows)
+        with self.transaction(), self._statement({}) as cursor:
+            self._engine.insert(cursor, table, rows)
+
+    def narrowed(self, table: str, **only: Any) -> AbstractContextManager[None]:
+        """Says that the statements inside need no other rows of a large table than these, so
+        that a shared store need fetch no more. They must give the same result without it."""
+        return self._engine.narrowed(table, only)
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._transaction is not None
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """One writer at a time. A nested call joins the transaction that is under way."""
+    def transaction(self, arriving: pa.Table | None = None) -> Iterator[None]:
+        """One writer at a time. A nested call joins the transaction that is under way.
+
+        `arriving` are requests that it is likely to add, which can be sent ahead of the lock.
+        """
         if self._transaction:
             yield
             return
         self._refuse_if_unwritable()
-        with self._engine.write_lock(), self.session() as cursor:
+        with self._engine.write_lock(arriving), self.session() as cursor:
             self._refuse_if_unwritable()
             self._thread.transaction = cursor
             stale: dict[str, bool] = {}
@@ -95,16 +111,14 @@ class Database:
             try:
                 cursor.begin()
                 yield
-                # commit() returns normally after a failed statement, having rolled back.
-                cursor.execute("SELECT 1").fetchall()
-                cursor.commit()
+                self._engine.commit(cursor)
                 committed = True
             finally:
                 self._thread.transaction = None
                 for key, even_if_committed in stale.items():
                     if even_if_committed or not committed:
-                        self._engine.cache.pop(key, None)
-            self.commits += 1
+                        self._cache.pop(key, None)
+            self._commits += 1
 
     def request_compaction(self) -> None:
         """Call it inside a transaction that deletes what must leave no trace, so that a crash
@@ -129,31 +143,40 @@ class Database:
                 self.execute(sql, met=met)
 
     def cached(self, key: str, read: Callable[[], T]) -> T:
-        """What `read` gave, until `invalidate`, another process's write, or the failure of a
-        transaction that used it."""
+        """What `read` gave, until any process calls `invalidate`, or a transaction that used it
+        fails."""
         if self._transaction:
             self._thread.stale.setdefault(key, False)
         # A slot that is dropped while `read` runs takes the outdated value with it.
-        slot: list[T] = self._engine.cache.setdefault(key, [])
+        version = self._engine.version_of(key)
+        slot: list[T]
+        known, slot = self._cache.setdefault(key, (version, []))
+        if known != version:
+            known, slot = self._cache[key] = version, []
         if not slot:
             slot.append(read())
         return slot[0]
 
     def invalidate(self, key: str) -> None:
         """Call it inside the transaction that changes what is cached."""
-        self._engine.cache.pop(key, None)
+        self._cache.pop(key, None)
         self._thread.stale[key] = True
+        self._engine.announce(key)
+
+    def changed_in_place(self, key: str) -> None:
+        """As `invalidate`, where the transaction has already put the cached value right."""
+        self._engine.announce(key)
 
     def _refuse_if_unwritable(self) -> None:
         if problem := self.problem:
             raise StoreDamaged(problem) if self.damage else StoreUnavailable(problem)
 
     @property
-    def _transaction(self) -> _Cursor | None:
+    def _transaction(self) -> Cursor | None:
         return getattr(self._thread, "transaction", None)
 
     @contextmanager
-    def _statement(self, tables: Mapping[str, pa.Table]) -> Iterator[_Cursor]:
+    def _statement(self, tables: Mapping[str, pa.Table]) -> Iterator[Cursor]:
         if cursor := self._transaction:
             yield _with_tables(cursor, tables)
         else:
@@ -161,7 +184,7 @@ class Database:
                 yield _with_tables(cursor, tables)
 
 
-def _with_tables(cursor: _Cursor, tables: Mapping[str, pa.Table]) -> _Cursor:
+def _with_tables(cursor: Cursor, tables: Mapping[str, pa.Table]) -> Cursor:
     for name, table in tables.items():
         cursor.register(name, table)
     return cursor

@@ -32,7 +32,7 @@ _LONG_TEXT_BYTES, _TEXT_DISCOUNT = 2_048, 4
 
 
 def insert(db: "Database", table: str, rows: pa.Table, texts: pa.Table | None = None) -> None:
-    db.insert(f"{table}_padded", padded(table, rows, texts))
+    db.insert(f"{table}_padded", rows if db.is_shared else padded(table, rows, texts))
 
 
 def padded(table: str, rows: pa.Table, texts: pa.Table | None = None) -> pa.Table:

@@ -35,7 +35,7 @@ def main() -> None:
 def _messages(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[object]:
     """The columns, each batch and then None, unless an exception takes the place of the rest."""
     try:
-        cursor = snapshot.connect((limits.memory_mib - _OWN_MIB) // 2, limits.disk_mib)
+        cursor = snapshot.connect((limits.memory_mib - _OWN_MIB) // 2, limits.disk_mib, sql)
         reader, json_columns = user_sql.run(cursor, sql)
         yield reader.schema, json_columns
         yield from reader

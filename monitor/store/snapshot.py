@@ -42,8 +42,8 @@ def _refusal(what: str, setting: str) -> TooLarge:
 class Snapshot(Protocol):
     """Can be pickled. It never holds up the store, which may end it early to go on writing."""
 
-    def connect(self, memory_mib: int, disk_mib: int) -> "Cursor":
-        """Read-only, and for a process that does not have the store open."""
+    def connect(self, memory_mib: int, disk_mib: int, sql: str) -> "Cursor":
+        """Read-only, for that query, and for a process that does not have the store open."""
 
     def is_intact(self) -> bool:
         """Whether all that has been read through `connect` so far can be trusted."""

@@ -94,8 +94,8 @@ def _arm(crash):
             left = signal.setitimer(signal.ITIMER_REAL, 0)[0] or left
 
     @contextmanager
-    def timed_write_lock(engine):
-        with write_lock(engine), timed():
+    def timed_write_lock(engine, arriving=None):
+        with write_lock(engine, arriving), timed():
             yield
 
     EmbeddedEngine.write_lock = timed_write_lock

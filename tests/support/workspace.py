@@ -31,15 +31,21 @@ def empty_store(tmp_path_factory):
 
 
 @pytest.fixture
-def ws(tmp_path, empty_store):
+def ws(request, tmp_path):
     """In a folder of its own: while it is open, no command or daemon could use that folder."""
-    folder = shutil.copytree(empty_store, tmp_path / "workspace")
-    with open_workspace(Settings(data_dir=folder)) as opened:
+    folder, store = tmp_path / "workspace", {}
+    if request.config.getoption("engine") == "shared":
+        store = request.getfixturevalue("shared_store")
+    else:
+        shutil.copytree(request.getfixturevalue("empty_store"), folder)
+    with open_workspace(Settings(data_dir=folder, store=store)) as opened:
         yield opened
 
 
 def configured(ws, **sections):
     """The same store under other settings, such as `review={"sample_size": 5}`."""
+    where = ws.settings.store.model_dump(include={"postgres_url", "lake_url"}, exclude_none=True)
+    sections["store"] = where | sections.get("store", {})
     return Workspace(Settings(data_dir=ws.settings.data_dir, **sections), ws.db)
 
 

@@ -20,7 +20,8 @@ from monitor.errors import CompactionFailed, StoreUnavailable
 from monitor.limits import MIB
 from monitor.store.engines import blocks, catalog, copying, damage, moving
 from monitor.store.engines.connection import staging_folder
-from monitor.store.engines.store_file import Check, StoreFile, refuse_if
+from monitor.store.engines.engine import refuse_if
+from monitor.store.engines.store_file import Check, StoreFile
 from monitor.text import readable_size
 
 log = logging.getLogger(__name__)
@@ -130,20 +131,7 @@ class Copy:
                 copied[:] = unchanged
             self._append(table)
             copying.compare(self._cursor, table, copying.count(self._cursor, table))
-        self._advance_sequences()
         self._cursor.execute("CHECKPOINT fresh; DETACH fresh")
-
-    def _advance_sequences(self) -> None:
-        # Only its SQL says for certain which number comes next.
-        behind = """
-            SELECT sequence_name, max(next) - min(next) FROM (
-                SELECT sequence_name, regexp_extract(sql, 'START (\\d+)', 1)::BIGINT AS next
-                FROM duckdb_sequences()
-            ) GROUP BY sequence_name
-        """
-        for name, numbers in self._cursor.execute(behind).fetchall():
-            self._cursor.execute(f"SELECT max(nextval('fresh.{name}')) FROM range({numbers})")
-            self._cursor.fetchall()
 
     def _append(self, table: str) -> int:
         copied = self._copied[table]

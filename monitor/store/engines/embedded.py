@@ -1,12 +1,18 @@
 """The engine of one DuckDB file that one process owns."""
 
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, cast
+
+import duckdb
+import pyarrow as pa
 
 from monitor.limits import MIB
+from monitor.store import Narrowing
 from monitor.store.engines import backup, compaction, folder
+from monitor.store.engines.engine import Cursor, insert_by_name
 from monitor.store.engines.file_snapshot import Snapshots
 from monitor.store.engines.store_file import StoreFile
 from monitor.store.snapshot import Snapshot
@@ -15,17 +21,43 @@ _CALM_LOG_BYTES = 16 * MIB
 
 
 class EmbeddedEngine(StoreFile):
-    """No other process can write, so its locks are the threads' and it never empties the cache."""
+    """No other process can write, so its locks are the threads'."""
+
+    is_shared = False
+    changes_seen = 0
 
     def __init__(self, path: Path, memory_limit_mb: int) -> None:
-        self.cache: dict[str, Any] = {}
         self._leases: dict[str, threading.RLock] = {}
         self._last_log_bytes = 0
         super().__init__(path, memory_limit_mb)
         self._snapshots = Snapshots(self)
 
-    def lease(self, name: str) -> AbstractContextManager[object]:
-        return self._leases.setdefault(name, threading.RLock())
+    def insert(self, cursor: Cursor, table: str, rows: pa.Table) -> None:
+        insert_by_name(cursor, table, rows)
+
+    def commit(self, cursor: Cursor) -> None:
+        # commit() returns normally after a failed statement, having rolled back.
+        cursor.execute("SELECT 1").fetchall()
+        cast(duckdb.DuckDBPyConnection, cursor).commit()
+
+    def narrowed(self, table: str, only: Narrowing) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def version_of(self, key: str) -> None:
+        return None
+
+    def announce(self, key: str) -> None:
+        """There is nobody else to tell."""
+
+    @contextmanager
+    def lease(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        lock = self._leases.setdefault(name, threading.RLock())
+        taken = lock.acquire(blocking=wait)
+        try:
+            yield taken
+        finally:
+            if taken:
+                lock.release()
 
     def upkeep(self) -> None:
         """Recovers from a failed write, and frees the log's memory once ingest is calm."""

@@ -32,7 +32,7 @@ class FileSnapshot:
     header: blocks.Header
     scratch: Path
 
-    def connect(self, memory_mib: int, disk_mib: int) -> Cursor:
+    def connect(self, memory_mib: int, disk_mib: int, sql: str) -> Cursor:
         half_of_free = shutil.disk_usage(self.path.parent).free // 2
         return open_to_read(self.path, memory_mib, self.scratch, min(disk_mib * MIB, half_of_free))
 

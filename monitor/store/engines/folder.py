@@ -24,14 +24,25 @@ def open_to_others(folder: Path) -> bool:
     return bool(folder.stat().st_mode & 0o001 and (folder / DATABASE_FILE).stat().st_mode & 0o004)
 
 
+def create(folder: Path) -> None:
+    with _using(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+@contextmanager
+def _using(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
+
+
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
     """Keeps every other ragmon process out. The system lifts the lock if this one dies."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    create(folder)
+    with _using(folder):
         lock = (folder / "lock").open("a")
-    except OSError as error:
-        raise InputError(f"Cannot use {folder} as the data folder: {error.strerror}.") from None
     with lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

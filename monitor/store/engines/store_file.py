@@ -17,6 +17,7 @@ from monitor.errors import StoreDamaged, StoreUnavailable
 from monitor.limits import MIB
 from monitor.store.engines import blocks, damage, moving
 from monitor.store.engines.connection import USUAL_LOG_BYTES, open_file, staging_folder
+from monitor.store.engines.engine import refuse_if, short_of_memory
 from monitor.store.engines.gate import CursorGate
 from monitor.store.engines.log_mark import LogMark, log_damage, log_path
 from monitor.store.engines.reserve import Reserve, size_of
@@ -78,8 +79,7 @@ class StoreFile:
                 with self._connection.cursor() as cursor:
                     yield cursor.execute("USE ragmon")
             except duckdb.OutOfMemoryException as error:
-                advice = "The store is short of memory. If this lasts, raise store.memory_limit_mb."
-                raise StoreUnavailable(advice) from error
+                raise short_of_memory() from error
             except (duckdb.Error, OSError) as error:
                 if damage.is_damage(error):
                     self._must_reopen |= isinstance(error, duckdb.FatalException)
@@ -90,7 +90,7 @@ class StoreFile:
                 raise
 
     @contextmanager
-    def write_lock(self) -> Iterator[None]:
+    def write_lock(self, arriving: object = None) -> Iterator[None]:
         with self._write_lock:
             yield
             with self._gate.entered():
@@ -276,8 +276,3 @@ class StoreFile:
                 self._damage_flag.touch(0o600)
         self.damage = str(found)
         return found
-
-
-def refuse_if(stopping: threading.Event) -> None:
-    if stopping.is_set():
-        raise StoreUnavailable("The daemon is stopping.")

@@ -42,7 +42,9 @@ def replace_findings(
 
 
 def new_id(db: Database) -> int:
-    return int(db.value("SELECT nextval('incident_ids')"))
+    with db.transaction():
+        db.execute("UPDATE last_incident SET id = id + 1")
+        return int(db.value("SELECT id FROM last_incident"))
 
 
 def of_pipeline(db: Database, pipeline: str | None) -> list[Row]:

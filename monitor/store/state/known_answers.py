@@ -125,9 +125,9 @@ def forget(db: Database, pipeline: str, questions: Sequence[str]) -> None:
 def trim(db: Database, pipeline: str) -> None:
     db.execute(
         """
-        DELETE FROM known_answer_hours WHERE rowid IN (
-            SELECT rowid FROM known_answer_hours WHERE pipeline = ?
-            QUALIFY row_number() OVER (PARTITION BY question ORDER BY hour DESC) > ?
+        DELETE FROM known_answer_hours WHERE pipeline = $1 AND (question, hour) IN (
+            SELECT (question, hour) FROM known_answer_hours WHERE pipeline = $1
+            QUALIFY row_number() OVER (PARTITION BY question ORDER BY hour DESC) > $2
         )
         """,
         [pipeline, HOURS_KEPT_A_QUESTION],

@@ -20,7 +20,8 @@ class Replay:
 def record(db: Database, replay: Replay, result: bytes) -> None:
     with db.transaction():
         db.execute(
-            "INSERT INTO golden_replays (pipeline, ran_at, passed, figures) VALUES (?, ?, ?, ?)",
+            """INSERT INTO golden_replays (id, pipeline, ran_at, passed, figures)
+               SELECT coalesce(max(id), 0) + 1, ?, ?, ?, ? FROM golden_replays""",
             [replay.pipeline, replay.ran_at, replay.passed, json.dumps(replay.figures)],
         )
         if replay.passed:

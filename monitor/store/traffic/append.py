@@ -1,6 +1,8 @@
 """Stores a batch: each record once, with its passages, feedback and rejects, or nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,8 @@ from monitor.store.database import Database
 from monitor.store.traffic import feedback, passages, rejects, removed, rollups
 from monitor.store.traffic.batch import Batch
 from monitor.store.traffic.duplicates import find_resent
+
+_LARGE = 1_000
 
 
 @dataclass(frozen=True)
@@ -33,30 +37,53 @@ class Appended:
 
 
 def append(db: Database, batch: Batch) -> Appended:
-    """Joins the caller's transaction, so that a source can commit its position with the rows."""
-    with db.transaction():
-        new, duplicates = removed.screen(db, batch)
-        duplicates += _append_requests(db, new) + feedback.add(db, new.feedback)
+    """Joins the caller's transaction, if there is one."""
+    with appending(db, batch) as appended:
+        return appended
+
+
+@contextmanager
+def appending(db: Database, batch: Batch) -> Iterator[Appended]:
+    """What is written inside commits with the batch, such as a source's position.
+
+    Outside any transaction, it does what it can of a large batch before it takes the write lock.
+    """
+    searched_through, duplicates, unseen = 0, [], batch
+    if len(batch.requests) >= _LARGE and not db.in_transaction:
+        searched_through = rollups.progress(db)[1]
+        unseen, duplicates = _without_resent(db, batch, 0)
+    with db.transaction(unseen.requests):
+        new, screened = removed.screen(db, unseen)
+        duplicates += screened + _append_requests(db, new, searched_through)
+        duplicates += feedback.add(db, new.feedback)
         passages.remember(db, new.passages)
         rejects.add(db, new.rejects)
-    stored = len(batch.requests) + len(batch.feedback) - len(duplicates)
-    return Appended(Counts(stored, len(duplicates), len(batch.rejects)), duplicates)
+        stored = len(batch.requests) + len(batch.feedback) - len(duplicates)
+        yield Appended(Counts(stored, len(duplicates), len(batch.rejects)), duplicates)
 
 
-def _append_requests(db: Database, batch: Batch) -> list[int]:
-    requests = batch.requests
-    if not len(requests):
+def _without_resent(db: Database, batch: Batch, after_seq: int) -> tuple[Batch, list[int]]:
+    resent = find_resent(db, batch.requests, after_seq)
+    if not resent.any():
+        return batch, []
+    positions = batch.requests["position"].to_numpy()[resent].tolist()
+    return replace(batch, requests=batch.requests.filter(~resent)), positions
+
+
+def _append_requests(db: Database, batch: Batch, searched_through: int) -> list[int]:
+    if not len(batch.requests):
         return []
-    resent = find_resent(db, requests)
-    fresh = requests.filter(~resent) if resent.any() else requests
-    if len(fresh):
-        # Saves each post two queries.
-        rolled_through, last = progress = db.cached("progress", lambda: [*rollups.progress(db)])
+    # Saves each post two queries.
+    rolled_through, last = progress = db.cached("progress", lambda: [*rollups.progress(db)])
+    duplicates: list[int] = []
+    if not searched_through or last > searched_through:
+        batch, duplicates = _without_resent(db, batch, searched_through)
+    if fresh := batch.requests:
         numbered = fresh.append_column("seq", pa.array(np.arange(len(fresh)) + last + 1))
         rows = numbered.drop_columns(["position", "timed"])
         padding.insert(db, "request_log", rows, batch.passages)
         progress[1] += len(fresh)
+        db.changed_in_place("progress")
         if last + len(fresh) - rolled_through >= rollups.LONGEST_TAIL:
             rollups.roll_up(db)
-    positions: list[int] = requests["position"].to_numpy()[resent].tolist()
-    return positions
+    return duplicates

@@ -1,0 +1,168 @@
+"""Connections to Postgres, and the locks that they hold.
+
+A thread uses one connection for its leases and its transactions. Postgres ends a connection that
+holds either and falls silent, so a frozen replica loses its locks and its right to write together.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from monitor.errors import InputError, StoreUnavailable
+
+SILENT_SECONDS = 8
+"""After this long without a word from a replica, its work passes to the others."""
+
+APPLICATION = "ragmon"
+LOCK_KEY = "hashtextextended(current_schema() || '/' || %s, 0)"
+
+_MOST_IDLE = 8
+_CLIENT_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": SILENT_SECONDS,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 2 * SILENT_SECONDS * 1000,
+}
+_SETUP = f"""
+    SET application_name = '{APPLICATION}'; SET TimeZone = 'UTC'; SET DateStyle = 'ISO';
+    SET client_encoding = 'UTF8'; SET bytea_output = 'hex'; SET extra_float_digits = 1;
+    SET statement_timeout = 0; SET lock_timeout = 0; SET jit = off;
+    SET default_transaction_isolation = 'read committed'; SET idle_session_timeout = 0;
+    SET idle_in_transaction_session_timeout = '{SILENT_SECONDS}s';
+    SET tcp_user_timeout = '{SILENT_SECONDS}s';
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'
+"""
+
+
+class Connection:
+    """One thread's, though DuckDB's threads read through it while that thread waits for them."""
+
+    def __init__(self, server: "Postgres") -> None:
+        self.leases = 0
+        self.is_unused = False
+        """Whether it has just come from the pool, so that nothing is lost by connecting again."""
+        self._server, self._line, self._busy = server, server.dial(), threading.Lock()
+
+    def rows(self, sql: str, params: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+        """Without parameters it may be several statements, and the rows are those of the last."""
+        with self._busy:
+            was_unused, self.is_unused = self.is_unused, False
+            try:
+                return self._rows(sql, params)
+            except StoreUnavailable:
+                if not (was_unused and self._line.closed):
+                    raise
+            self._line = self._server.dial()
+            return self._rows(sql, params)
+
+    def keep_alive(self) -> None:
+        if self._busy.acquire(blocking=False):
+            with suppress(psycopg.Error):
+                self._line.execute("SELECT")
+            self._busy.release()
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._line.info.transaction_status != TransactionStatus.IDLE
+
+    def close(self) -> None:
+        with self._busy:
+            self._line.close()
+
+    def _rows(self, sql: str, params: Sequence[Any] | None) -> list[tuple[Any, ...]]:
+        try:
+            cursor = self._line.execute(sql, params, binary=params is not None)
+            while cursor.nextset():
+                pass
+            return cursor.fetchall() if cursor.description else []
+        except psycopg.Error as error:
+            raise _unavailable(error) from error
+
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        try:
+            self._parameters: dict[str, Any] = _CLIENT_DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:
+            # Its message would quote the password.
+            raise InputError("store.postgres_url is not a Postgres connection URL.") from None
+        self.problem: str | None = None
+        """Why the last attempt to connect failed."""
+        self._idle: list[Connection] = []
+        self._in_use: set[Connection] = set()
+        self._thread = threading.local()
+        self._closed = threading.Event()
+        threading.Thread(target=self._keep_alive, name="postgres", daemon=True).start()
+
+    def dial(self) -> psycopg.Connection[Any]:
+        try:
+            line = psycopg.connect(**self._parameters, autocommit=True)
+            line.execute(_SETUP)
+        except psycopg.Error as error:
+            self.problem = str(_unavailable(error))
+            raise StoreUnavailable(self.problem) from error
+        self.problem = None
+        return line
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        if held := getattr(self._thread, "connection", None):
+            yield held
+            return
+        try:
+            connection = self._idle.pop()
+            connection.is_unused = True
+        except IndexError:
+            connection = Connection(self)
+        self._thread.connection = connection
+        self._in_use.add(connection)
+        try:
+            yield connection
+        finally:
+            self._thread.connection = None
+            self._in_use.discard(connection)
+            clean = not (connection.in_transaction or connection.leases or self._closed.is_set())
+            if clean and len(self._idle) < _MOST_IDLE:
+                self._idle.append(connection)
+            else:
+                connection.close()
+
+    @contextmanager
+    def lease(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        take = "pg_advisory_lock({}) IS NOT NULL" if wait else "pg_try_advisory_lock({})"
+        silence = "set_config('idle_session_timeout', %s, false)"
+        with self.connection() as connection:
+            connection.leases += 1
+            taken = False
+            try:
+                sql = f"SELECT {take.format(LOCK_KEY)}, {silence}"
+                taken = connection.rows(sql, [name, f"{SILENT_SECONDS}s"])[0][0]
+                yield taken
+            finally:
+                # Where this fails the connection is closed, which releases it too.
+                with suppress(StoreUnavailable):
+                    sql = f"SELECT CASE WHEN %s THEN pg_advisory_unlock({LOCK_KEY}) END, {silence}"
+                    others = f"{SILENT_SECONDS}s" if connection.leases > 1 else "0"
+                    connection.rows(sql, [taken, name, others])
+                    connection.leases -= 1
+
+    def close(self) -> None:
+        self._closed.set()
+        while self._idle:
+            self._idle.pop().close()
+
+    def _keep_alive(self) -> None:
+        while not self._closed.wait(SILENT_SECONDS / 4):
+            for connection in self._in_use.copy():
+                connection.keep_alive()
+
+
+def _unavailable(error: psycopg.Error) -> StoreUnavailable:
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    return StoreUnavailable(f"Cannot use Postgres: {reason}.")

@@ -1,0 +1,69 @@
+"""Clears Postgres's files of the rows that were deleted from them."""
+
+import threading
+import time
+
+from psycopg.errors import LockNotAvailable
+
+from monitor.errors import StoreUnavailable
+from monitor.store.engines.engine import refuse_if
+from monitor.store.engines.shared.postgres import APPLICATION, Postgres
+from monitor.store.engines.shared.schema import REQUESTS, LocalSchema
+from monitor.store.engines.shared.transactions import Transactions
+
+_PURGED = "purged"
+_PATIENCE_SECONDS = 120
+_EARLIER = """
+    SELECT count(*) FROM pg_stat_activity
+    WHERE application_name = %s AND datname = current_database() AND xact_start < %s
+        AND backend_xmin IS NOT NULL AND wait_event IS DISTINCT FROM 'advisory'
+        AND pid <> pg_backend_pid()
+"""
+
+
+def wait_for_earlier_readers(postgres: Postgres, stopping: threading.Event) -> None:
+    """They may still read the old rows and files. One that takes too long fails instead."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with postgres.connection() as connection:
+        [(now,)] = connection.rows("SELECT clock_timestamp()")
+        while connection.rows(_EARLIER, [APPLICATION, now])[0][0] and time.monotonic() < deadline:
+            refuse_if(stopping)
+            time.sleep(0.05)
+
+
+def rewrite_tables(
+    postgres: Postgres, transactions: Transactions, schema: LocalSchema, stopping: threading.Event
+) -> None:
+    """Those that have lost rows since they were last rewritten."""
+    with transactions.reading() as transaction:
+        versions = {name: transaction.version(name).shrunk for name in schema.tables}
+        due = [n for n, at in versions.items() if at > transaction.version(f"{_PURGED} {n}").shrunk]
+    for name in due:
+        stored = "request_parts" if name == REQUESTS else schema.tables[name].stored_name
+        _rewrite(postgres, stored, stopping)
+    with transactions.writing() as transaction:
+        for name in due:
+            transaction.advance(key := f"{_PURGED} {name}")
+            transaction.versions[key] = transaction.versions[key]._replace(shrunk=versions[name])
+        transaction.commit()
+
+
+def _rewrite(postgres: Postgres, table: str, stopping: threading.Event) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with postgres.connection() as connection:
+        # Everyone else queues behind a lock that is waited for, so it is asked for briefly.
+        connection.rows("SET lock_timeout = '500ms'")
+        try:
+            while True:
+                refuse_if(stopping)
+                try:
+                    connection.rows(f"VACUUM FULL {table}")
+                    return
+                except StoreUnavailable as error:
+                    if not isinstance(error.__cause__, LockNotAvailable):
+                        raise
+                    if time.monotonic() > deadline:
+                        raise
+                time.sleep(0.5)
+        finally:
+            connection.rows("SET lock_timeout = 0")
