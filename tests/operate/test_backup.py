@@ -13,7 +13,7 @@ from monitor.demo.story import Story
 from monitor.errors import RagmonError
 from monitor.operate.backup import back_up_and_rotate, send
 from monitor.store.engines.folder import DATABASE_FILE
-from monitor.store.state import tokens
+from monitor.store.state import incidents, tokens
 from monitor.workspace import open_workspace
 from tests.support.commands import RAGMON
 from tests.support.daemon import eventually
@@ -41,11 +41,10 @@ def contents(folder):
     with open_workspace(Settings(data_dir=folder)) as ws:
         db = ws.db
         tables = db.column("SELECT table_name FROM duckdb_tables()")
-        sequences = db.column("SELECT sequence_name FROM duckdb_sequences()")
         return (
             {t: db.row(f"SELECT count(*), sum(hash(t)) FROM {t} t") for t in tables},
             set(db.column("SELECT view_name FROM duckdb_views() WHERE NOT internal")),
-            {name: db.value("SELECT nextval(?)", [name]) for name in sequences},
+            incidents.new_id(db),
         )
 
 

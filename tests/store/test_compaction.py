@@ -9,6 +9,7 @@ import pytest
 from monitor.config.settings import Settings
 from monitor.errors import StoreUnavailable
 from monitor.store.engines import catalog, compaction, copying, moving
+from monitor.store.state import incidents
 from monitor.workspace import open_workspace
 from tests.support.workspace import record, store
 
@@ -134,7 +135,7 @@ def test_no_number_is_given_out_twice(ws, monkeypatch):
 
     def draw():
         with ws.db.transaction():
-            numbers.append(ws.db.value("SELECT nextval('incident_ids')"))
+            numbers.append(incidents.new_id(ws.db))
 
     monkeypatch.setattr(compaction.Copy, "begin", lambda copy: (begin(copy), draw(), draw()))
     for _ in range(2):

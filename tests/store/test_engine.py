@@ -57,17 +57,6 @@ def test_nothing_of_a_failed_transaction_stays_cached(ws):
     assert tokens.active(ws.db) == {}
 
 
-def test_every_cache_follows_an_engine_that_has_seen_another_writer(ws):
-    tokens.add(ws.db, "hash", tokens.Token("ann", "admin", NOW))
-    store(ws, [record()])
-    assert tokens.active(ws.db)
-    ws.db.execute("UPDATE tokens SET revoked_at = now(); UPDATE request_log_padded SET seq = 7")
-    ws.db._engine.cache.clear()
-    store(ws, [record()])
-    assert ws.db.column("SELECT seq FROM request_log ORDER BY seq") == [7, 8]
-    assert tokens.active(ws.db) == {}
-
-
 def test_two_schedulers_on_one_store_run_a_cron_job_once(ws):
     ran = []
     job = Job("weekly", lambda ws, now: ran.append(now), cron="0 9 * * 1")

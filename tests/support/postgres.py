@@ -6,10 +6,13 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+
+from monitor.config.settings import Settings
+from monitor.workspace import open_workspace
 
 
 def programs():
@@ -89,3 +92,20 @@ def shared_store(postgres, tmp_path):
         "lake_url": str(tmp_path / "lake"),
     }
     postgres.rows(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture
+def open_replica(shared_store, tmp_path):
+    """Each call opens the same shared store once more, as another replica would."""
+    with ExitStack() as opened:
+
+        def open_one(**sections):
+            folder = tmp_path / f"replica-{secrets.token_hex(4)}"
+            settings = Settings(data_dir=folder, store=shared_store, **sections)
+            return opened.enter_context(open_workspace(settings))
+
+        yield open_one
+
+
+def move_to_lake(ws):
+    ws.db._engine.flush(ws.stopping)

@@ -48,7 +48,7 @@ def appending(db: Database, batch: Batch) -> Iterator[Appended]:
 
     Outside any transaction, it does what it can of a large batch before it takes the write lock.
     """
-    searched_through, duplicates, unseen = 0, [], batch
+    searched_through, duplicates, unseen = 0, list[int](), batch
     if len(batch.requests) >= _LARGE and not db.in_transaction:
         searched_through = rollups.progress(db)[1]
         unseen, duplicates = _without_resent(db, batch, 0)

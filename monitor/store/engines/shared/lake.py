@@ -53,7 +53,7 @@ class Lake:
 
     def open(self, table_id: str | None, version: int | None = None) -> DeltaTable:
         table = DeltaTable(self.url, version, self.options)
-        if table_id and table.metadata().id != table_id:
+        if table_id and str(table.metadata().id) != table_id:
             raise InputError(
                 f"The Delta table at {self.url} is not the one that this Postgres database "
                 "belongs with. Check store.lake_url and store.postgres_url."

@@ -61,11 +61,8 @@ class SharedCursor:
             returned = self._delete(table, change["rest"], parameters)
         else:
             statement = f"{verb} blank.{table.name}{change['rest']}"
-            self._change(table, statement, parameters, only_adds=verb == "INSERT INTO")
-            returned = None
+            returned = self._change(table, statement, parameters, only_adds=verb == "INSERT INTO")
         self._has_failed = not was_sound
-        if returned is None:
-            return self.duckdb.execute("SELECT 1 WHERE false")
         self.register("returned", returned)
         return self.duckdb.execute("FROM returned")
 
@@ -85,7 +82,7 @@ class SharedCursor:
         """Gives DuckDB each table that the statement may read."""
         for table in self._schema.mentioned(sql):
             if table.name == REQUESTS or table.stored_name in LARGE:
-                rows = scans.Scan(table.schema, partial(self._read, table), self.failures)
+                rows: object = scans.Scan(table.schema, partial(self._read, table), self.failures)
             else:
                 rows = scans.Rows(self._state.whole(self.transaction, table))
             self.duckdb.register(table.source, rows)
@@ -110,7 +107,7 @@ class SharedCursor:
         needed = list({*columns, *only})
         return self._requests.read(self.transaction, needed, scans.narrowed(wanted, only))
 
-    def _delete(self, table: StoredTable, text: str, params: Params) -> pa.Table | None:
+    def _delete(self, table: StoredTable, text: str, params: Params) -> pa.Table:
         parts: Any = _DELETE.fullmatch(text)
         alias, key = parts["alias"] or table.name, "seq" if table.name == REQUESTS else ROW_ID
         going = self.duckdb.sql(
@@ -126,9 +123,9 @@ class SharedCursor:
             state_tables.delete(self.transaction, table, ids)
         elif len(ids):
             self._requests.tail.remove(self.transaction, ids)
-        return going.drop_columns(ROW_ID) if parts["returning"] else None
+        return going.drop_columns(ROW_ID) if parts["returning"] else pa.table({"n": [len(ids)]})
 
-    def _change(self, table: StoredTable, sql: str, params: Params, *, only_adds: bool) -> None:
+    def _change(self, table: StoredTable, sql: str, params: Params, *, only_adds: bool) -> pa.Table:
         """Runs it on a copy of the rows, and stores the difference."""
         if table.name == REQUESTS:
             raise NotImplementedError("Requests are added with `insert`, and never updated")
@@ -136,19 +133,19 @@ class SharedCursor:
         cursor.begin()
         try:
             if only_adds:
-                cursor.execute(sql, params)
                 difference = f"SELECT {table.as_json} AS new, NULL::BIGINT AS old FROM {copy}"
             else:
                 stored = f"SELECT {table.selection}, {ROW_ID} FROM {table.source}"
                 self.register("before", cursor.sql(stored).to_arrow_table())
                 cursor.execute(f"INSERT INTO {copy} SELECT * EXCLUDE ({ROW_ID}) FROM before")
-                cursor.execute(sql, params)
                 difference = _difference(table)
+            returned = cursor.execute(sql, params).to_arrow_table()
             rows = cursor.sql(difference).to_arrow_table()
         finally:
             cursor.rollback()
         state_tables.delete(self.transaction, table, rows["old"].drop_null().to_numpy())
         state_tables.insert(self.transaction, table, rows["new"].drop_null().to_pylist())
+        return returned
 
 
 def _difference(table: StoredTable) -> str:
