@@ -25,6 +25,10 @@ class InputError(RagmonError):
     """A file, argument or setting cannot be used."""
 
 
+class NotFound(InputError):
+    """What was asked for by its id is not stored."""
+
+
 class TooLarge(InputError):
     """The input is past a stated limit."""
 

@@ -1,20 +1,19 @@
 """What every command shares: settings, the way to the store, and output."""
 
 import dataclasses
-import json
-import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Annotated, Concatenate, ParamSpec, TypeVar
 
 import typer
 
 from monitor.errors import InputError
+from monitor.json_values import plain as plain
+from monitor.json_values import to_json
 from monitor.text import moment, printable
-from monitor.weeks import Week
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -101,25 +100,7 @@ def warn(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    """Strict JSON: a number that is not finite becomes null."""
-    typer.echo(json.dumps(plain(value), allow_nan=False, default=str))
-
-
-def plain(value: Any) -> Any:
-    """The value as lists, dicts and scalars."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, Week):
-        return str(value)
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, Mapping):
-        return {str(plain(key)): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return list(map(plain, value if isinstance(value, list | tuple) else sorted(value)))
-    if dataclasses.is_dataclass(value):
-        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    return plain(value.model_dump()) if hasattr(value, "model_dump") else value
+    typer.echo(to_json(value))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -71,9 +71,9 @@ def _say_results(ws: "Workspace", story: "Story", url: str | None) -> None:
 
 def _print_results(ws: "Workspace", story: "Story", url: str | None) -> None:
     from monitor.alerts.events import firing
-    from monitor.cli.report_view import report_json
     from monitor.demo.traffic import PIPELINE
     from monitor.drift.operations import list_incidents
+    from monitor.operate.replies import report_reply
     from monitor.review.report import weekly_report
 
     print_json(
@@ -81,7 +81,7 @@ def _print_results(ws: "Workspace", story: "Story", url: str | None) -> None:
             "url": url,
             "data_dir": ws.settings.data_dir if url else None,
             "incidents": list_incidents(ws),
-            "report": report_json(weekly_report(ws, PIPELINE, story.broken_week)),
+            "report": report_reply(weekly_report(ws, PIPELINE, story.broken_week)),
             "alerts": [alert.as_json(url or "") for alert in firing(ws)],
         }
     )

@@ -4,7 +4,7 @@ import getpass
 import re
 import textwrap
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -46,6 +46,7 @@ def drift(
     if context.invoked_subcommand:
         return
     from monitor.drift import operations
+    from monitor.operate.replies import listed_incident
     from monitor.pipelines import choose_pipeline
     from monitor.replay.known_answers import watch_known_answers
 
@@ -58,7 +59,7 @@ def drift(
         incidents = session.call(operations.list_incidents, pipeline, open_only=open_only)
         learning = session.call(operations.still_learning, pipeline)
     if as_json:
-        print_json([_as_json(incident, exclude={"findings"}) for incident in incidents])
+        print_json([listed_incident(incident, now()) for incident in incidents])
     else:
         _list(incidents, learning)
 
@@ -67,10 +68,11 @@ def drift(
 def show(incident_id: IdArgument, as_json: JsonOption = False) -> None:
     """Show an incident with its evidence."""
     from monitor.drift.operations import get_incident
+    from monitor.operate.replies import incident_reply
 
     incident = call(get_incident, incident_id)
     if as_json:
-        print_json(_as_json(incident))
+        print_json(incident_reply(incident, now()))
         return
     _describe(incident)
     say()
@@ -219,11 +221,9 @@ def _describe(incident: "Incident") -> None:
 
 
 def _confirm(incident: "Incident", outcome: str, as_json: bool) -> None:
+    from monitor.operate.replies import incident_reply
+
     if as_json:
-        print_json(_as_json(incident))
+        print_json(incident_reply(incident, now()))
     else:
         say(f"Incident {incident.id} is {outcome}.")
-
-
-def _as_json(incident: "Incident", exclude: set[str] | None = None) -> dict[str, Any]:
-    return incident.model_dump(exclude=exclude) | {"status": incident.status(now())}

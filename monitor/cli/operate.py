@@ -48,7 +48,8 @@ def check(
 @app.command()
 def status(as_json: JsonOption = False) -> None:
     """Show whether ragmon is working, and how each pipeline is doing."""
-    from monitor.cli.status_view import say_status, status_json
+    from monitor.cli.status_view import say_status
+    from monitor.operate.replies import status_reply
     from monitor.operate.status import Status, read_status
     from monitor.store.opening import store_exists
 
@@ -62,7 +63,7 @@ def status(as_json: JsonOption = False) -> None:
         except StoreDamaged as damage:
             found = Status([str(damage)])
     if as_json:
-        print_json(status_json(found, own))
+        print_json(status_reply(found, own))
     else:
         say_status(found, own, now())
 

@@ -10,46 +10,13 @@ from monitor.quality.intervals import in_words, with_interval
 from monitor.review import wording
 from monitor.review.history import WeekResult
 from monitor.review.report import FeedbackBand, Report
-from monitor.review.settled import RECALL, K
+from monitor.review.settled import RECALL
 from monitor.sections import Section, show
 from monitor.text import shorten
 from monitor.uptime import describe_unseen
 
 _RECENT_WEEKS = 8
 _LISTED = 10
-
-
-def result_json(result: WeekResult) -> dict[str, object]:
-    share, weeks = result.unanswerable_share, result.judgement.deciding.evidence
-    return {
-        "week": result.week,
-        "pipeline": result.pipeline,
-        "sampled": result.sampled,
-        "reviewed": result.reviewed,
-        "unanswerable": result.unanswerable,
-        "recall": {"k": K} | vars(result.recall) if result.recall else None,
-        "baseline": result.baseline,
-        "change": result.change,
-        "verdict": result.verdict,
-        "reason": result.reason,
-        "explanation": result.explanation,
-        "evidence": {"weeks": weeks, "incident": result.cited_incident},
-        "unanswerable_share": share and vars(share) | {"baseline": result.unanswerable_baseline},
-        "top_up": result.top_up,
-    }
-
-
-def report_json(report: Report) -> dict[str, object]:
-    details = {name: value for name, value in vars(report).items() if name != "result"}
-    return (
-        result_json(report.result)
-        | details
-        | {
-            "history": list(map(result_json, report.history)),
-            "segments": [segment for segment in report.segments if segment.recall],
-            "unanswerable_segments": [segment for segment in report.segments if not segment.recall],
-        }
-    )
 
 
 def say_result(result: WeekResult) -> None:

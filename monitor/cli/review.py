@@ -158,7 +158,8 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Show a week's recall, its verdict, and where retrieval failed."""
-    from monitor.cli.report_view import report_json, say_report
+    from monitor.cli.report_view import say_report
+    from monitor.operate.replies import report_reply
     from monitor.review.queues import choose_queue
     from monitor.review.report import weekly_report
 
@@ -171,6 +172,6 @@ def report(
             write_file(html, session.call(report_html, name, chosen).encode())
             warn(f"Saved {html}.")
     if as_json:
-        print_json(report_json(found))
+        print_json(report_reply(found))
     else:
         say_report(found)

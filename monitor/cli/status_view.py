@@ -18,11 +18,6 @@ def say_checks(checks: list[Check]) -> None:
         say(f"{outcome:7}  {check.name:{width}}  {' '.join(check.detail.splitlines())}")
 
 
-def status_json(status: Status, settings: Settings) -> dict[str, object]:
-    alerts = [alert.as_json(status.url or settings.http.base_url) for alert in status.firing]
-    return {"working": not status.problems} | vars(status) | {"firing": alerts}
-
-
 def say_status(status: Status, settings: Settings, now: datetime) -> None:
     say("ragmon needs attention:" if status.problems else "ragmon is working.")
     for problem in status.problems:

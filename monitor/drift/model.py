@@ -96,7 +96,7 @@ class Finding(BaseModel):
         return self.aspect or ("results" if self.family == "retrieval" else self.family)
 
 
-class Incident(BaseModel):
+class IncidentFacts(BaseModel):
     """One fault. Its times are those of the requests, not of the analysis."""
 
     id: int
@@ -117,13 +117,16 @@ class Incident(BaseModel):
     pair: list[Example] = []
     mark: Mark | None = None
     recovering_since: datetime | None = None
-    findings: list[Finding]
     acknowledged_at: datetime | None = None
     acknowledged_by: str | None = None
     silenced_until: datetime | None = None
     silenced_by: str | None = None
     accepted_at: datetime | None = None
     accepted_by: str | None = None
+
+
+class Incident(IncidentFacts):
+    findings: list[Finding]
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Incident":

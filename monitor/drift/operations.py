@@ -7,7 +7,7 @@ from monitor.drift import analysis
 from monitor.drift.incidents import ledger, notify
 from monitor.drift.model import Incident
 from monitor.drift.reference import WARM_UP
-from monitor.errors import InputError
+from monitor.errors import InputError, NotFound
 from monitor.store.state import drift_state
 from monitor.store.state import incidents as store
 from monitor.store.traffic import rollups
@@ -59,7 +59,7 @@ def still_learning(ws: Workspace, pipeline: str | None = None) -> dict[str, int]
 def get_incident(ws: Workspace, incident_id: int) -> Incident:
     row = store.by_id(ws.db, incident_id) if 0 < incident_id < 2**63 else None
     if row is None:
-        raise InputError(
+        raise NotFound(
             f"There is no incident {incident_id}.", in_terminal="`ragmon drift` lists them."
         )
     return Incident.from_row(row)

@@ -38,7 +38,7 @@ def carries_over(label: Passage, result: Passage) -> How | None:
     if not (label.source and result.source):
         return "overlap" if texts.is_recut(old, new) else None
     # Documents share boilerplate, so in another one only the whole text counts.
-    if _file_name(label.source) != _file_name(result.source):
+    if file_name(label.source) != file_name(result.source):
         return "overlap" if texts.holds(new, old) else None
     return "overlap" if texts.is_recut(old, new) or texts.is_near_copy(old, new) else None
 
@@ -124,6 +124,6 @@ def _texts_allow(label: Passage, result: Passage) -> bool:
     return texts.is_light_edit(old, new) or texts.is_recut(old, new)
 
 
-def _file_name(source: str) -> str:
+def file_name(source: str) -> str:
     """An indexing job may read its documents from another folder or signed URL each time."""
     return source.partition("?")[0].replace("\\", "/").rstrip("/").rpartition("/")[2].casefold()

@@ -83,12 +83,10 @@ class FeedbackBand:
 
 
 @dataclass(frozen=True)
-class Report:
-    result: WeekResult
+class ReportDetails:
     requests: int
     downtime: list[Downtime]
     target: float | None
-    history: list[WeekResult]
     metrics: dict[str, Estimate]
     reranker: Reranker | None
     segments: list[Segment]
@@ -103,6 +101,12 @@ class Report:
     agreement: Agreement | None
     answers: WeeklyAnswers | None
     documents: WeekDocuments
+
+
+@dataclass(frozen=True)
+class Report(ReportDetails):
+    result: WeekResult
+    history: list[WeekResult]
 
 
 def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:

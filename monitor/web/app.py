@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 from monitor.web.access import sign_in
 from monitor.web.access.check import AccessCheck, load_tokens
-from monitor.web.api import dry_run, forget, health, marks, replay, traces
+from monitor.web.api import dry_run, forget, health, marks, openapi, reading, replay, traces
 from monitor.web.api.arriving import BodyLimits
 from monitor.web.api.logs import post_logs
 from monitor.web.context import Services
@@ -20,6 +20,8 @@ ROUTERS = [
         forget,
         health,
         marks,
+        openapi,
+        reading,
         replay,
         assets,
         sign_in,

@@ -9,10 +9,12 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from monitor.errors import RagmonError, StoreUnavailable, TooLarge
+from monitor.errors import NotFound, RagmonError, StoreUnavailable, TooLarge
+from monitor.web.access.roles import Role, role_for
 from monitor.web.pages.frame import page
 
 _TITLES = {403: "Not allowed", 404: "Not found", 500: "Something went wrong", 503: "Not just now"}
+_STATUSES: dict[type, int] = {NotFound: 404, TooLarge: 413}
 # For what the framework refuses by itself, in words for programmers.
 _PLAINLY = {
     400: "The form could not be read. Go back, reload the page and try again.",
@@ -21,7 +23,9 @@ _PLAINLY = {
 
 
 def wants_page(request: Request) -> bool:
-    return "text/html" in request.headers.get("accept", "")
+    path = request.scope["path"]
+    is_read_api = path.startswith("/v1/") and role_for("GET", path) == Role.VIEWER
+    return not is_read_api and "text/html" in request.headers.get("accept", "")
 
 
 def problem(
@@ -40,7 +44,7 @@ def problem(
 async def _explain(request: Request, error: RagmonError) -> Response:
     if isinstance(error, StoreUnavailable):
         return problem(request, 503, error, {"Retry-After": "1"})
-    return problem(request, 413 if isinstance(error, TooLarge) else 400, error)
+    return problem(request, _STATUSES.get(type(error), 400), error)
 
 
 async def _explain_http(request: Request, error: HTTPException) -> Response:

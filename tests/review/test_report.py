@@ -8,9 +8,10 @@ import pytest
 import pytrec_eval
 from markupsafe import escape
 
-from monitor.cli.common import plain
-from monitor.cli.report_view import report_json, say_report
+from monitor.cli.report_view import say_report
+from monitor.json_values import to_json
 from monitor.judge import backlog
+from monitor.operate.replies import report_reply
 from monitor.operate.retention import prune
 from monitor.review.baseline import Author, set_baseline
 from monitor.review.report import weekly_report
@@ -159,7 +160,7 @@ def shown_everywhere(ws, capsys):
     say_report(report)
     page = re.sub("<.*?>", " ", report_html(ws, "default", WEEK).partition("<body>")[2])
     texts = [" ".join(text.split()) for text in (capsys.readouterr().out, unescape(page))]
-    return json.loads(json.dumps(report_json(report), default=plain)), texts
+    return json.loads(to_json(report_reply(report))), texts
 
 
 def test_a_top_up_that_does_not_count_yet_is_left_out_but_for_its_notes(ws, capsys):

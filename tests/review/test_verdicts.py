@@ -6,9 +6,10 @@ from random import Random
 import pytest
 
 from monitor.alerts.events import firing
-from monitor.cli.report_view import result_json
 from monitor.drift.incidents import ledger
 from monitor.drift.model import Evidence, Finding
+from monitor.json_values import plain
+from monitor.operate.replies import week_summary
 from monitor.replay import known_answers
 from monitor.review.baseline import Author, set_baseline
 from monitor.review.history import history_of
@@ -54,7 +55,7 @@ def test_a_surge_of_unanswerable_questions_is_a_drop_that_says_why(ws, unanswera
     for number in range(2):
         review(ws, number, misses=2, unanswerable=1)
     surge = review(ws, 2, unanswerable=unanswerable)
-    told = result_json(surge)
+    told = plain(week_summary(surge))
     assert (told["verdict"], told["reason"]) == ("drop", "unanswerable")
     assert told["unanswerable_share"]["baseline"] == pytest.approx(0.02)
     assert surge.explanation.startswith(f"{unanswerable} of 50 questions are unanswerable")

@@ -16,7 +16,7 @@ import pyarrow as pa
 from monitor.insights.documents.model import LISTED, Duplicate, Duplicates
 from monitor.insights.documents.names import openings
 from monitor.passages.ids import hash_in
-from monitor.passages.matching import _file_name as file_name
+from monitor.passages.matching import file_name
 from monitor.passages.texts import is_near_copy, letters
 from monitor.store.database import Database
 from monitor.store.traffic import documents

@@ -33,6 +33,14 @@ class Activity:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A search goes on with the requests before this one, by time and then by arrival."""
+
+    micros: int
+    seq: int = 0
+
+
+@dataclass(frozen=True)
 class Search:
     pipeline: str | None = None
     text: str = ""
@@ -44,14 +52,7 @@ class Search:
     session_id: str = ""
     document: str = ""
     """A source or a passage, among the final top five."""
-
-
-@dataclass(frozen=True)
-class Place:
-    """A search goes on with the requests before this one, by time and then by arrival."""
-
-    micros: int
-    seq: int = 0
+    since: Place | None = None
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,14 @@ def search(
     db: Database, wanted: Search, before: Place, limit: int, seconds: float = SEARCH_SECONDS
 ) -> SearchPage:
     """Newest first, in widening stretches, until it has `limit` requests or the time is used up."""
-    edges = _edges(db, wanted.pipeline, before)
+    edges, since = _edges(db, wanted.pipeline, before), wanted.since
+    edges = [edge for edge in edges if not since or edge.micros > since.micros]
     began, searched, width = time.monotonic(), 0, 1
     found: list[Place] = []
     while True:
         searched = min(searched + width, _MOST_STRETCHES)
         edge = edges[searched - 1] if searched <= len(edges) else None
-        found += _matches(db, wanted, edge, before, limit + 1 - len(found))
+        found += _matches(db, wanted, edge or since, before, limit + 1 - len(found))
         spent = time.monotonic() - began
         if len(found) > limit:
             return SearchPage(listed(db, [place.seq for place in found[:limit]]), found[limit - 1])

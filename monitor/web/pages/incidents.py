@@ -3,12 +3,11 @@
 from datetime import timedelta
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from monitor.drift import operations as drift
 from monitor.drift.marks import list_marks
-from monitor.errors import InputError
 from monitor.pipelines import pipeline_names
 from monitor.store.traffic import browsing
 from monitor.store.traffic.drift_requests import before_and_after
@@ -40,10 +39,7 @@ def list_incidents(request: Request, ws: Ws, pipeline: str = "") -> Response:
 
 @router.get("/incidents/{incident_id}")
 def show_incident(request: Request, ws: Ws, now: Now, incident_id: int) -> Response:
-    try:
-        incident = drift.get_incident(ws, incident_id)
-    except InputError:
-        raise HTTPException(404, f"There is no incident {incident_id}.") from None
+    incident = drift.get_incident(ws, incident_id)
     zone = ws.settings.schedule.timezone
     since = incident.began_at - timedelta(weeks=3)
     marks = list_marks(ws, incident.pipeline, since)
