@@ -36,7 +36,9 @@ class Documents:
         answer = {query: place[doc] for query, doc, _ in rows}
         self.answers = [answer[query["_id"]] for query in queries]
         vectors = np.load(folder / "vectors.npz")
-        self._vectors, self.question_vectors = (_unit(vectors[n]) for n in ("corpus", "queries"))
+        self.sentence_vectors, self.question_vectors = (
+            _unit(vectors[n]) for n in ("corpus", "queries")
+        )
 
     def source_of(self, sentence: int) -> str:
         return f"wiki/part-{sentence // SENTENCES_A_DOCUMENT:03}.txt"
@@ -56,7 +58,7 @@ class Documents:
                 ends = np.minimum(starts + lengths, start + len(cut.page_content))
                 held = np.maximum(ends - np.maximum(starts, start), 0) / lengths
                 own = frozenset((first + np.flatnonzero(held >= 0.5)).tolist())
-                vector = _unit(held @ self._vectors[first : first + len(sentences)])
+                vector = _unit(held @ self.sentence_vectors[first : first + len(sentences)])
                 chunks.append(Chunk(cut.page_content, self.source_of(first), own, vector))
         return chunks
 

@@ -23,6 +23,7 @@ class Shape:
     passage_words: int = 0
     """With 0, no texts are logged."""
     bad_share: float = 0
+    rated: float = 0
 
 
 def write_logs(
@@ -57,6 +58,11 @@ def write_logs(
         if shape.passage_words
         else ""
     )
+    # One question in 500 is always thumbed down.
+    thumb = "if(question % 500 = 0 OR chance(n, 10) < 0.2, 'down', 'up')"
+    feedback = (
+        f"if(chance(n, 9) < {shape.rated}, {thumb}, NULL) AS feedback," if shape.rated else ""
+    )
     with duckdb.connect() as connection:
         for name, table in pools.items():
             connection.register(name, table)
@@ -74,7 +80,7 @@ def write_logs(
                     list_transform(docs, lambda d: 'doc-' || d) AS retrieved_doc_ids,
                     list_transform(scores, lambda s: round(s + chance(n, 2) * 0.02, 4))
                         AS retrieval_scores,
-                    {logged_texts}
+                    {logged_texts} {feedback}
                     list_reverse(retrieved_doc_ids[:5]) AS reranked_doc_ids,
                     round(20 + 60 * chance(n, 3), 1) AS retrieval_latency_ms,
                     round(400 + 900 * chance(n, 4), 1) AS generation_latency_ms,
