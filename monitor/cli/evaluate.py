@@ -31,10 +31,12 @@ def _option(*names: str, metavar: str, help: str) -> object:
 def eval_command(
     golden: Annotated[Path, _option(metavar="FILE", help="The golden set, or a BEIR folder.")],
     run: Annotated[
-        Path | None, _option(metavar="FILE", help="Saved results: JSON Lines, CSV or a TREC run.")
+        Path | None,
+        _option(metavar="FILE", help="Saved results: JSON, CSV, Parquet or a TREC run."),
     ] = None,
     retriever: Annotated[
-        str | None, _option(metavar="MODULE:NAME", help="A Python function to ask each question.")
+        str | None,
+        _option(metavar="MODULE:NAME", help="A Python function, or a framework's retriever."),
     ] = None,
     endpoint: Annotated[
         str | None, _option(metavar="URL", help='A URL to POST {"query", "k"} to for each case.')
@@ -70,6 +72,9 @@ def eval_command(
     ] = None,
     passages: Annotated[
         Path | None, _option(metavar="FILE", help="Passage texts and tenants by id: corpus.jsonl.")
+    ] = None,
+    preset: Annotated[
+        str | None, _option(metavar="NAME", help="The tool that wrote a file with no signature.")
     ] = None,
     baseline: Annotated[
         Path | None, _option(metavar="FILE", help="Gate against what --save or --json gave before.")
@@ -132,7 +137,7 @@ def eval_command(
             raise InputError(
                 f"A limit on {metric} needs a judge. Set judge.base_url and judge.model."
             )
-    cases = read_golden(golden)
+    cases = read_golden(golden, preset)
     if not run:
         gate.check_baseline(cases)
     # What a retriever prints must not end up in the JSON.
@@ -144,6 +149,7 @@ def eval_command(
             min_grade=min_grade,
             confident_score=confident_score,
             passages=passages,
+            preset=preset,
             concurrency=concurrency or (_ENDPOINT_CONCURRENCY if endpoint else 1),
             timeout=timeout or None,
             progress=progress,

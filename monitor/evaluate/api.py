@@ -18,6 +18,7 @@ from monitor.evaluate.runs.replies import as_record
 from monitor.evaluate.scoring.result import Evaluation
 from monitor.files import write_file
 from monitor.limits import MAX_RESULTS
+from monitor.passages.presets import preset_named
 
 if TYPE_CHECKING:
     from monitor.config.judge import JudgeSettings
@@ -45,37 +46,43 @@ class Gate(Limits):
 
 def evaluate(
     golden: FilePath | GoldenSet | Iterable[Case],
-    retriever: Callable[..., object] | FilePath | Mapping[str, object],
+    retriever: object,
     *,
     ks: Iterable[int] = DEFAULT_KS,
     min_grade: float = 0,
     confident_score: float | None = None,
     passages: FilePath | None = None,
+    preset: str | None = None,
     judge: "JudgeSettings | None" = None,
     concurrency: int = 1,
     timeout: float | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Result:
-    """Scores a function of the question, an Endpoint, a run file, or results by case id."""
+    """Scores a function of the question, a framework's retriever, an Endpoint, a run file, or
+    results by case id."""
     cutoffs = sorted({*ks, 5, 10})
     if cutoffs[0] < 1 or cutoffs[-1] > MAX_RESULTS:
         raise InputError(f"Each k must be between 1 and {MAX_RESULTS:,}.")
+    if preset:
+        preset_named(preset)
     if isinstance(golden, str | PathLike):
-        golden = read_golden(golden)
+        golden = read_golden(golden, preset)
     elif not isinstance(golden, GoldenSet):
         golden = GoldenSet.of(golden)
     corpus = read_passages(Path(passages)) if passages else {}
-    if callable(retriever):
-        from monitor.evaluate.runs.live import ask_all
-
-        run = run_of(ask_all(retriever, list(golden), cutoffs[-1], concurrency, timeout, progress))
-    elif isinstance(retriever, Mapping):
+    if isinstance(retriever, str | PathLike):
+        run = read_run(Path(retriever), golden, preset)
+    elif isinstance(retriever, Mapping) and not callable(retriever):
         run = run_of(list(map(as_record, retriever.values())))
         run = in_order(run, list(map(str, retriever)), golden.ids)
-    elif isinstance(retriever, str | PathLike):
-        run = read_run(Path(retriever), golden)
     else:
-        raise InputError("A retriever is a function, a run file, or a dict of results by case id.")
+        from monitor.evaluate.runs.live import ask_all, function_of
+
+        if not (ask := function_of(retriever)):
+            raise InputError(
+                "A retriever is a function, a run file, or a dict of results by case id."
+            )
+        run = run_of(ask_all(ask, list(golden), cutoffs[-1], concurrency, timeout, progress))
     run = run.with_details(corpus) if corpus else run
     result = Result.of(
         golden,

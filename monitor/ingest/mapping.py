@@ -8,6 +8,7 @@ from monitor.config.ingest import MappingSettings
 from monitor.errors import InputError
 from monitor.ingest import cells
 from monitor.passages.presets import PRESETS
+from monitor.passages.recognition import Recognised
 from monitor.passages.results import (
     Results,
     read_metadata,
@@ -107,6 +108,14 @@ class FieldMapping:
         for path in used:
             path.remove(record)
         return found
+
+
+def with_tool(mapping: MappingSettings, tool: Recognised) -> MappingSettings:
+    """The tool's paths come after those that the settings give."""
+    added = tool.paths if tool.list_at or tool.reply_at else {"preset": (tool.preset,)}
+    return mapping.model_copy(
+        update={field: (*getattr(mapping, field), *more) for field, more in added.items()}
+    )
 
 
 def _read(results: Any) -> Results:

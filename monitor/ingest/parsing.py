@@ -13,10 +13,10 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError, describe_problem
 from monitor.ingest import cells
 from monitor.ingest.json_object import as_object
-from monitor.ingest.mapping import FieldMapping
+from monitor.ingest.mapping import FieldMapping, with_tool
 from monitor.ingest.privacy import Privacy
-from monitor.ingest.recognition import Recognised, recognise
 from monitor.passages.ids import are_distinct
+from monitor.passages.recognition import Recognised, recognise
 from monitor.records import RESULT_FIELDS, LateFeedback, LogRecord
 from monitor.tabular.paths import FieldPath
 
@@ -89,7 +89,7 @@ class RecordParser:
         if tool is None:
             return None
         if (parser := self._by_tool.get(tool)) is None:
-            mapping = tool.added_to(self.settings.mapping)
+            mapping = with_tool(self.settings.mapping, tool)
             parser = RecordParser(self.settings.model_copy(update={"mapping": mapping}))
             if len(self._by_tool) < _TOOLS_REMEMBERED:
                 self._by_tool[tool] = parser

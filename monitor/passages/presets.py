@@ -23,6 +23,13 @@ class Shape:
             for signature in signatures
         ]
 
+    @classmethod
+    def of(cls, paths: Mapping[str, tuple[str, ...]]) -> "Shape":
+        """For paths whose keys may hold spaces."""
+        shape = cls()
+        shape._parsed = {field: list(map(FieldPath.parse, own)) for field, own in paths.items()}
+        return shape
+
     def may_fit(self, keys: tuple[Any, ...]) -> bool:
         """As far as an object's own keys tell."""
         return any(
@@ -212,7 +219,8 @@ PRESETS: Mapping[str, Preset] = {
             "question ground_truth_context",
             relevant_texts="ground_truth_context",
             reference_answer="ground_truths[0] ground_truth[0]",
-            unused="response retrieved_contexts retrieved_context_ids episode_done ground_truths",
+            unused="response retrieved_contexts retrieved_context_ids episode_done ground_truths "
+            "ground_truth_context",
         ),
         text_prefix=re.compile(r"<\d+-hop>\s*"),
     ),

@@ -122,7 +122,7 @@ def read_texts(value: object, preset: Preset | None = None) -> list[Passage]:
     """Passages that are listed by their texts, or as objects where texts were expected."""
     items = split_passages(value) if isinstance(value, str) else value
     if isinstance(items, Mapping):
-        raise InputError("the texts must be a list")
+        raise InputError("the texts must be a list, in the order of any ids")
     if isinstance(value, str) and preset and preset.joined_by and items == [value]:
         items = [text for text in value.split(preset.joined_by) if text.strip()]
     passages = []

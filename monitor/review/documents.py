@@ -1,19 +1,21 @@
 """Passage texts by id, for logs that do not carry them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from monitor.errors import InputError
 from monitor.ingest.privacy import Privacy
+from monitor.passages.files import passage_records
 from monitor.passages.ids import derived_id, hash_text
 from monitor.passages.passage import Passage
-from monitor.passages.results import DOCUMENT_ID, PASSAGE_ID, PASSAGE_TEXT, SOURCE
+from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, SCORE, read_result
 from monitor.pipelines import pipeline_names
 from monitor.shared_settings import for_storing
 from monitor.store.traffic import passages
-from monitor.tabular.reader import read_table
-from monitor.tabular.rows import Table
+from monitor.tabular.fields import Fields
+from monitor.tabular.rows import column_name
 from monitor.workspace import Workspace
 
 _STORED_AT_ONCE = 20_000
@@ -37,35 +39,54 @@ def import_documents(
     replace: bool = False,
 ) -> Documents:
     """Checks the whole file before storing any. With `replace`, it is the entire corpus."""
-    table = read_table(data, name, [*PASSAGE_ID, *PASSAGE_TEXT, "title"])
-    id_column, text_column = _column(table, PASSAGE_ID), _column(table, PASSAGE_TEXT)
-    if not text_column:
-        raise InputError(f"{name} needs a column called one of: {', '.join(PASSAGE_TEXT)}.")
-    source_column = _column(table, [one for one in (*SOURCE, *DOCUMENT_ID) if one != id_column])
+    listed = list(_passages(data, name))
+    with_text = [one for one in listed if one.passage.text]
+    if not with_text:
+        raise InputError(
+            f"{name} has no passage with a text. It needs a column called one of: "
+            f"{', '.join(PASSAGE_TEXT)}."
+        )
+    id_column = next((one.id_column for one in with_text if one.id_column), None)
+    in_metadata = [one.passage for one in with_text if one.passage.id and not one.id_column]
+    # An id in the metadata that several texts share names their document.
+    if len({one.id for one in in_metadata}) < len({(one.id, one.text) for one in in_metadata}):
+        for passage in in_metadata:
+            passage.id, passage.source = "", passage.source or passage.id
+    elif in_metadata:
+        id_column = id_column or "metadata"
     found: dict[str, Passage] = {}
-    without_text = 0
-    for row in table.rows:
-        doc_id = row.get(id_column)
-        if not row.get(text_column):
-            without_text += 1
-            continue
-        if id_column and not doc_id:
-            raise InputError(f"{name}, {row.where(id_column)}: the passage has no id.")
-        # Not stripped, so that it is the same text as when a request logs it.
-        text = row.values[table.columns[text_column]]
-        doc_id = doc_id or derived_id(hash_text(text))
-        title, source = row.get("title") or None, row.get(source_column) or None
-        passage = Passage(doc_id, text=text, source=source, title=title)
-        if found.setdefault(doc_id, passage).text != text:
+    for where, passage, _ in with_text:
+        if id_column and not passage.id:
+            raise InputError(f"{name}, {where}: the passage has no id.")
+        passage.id = passage.id or derived_id(hash_text(passage.text or ""))
+        if found.setdefault(passage.id, passage).text != passage.text:
             raise InputError(
-                f"{name}, {row.where(id_column)}: {doc_id[:80]!r} came before with another text. "
+                f"{name}, {where}: {passage.id[:80]!r} came before with another text. "
                 "Each passage needs an id of its own."
             )
-    if not found:
-        raise InputError(f"{name} has no passage with a text.")
     _store(ws, found, pipeline, replace, now)
-    header = table.headers[table.columns[id_column]] if id_column else None
-    return Documents(len(found), without_text, header)
+    return Documents(len(found), len(listed) - len(with_text), id_column)
+
+
+class _Listed(NamedTuple):
+    where: str
+    passage: Passage
+    id_column: str | None
+    """As it is written, if the record's own fields hold its id."""
+
+
+def _passages(data: bytes, name: str) -> Iterator[_Listed]:
+    for where, record in passage_records(data, name):
+        fields = Fields(record)
+        try:
+            # With a place for an id, a record that has no text either is counted and not refused.
+            passage = read_result({"pk": None} | record | dict.fromkeys(fields.among(SCORE)))
+        except InputError as error:
+            raise InputError(f"{name}, {where}: {error}.") from None
+        passage.title = fields.text(("title",)) or None
+        column = fields.name(PASSAGE_ID) if fields.text(PASSAGE_ID) == passage.id != "" else None
+        written = next((key for key in record if column_name(key) == column), None)
+        yield _Listed(where, passage, written)
 
 
 def _store(
@@ -89,7 +110,3 @@ def _store(
         passages.forget(ws.db, found, names[0])
         if replace:
             passages.forget_others(ws.db, found, names[0])
-
-
-def _column(table: Table, choices: Sequence[str]) -> str:
-    return next((column for column in choices if column in table.columns), "")

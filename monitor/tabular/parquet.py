@@ -1,5 +1,6 @@
 """Parquet files that are read whole, and the values in a column."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +25,19 @@ def read_parquet(data: bytes, name: str) -> pa.Table:
         raise InputError(f"{name} cannot be read as Parquet: {error}") from None
     # pandas saves its row numbers under such a name.
     return table.select([n for n, key in enumerate(table.column_names) if key[:8] != "__index_"])
+
+
+def records(data: bytes, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row after its place."""
+    table = read_parquet(data, name)
+    keys = table.column_names
+    rows = (
+        row
+        for batch in table.to_batches(2048)
+        for row in zip(*map(python_values, batch.columns), strict=True)
+    )
+    for number, row in enumerate(rows, 1):
+        yield f"row {number}", dict(zip(keys, row, strict=True))
 
 
 def python_values(column: Any) -> list[Any]:

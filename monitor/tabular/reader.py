@@ -25,6 +25,7 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"
 _HEAD_BYTES = 2**18
 _LAST_LINE_END = re.compile(rb"\xff\xfe(?:..)*\n\0|.*[\r\n]", re.DOTALL)
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 
@@ -33,20 +34,39 @@ def read_table(data: bytes, name: str, known: Collection[str]) -> Table:
 
     That one test finds the sheet, the separator and the header under any title rows.
     """
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{name} is larger than {MAX_BYTES >> 20} MiB. Split it into parts.")
+    _refuse_large(data, name)
     wanted = dict.fromkeys(map(column_name, known))
     if data.startswith(_WORKBOOK_SIGNATURES):
         return _read_workbook(data, name, wanted)
-    text = decode(data, name)
-    if not text or text.isspace():
-        raise InputError(f"{name} is empty.")
+    text = decode_bounded(data, name)
     if JSON_START.match(text) or name.lower().endswith((".json", ".jsonl")):
         return _read_json(text, name)
     table = read_separated(text[:_HEAD_BYTES], io.StringIO(text, newline=""), name, wanted)
     if text.endswith(("\n", "\r")):
         return table
     return replace(table, rows=_doubting_the_last(table), unended=True)
+
+
+def decode_bounded(data: bytes, name: str) -> str:
+    _refuse_large(data, name)
+    text = decode(data, name)
+    if not text or text.isspace():
+        raise InputError(f"{name} is empty.")
+    return text
+
+
+def _refuse_large(data: bytes, name: str) -> None:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name} is larger than {MAX_BYTES >> 20} MiB. Split it into parts.")
+
+
+def ascii_start(data: bytes) -> str:
+    """Enough of a file to tell its format by, which its encoding does not change."""
+    return data[:65536].replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS).decode("ascii", "replace")
+
+
+def is_json(data: bytes, name: str) -> bool:
+    return name.lower().endswith((".json", ".jsonl")) or bool(JSON_START.match(ascii_start(data)))
 
 
 def _doubting_the_last(table: Table) -> Iterator[Row]:

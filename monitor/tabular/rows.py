@@ -81,7 +81,7 @@ def cell_text(value: object) -> str:
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bool | list | dict):
-        return cell_text(json.dumps(value, ensure_ascii=False))
+        return cell_text(json.dumps(value, ensure_ascii=False, default=str))
     return str(value)
 
 

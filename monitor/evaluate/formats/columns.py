@@ -65,12 +65,13 @@ def read_columns(
     prepare: Callable[[Fields], dict[str, object]],
     under: str,
 ) -> Columns:
-    """`prepare` checks a record and unwraps it. Records laid out alike need that only once."""
+    """`prepare` checks a record and unwraps it. Alike records that it leaves are checked once."""
     with suppress(
         ValueError, RecursionError, LookupError, AttributeError, InputError, pa.ArrowException
     ):
         first = json.loads(data[:_LONGEST_FIRST_LINE].partition(b"\n")[0])
-        if (table := _json_lines(data, first)) and prepare(Fields(first)):
+        fields = Fields(first if isinstance(first, dict) else {})
+        if prepare(fields) is fields.values and (table := _json_lines(data, first)):
             names = map(column_name, table.column_names)
             columns = (column.combine_chunks() for column in table.columns)
             return Columns(dict(zip(names, columns, strict=True)), len(table))

@@ -6,14 +6,16 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from monitor.errors import InputError
 from monitor.evaluate.formats.names import CASE_ID, DOC_ID, QUESTION
-from monitor.tabular import reader
-from monitor.tabular.fields import Fields
+from monitor.passages.files import passages_inside
+from monitor.passages.presets import PRESETS, recognised
+from monitor.tabular import parquet, reader
+from monitor.tabular.fields import Fields, as_collection, as_text
 
 MAX_FILE_BYTES = 2**30
-_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
 _WHOLE_NUMBER_AS_DECIMAL = re.compile(r"(\d+\.0)?")
 LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
 
@@ -29,11 +31,6 @@ def read_file(path: Path) -> bytes:
     if too_large or len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 30} GiB.")
     return data
-
-
-def ascii_start(data: bytes) -> str:
-    """Enough of a file to tell its format by, which its encoding does not change."""
-    return data[:65536].replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS).decode("ascii", "replace")
 
 
 def for_each_record(
@@ -59,7 +56,10 @@ def place_of_record(data: bytes, name: str, known: Collection[str], under: str, 
 def _records(
     data: bytes, name: str, known: Collection[str], under: str
 ) -> Iterator[tuple[str, object]]:
-    if not (name.endswith((".json", ".jsonl")) or reader.JSON_START.match(ascii_start(data))):
+    if data.startswith(parquet.MAGIC):
+        yield from parquet.records(data, name)
+        return
+    if not reader.is_json(data, name):
         yield from _table_records(data, name, known)
         return
     text = reader.decode(data, name)
@@ -96,6 +96,9 @@ def _unwrap(
 ) -> Iterator[tuple[str, object]]:
     """A file of one JSON object: a list of records under a key, one record, or a map by id."""
     fields = Fields(whole)
+    if rows := passages_inside(whole) if under == "text" else _joined_columns(whole):
+        yield from ((f"item {number}", row) for number, row in enumerate(rows, 1))
+        return
     listed = fields.get(LIST_KEYS)
     is_one_query = fields.name(("query_id", "qid", *QUESTION)) or (
         fields.name(CASE_ID) and fields.name(("results",))
@@ -111,3 +114,29 @@ def _unwrap(
             # People also list cases under their questions.
             named = {"id": key, "question": key} if " " in key or key.endswith("?") else {"id": key}
             yield f"key {key!r}", {**named, **(value if is_record else {under: value})}  # type: ignore[dict-item]
+
+
+def _joined_columns(whole: dict[str, Any]) -> list[Any] | None:
+    """The records of an object with a column for each field: by id, or as a data frame is saved."""
+    if name := recognised("by_id", whole):
+        tables = PRESETS[name].by_id.read(whole)
+        if tables.keys() < {"passages", "question"} or any(
+            type(t) is not dict for t in tables.values()
+        ):
+            return None
+        texts, cases = tables.pop("passages"), []
+        for key in tables["question"]:
+            case = {"id": key} | {field: table.get(key) for field, table in tables.items()}
+            docs = as_collection(case.get("relevant_doc_ids"))
+            cases.append(case | {"relevant_texts": [texts.get(as_text(doc)) for doc in docs]})
+        return cases
+    asked = Fields(whole).get(QUESTION)
+    if not isinstance(asked, list | dict) or len(whole) < 2:
+        return None
+    keys = list(asked) if isinstance(asked, dict) else range(len(asked))
+    for column in whole.values():
+        if type(column) is not type(asked) or len(column) != len(keys):
+            return None
+        if isinstance(column, dict) and list(column) != keys:
+            return None
+    return [{field: column[key] for field, column in whole.items()} for key in keys]

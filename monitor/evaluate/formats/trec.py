@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
 from pyarrow import csv
 
 from monitor.errors import InputError
@@ -33,9 +35,28 @@ QRELS = Layout(re.compile(_START + r"[ \t]*(?:[\r\n]|$)"), 3, "query 0 passage g
 RUN = Layout(re.compile(_START + r"[ \t]+" + _NUMBER), 4, "query Q0 passage rank score name")
 
 
-def read_qrels(data: bytes, name: str) -> tuple[list[str], PassageLists]:
+class Lines(NamedTuple):
+    """Of a file with a line for each query and passage."""
+
+    ids: list[str]
+    query: Ints
+    """Each line's place in `ids`."""
+    docs: pa.Array
+    values: Floats
+
+    @classmethod
+    def of(cls, queries: pa.ChunkedArray, docs: pa.ChunkedArray, values: Floats) -> "Lines":
+        # A query's lines nearly always stand together, so only each stretch's first is looked up.
+        stretches = pc.run_end_encode(queries).chunks
+        encoded = pa.concat_arrays([each.values for each in stretches]).dictionary_encode()
+        lengths = np.concatenate([np.diff(each.run_ends, prepend=0) for each in stretches])
+        query = np.repeat(encoded.indices.to_numpy().astype(np.int64), lengths)
+        return cls(encoded.dictionary.to_pylist(), query, docs.combine_chunks(), values)
+
+
+def as_qrels(lines: Lines, name: str) -> tuple[list[str], PassageLists]:
     """The query ids, and the grades of each."""
-    ids, query, docs, grades = _read(data, name, QRELS)
+    ids, query, docs, grades = lines
     codes = docs.dictionary_encode().indices.to_numpy()
     _, first, pair = np.unique(query * len(docs) + codes, return_index=True, return_inverse=True)
     for place in np.flatnonzero(grades[first][pair] != grades)[:1]:
@@ -46,38 +67,42 @@ def read_qrels(data: bytes, name: str) -> tuple[list[str], PassageLists]:
     return ids, PassageLists(np.bincount(query[first]), docs.take(first), grades[first])
 
 
-def read_run(data: bytes, name: str) -> tuple[list[str], PassageLists]:
+def as_run(lines: Lines) -> tuple[list[str], PassageLists]:
     """The query ids, and the results of each in trec_eval's order."""
-    ids, query, docs, scores = _read(data, name, RUN)
-    rises = (query[1:] == query[:-1]) & (scores[1:] > scores[:-1])
+    ids, query, docs, scores = lines
+    single = as_compared(scores)
+    rises = (query[1:] == query[:-1]) & (single[1:] > single[:-1])
     if rises.any() or np.any(query[1:] < query[:-1]):
-        order = np.lexsort((-scores, query))
-        query, docs, scores = query[order], docs.take(order), scores[order]
-    return ids, PassageLists(np.bincount(query), _break_ties(query, docs, scores), scores)
+        order = np.lexsort((-single, query))
+        query, docs, scores, single = query[order], docs.take(order), scores[order], single[order]
+    if (untied := _break_ties(query, docs, single)) is not None:
+        docs, scores = docs.take(untied), scores[untied]
+    return ids, PassageLists(np.bincount(query), docs, scores)
 
 
-def _break_ties(query: Ints, docs: pa.Array, scores: Floats) -> pa.Array:
+def as_compared(scores: ArrayLike) -> NDArray[np.float32]:
+    """trec_eval holds scores in single precision, so those that differ only beyond it tie."""
+    with np.errstate(over="ignore"):
+        return np.asarray(scores, np.float64).astype(np.float32)
+
+
+def _break_ties(query: Ints, docs: pa.Array, scores: NDArray[np.float32]) -> Ints | None:
     """Equal scores go by id, descending. Only the tied rows are sorted, as text is slow to sort."""
     as_before = np.append(False, (query[1:] == query[:-1]) & (scores[1:] == scores[:-1]))
     tied = np.flatnonzero(as_before | np.append(as_before[1:], False))
     if len(tied) == 0:
-        return docs
+        return None
     ties = pa.table({"tie": np.cumsum(~as_before[tied]), "doc": docs.take(tied)})
-    order = np.arange(len(docs), dtype=np.int32)
+    order = np.arange(len(docs))
     order[tied] = tied[pc.sort_indices(ties, [("tie", "ascending"), ("doc", "descending")])]
-    return docs.take(order)
+    return order
 
 
-def _read(data: bytes, name: str, layout: Layout) -> tuple[list[str], Ints, pa.Array, Floats]:
+def read(data: bytes, name: str, layout: Layout) -> Lines:
     if not data.isascii():
         data = decode(data, name).encode()
     queries, docs, values = _read_regular(data, layout) or _read_ragged(data, name, layout)
-    # A query's lines nearly always stand together, so only the first of each stretch is looked up.
-    stretches = pc.run_end_encode(queries).chunks
-    encoded = pa.concat_arrays([each.values for each in stretches]).dictionary_encode()
-    lengths = np.concatenate([np.diff(each.run_ends, prepend=0) for each in stretches])
-    query = np.repeat(encoded.indices.to_numpy().astype(np.int64), lengths)
-    return encoded.dictionary.to_pylist(), query, docs.combine_chunks(), values.to_numpy()
+    return Lines.of(queries, docs, values.to_numpy())
 
 
 def _read_regular(data: bytes, layout: Layout) -> Sequence[pa.ChunkedArray] | None:

@@ -1,15 +1,16 @@
 """Reads which passages a record of a golden set labels: their ids, grades, texts and sources."""
 
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from monitor.errors import InputError
 from monitor.evaluate.formats.names import DOC_ID
 from monitor.evaluate.golden.cases import read_fingerprint
 from monitor.passages.ids import distinct_ids, hash_text
 from monitor.passages.passage import Passage
-from monitor.passages.results import DOCUMENT_ID, read_result
-from monitor.tabular.fields import Fields, as_collection, as_flag, as_number, as_text
+from monitor.passages.presets import PRESETS
+from monitor.passages.results import DOCUMENT_ID, read_metadata, read_result, read_texts, tool_of
+from monitor.tabular.fields import Fields, as_collection, as_flag, as_id, as_number, as_text
 from monitor.tabular.lists import split_passages
 from monitor.tabular.rows import cell_text
 
@@ -30,14 +31,14 @@ SOURCES = ("relevant_sources", "relevant_source")
 NAMES = (*RELEVANT, *ONE_PASSAGE, *TEXTS, *CONTEXT)
 """A file with none of these labels no passage."""
 NO_PASSAGE = ("none", "n/a", "-")
-_RAGAS_HOP = re.compile(r"^<\d+-hop>\s*")
 
 Graded = tuple[Passage, float]
 
 
 def read_labels(fields: Fields) -> list[Graded]:
     graded = _graded(fields)
-    texts, sources = _texts(fields), _listed(fields.get(SOURCES))
+    texts = _texts(fields)
+    sources = _sources(fields, 0 if graded else len(texts))
     if not graded:
         graded = [(Passage(), 1.0) for _ in texts]
     passages = [passage for passage, _ in graded]
@@ -82,26 +83,34 @@ def _places(
 
 
 def _texts(fields: Fields) -> list[str | None]:
-    value = fields.get(TEXTS)
+    value, preset = fields.get(TEXTS), PRESETS["ragas"]
     if value is None and not fields.name((*RELEVANT, *ONE_PASSAGE, *TEXTS)):
-        value = fields.get(CONTEXT)
-        if isinstance(value, str) and split_passages(value) == [value]:
-            value = value.split("|")  # As DeepEval saves a list.
-    return [text and _RAGAS_HOP.sub("", text) for text in _listed(value)]
+        value, preset = fields.get(CONTEXT), PRESETS["deepeval"]
+    return [passage.text for passage in read_texts(value, preset)] if value is not None else []
+
+
+def _sources(fields: Fields, count: int) -> list[str | None]:
+    """RAGAS once listed each context's metadata."""
+    if (sources := fields.get(SOURCES)) is not None or not count:
+        return _listed(sources)
+    about = as_collection(fields.values.get("metadata"))
+    if len(about) == count and all(isinstance(one, dict) for one in about):
+        return [read_metadata(one).source for one in about if isinstance(one, dict)]
+    return []
 
 
 def _listed(value: object) -> list[str | None]:
     """Prose and paths hold every separator, so a cell that is not a list is one item."""
     items = split_passages(value) if isinstance(value, str) else value
     if isinstance(items, Mapping):
-        raise InputError("relevant_texts and relevant_sources are lists, in the order of the ids")
+        raise InputError("relevant_sources is a list, in the order of the ids")
     return [text if (text := cell_text(item)).strip() else None for item in as_collection(items)]
 
 
 def _graded(fields: Fields) -> list[Graded]:
     if isinstance(several := fields.get(ONE_PASSAGE), list):
         return list(map(_graded_item, several))
-    if doc := fields.text(ONE_PASSAGE):
+    if doc := as_id(fields.get(ONE_PASSAGE)):
         listed = fields.get(tuple(name for name in fields.among(RELEVANT) if name not in GRADE))
         if listed is None:
             document = fields.text(DOCUMENT_ID)
@@ -129,6 +138,11 @@ def _graded(fields: Fields) -> list[Graded]:
 
 
 def _graded_item(item: object) -> Graded:
+    if tool_of(item):
+        # Its score is a retriever's, and no grade.
+        about = Fields(item if isinstance(item, dict) else {}).values
+        grade = _grade(Fields({name: about[name] for name in about if name != "score"}))
+        return replace(read_result(item), score=None), grade
     if isinstance(item, list) and len(item) == 2:
         return Passage(as_text(item[0])), _as_grade(item[1])
     if not isinstance(item, dict):

@@ -1,4 +1,4 @@
-"""Reads a golden set from JSON Lines, JSON, CSV, a workbook, a BEIR folder or TREC qrels."""
+"""Reads a golden set from JSON Lines, JSON, CSV, Parquet, a workbook, a BEIR folder or qrels."""
 
 import re
 from collections.abc import Mapping
@@ -7,15 +7,17 @@ from os import PathLike
 from pathlib import Path
 
 from monitor.errors import InputError
-from monitor.evaluate.formats import trec
-from monitor.evaluate.formats.files import ascii_start, for_each_record, read_file
+from monitor.evaluate.formats import headerless, trec
+from monitor.evaluate.formats.files import for_each_record, read_file
 from monitor.evaluate.formats.names import CASE_ID, QUESTION
 from monitor.evaluate.golden import labels
 from monitor.evaluate.golden.cases import Case, GoldenSet, case_id
 from monitor.evaluate.golden.labels import ONE_PASSAGE, RELEVANT, Graded, read_labels
+from monitor.passages.presets import PRESETS, preset_named, recognised
 from monitor.passages.results import TENANT
 from monitor.quality.questions import question_key
-from monitor.tabular.fields import Fields, as_collection, as_flag, as_text
+from monitor.tabular.fields import Fields, Names, as_collection, as_flag, as_text
+from monitor.tabular.reader import ascii_start
 from monitor.tabular.rows import column_name
 
 ANSWER = (
@@ -33,17 +35,22 @@ KNOWN = dict.fromkeys(
 _BEIR_QRELS = ("qrels.tsv", "qrels/test.tsv", "qrels/dev.tsv", "qrels/train.tsv")
 
 
-def read_golden(path: str | PathLike[str]) -> GoldenSet:
+def read_golden(path: str | PathLike[str], preset: str | None = None) -> GoldenSet:
     """The golden set in a file of any supported format, or in a BEIR folder."""
     file = Path(path)
     if file.is_dir():
         file = _beir_qrels(file)
     data = read_file(file)
-    if trec.QRELS.matches(ascii_start(data)):
-        return GoldenSet(*trec.read_qrels(data, str(file)))
-    if trec.RUN.matches(ascii_start(data)):
+    start, named = ascii_start(data), preset_named(preset) if preset else None
+    if trec.QRELS.matches(start):
+        return GoldenSet(*trec.as_qrels(trec.read(data, str(file), trec.QRELS), str(file)))
+    if trec.RUN.matches(start):
         raise InputError(f"{file} is a TREC run, not a golden set. Are the two files swapped?")
-    cases = parse_cases(data, str(file))
+    if separator := headerless.separator_of(start):
+        golden = GoldenSet(*headerless.read_qrels(data, str(file), separator, named))
+        has_queries = _beir_queries(file).is_file()
+        return GoldenSet.of(_with_beir_queries(list(golden), file)) if has_queries else golden
+    cases = parse_cases(data, str(file), preset)
     if not cases:
         raise InputError(f"{file} has no cases.")
     if not any(case.question for case in cases):
@@ -51,7 +58,7 @@ def read_golden(path: str | PathLike[str]) -> GoldenSet:
     return GoldenSet.of(cases)
 
 
-def parse_cases(data: bytes, name: str) -> list[Case]:
+def parse_cases(data: bytes, name: str, preset: str | None = None) -> list[Case]:
     """Rows about the same case add up, so a file may have a row for each passage."""
     cases: dict[str, Case] = {}
     graded: dict[str, dict[str, Graded]] = {}
@@ -69,8 +76,9 @@ def parse_cases(data: bytes, name: str) -> list[Case]:
             cases[case.id] = replace(first, should_abstain=True)
 
     def take(fields: Fields) -> None:
+        fields, unused = _by_preset(fields, preset)
         columns.update(fields.values)
-        case = _case(fields)
+        case = _case(fields, unused)
         if not (
             case.question or case.relevant or case.should_abstain or fields.get(RELEVANT) == []
         ):
@@ -97,7 +105,20 @@ def _by_id(case: Case) -> dict[str, Graded]:
     return {passage.id: (passage, case.relevant[passage.id]) for passage in case.passages}
 
 
-def _case(fields: Fields) -> Case:
+def _by_preset(fields: Fields, named: str | None) -> tuple[Fields, Names]:
+    """With a tool's fields under the usual names, and those of them that are no tags."""
+    name = named or recognised("case", fields.values)
+    if not name:
+        return fields, ()
+    shape = PRESETS[name].case
+    # RAGAS saves NaN for an answer that it could not write.
+    given = {key: None if value != value else value for key, value in fields.values.items()}
+    found = shape.read(dict(given))
+    usual = {key: value for key, value in found.items() if key != "unused" and value}
+    return Fields(usual | given), shape.paths.get("unused", ())
+
+
+def _case(fields: Fields, unused: Names = ()) -> Case:
     question = fields.text(QUESTION)
     if not question and not fields.name(ONE_PASSAGE):
         question = fields.text(("text",))
@@ -105,7 +126,7 @@ def _case(fields: Fields) -> Case:
     others = {name: value for name, value in fields.values.items() if name not in KNOWN}
     if any(passage.text for passage, _ in graded):
         others.pop(fields.name((*labels.TEXTS, *labels.CONTEXT)) or "", None)
-    tags = _tags(fields, others)
+    tags = _tags(fields, {name: value for name, value in others.items() if name not in unused})
     given_id = fields.text(CASE_ID)
     if not given_id and not question:
         raise InputError("the case has neither a question nor an id")
@@ -115,7 +136,11 @@ def _case(fields: Fields) -> Case:
         reference_answer=fields.text(ANSWER) or None,
         should_abstain=_should_abstain(fields),
         tags=tags,
-        extra={name: value for name, value in others.items() if value and _is_extra(name, value)},
+        extra={
+            name: value
+            for name, value in others.items()
+            if value and (name in unused or _is_extra(name, value))
+        },
     ).with_passages(graded)
 
 
@@ -140,7 +165,8 @@ def _tags(fields: Fields, others: Mapping[str, object]) -> dict[str, str]:
     for name in fields.among(("metadata", "tags")):
         items = as_collection(fields.values[name])
         if not isinstance(items, dict):
-            parts = [re.split(r"\s*[=:]\s*", as_text(item), maxsplit=1) for item in items]
+            words = [as_text(item) for item in items if not isinstance(item, dict)]
+            parts = [re.split(r"\s*[=:]\s*", word, maxsplit=1) for word in words]
             items = {part[0]: part[1] if len(part) > 1 else "yes" for part in parts}
         for key, value in items.items():
             if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -160,10 +186,14 @@ def _beir_qrels(folder: Path) -> Path:
     raise InputError(f"{folder} is a folder without BEIR's qrels.tsv or qrels/test.tsv.")
 
 
-def _with_beir_queries(cases: list[Case], qrels: Path) -> list[Case]:
-    """BEIR keeps the questions in queries.jsonl, beside the qrels file or its folder."""
+def _beir_queries(qrels: Path) -> Path:
+    """BEIR keeps the questions beside the qrels file or its folder."""
     folder = qrels.absolute().parent
-    file = (folder.parent if folder.name == "qrels" else folder) / "queries.jsonl"
+    return (folder.parent if folder.name == "qrels" else folder) / "queries.jsonl"
+
+
+def _with_beir_queries(cases: list[Case], qrels: Path) -> list[Case]:
+    file = _beir_queries(qrels)
     if not file.is_file():
         return cases
     by_id = {case.id: case for case in cases}

@@ -15,7 +15,7 @@ def read_passages(path: Path) -> dict[str, Passage]:
     passages: dict[str, Passage] = {}
 
     def take(fields: Fields) -> None:
-        passage = read_result(fields.values)
+        passage = read_result(fields.as_given)
         passage.id = passage.id or derived_id(hash_text(passage.text or ""))
         passages[passage.id] = passage
 

@@ -21,6 +21,8 @@ Progress = Callable[[int, int], None]
 # A retriever that hangs would otherwise hold a CI job for the timeout times the number of cases.
 MOST_TIMEOUTS_IN_A_ROW = 25
 LONGEST_TIMEOUT = 86_400
+# LangChain's, LlamaIndex's for a retriever and for a query engine, and Haystack's.
+_ASKING_METHODS = ("invoke", "retrieve", "query", "run")
 
 
 def ask_all(
@@ -154,6 +156,14 @@ def import_retriever(target: str) -> Retriever:
             found = getattr(found, part)
     except Exception as error:
         raise InputError(f"Cannot load {target}: {type(error).__name__}: {error}") from None
-    if not callable(found):
-        raise InputError(f"{target} is not callable.")
-    return found
+    if not (function := function_of(found)):
+        raise InputError(f"{target} is not callable, and has none of {', '.join(_ASKING_METHODS)}.")
+    return function
+
+
+def function_of(retriever: object) -> Retriever | None:
+    """A function itself, or the method by which a framework's retriever is asked."""
+    if callable(retriever):
+        return retriever
+    ways = (getattr(retriever, name, None) for name in _ASKING_METHODS)
+    return next((way for way in ways if callable(way)), None)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from monitor.errors import InputError
 from monitor.evaluate.formats.columns import Column, Columns, as_list
 from monitor.evaluate.formats.passage_lists import PassageLists
+from monitor.evaluate.formats.trec import as_compared
 from monitor.evaluate.runs import replies
 from monitor.evaluate.runs.run import Run
 from monitor.limits import MAX_RESULTS
@@ -56,7 +57,11 @@ def by_score(passages: Sequence[Passage]) -> list[Passage]:
     """trec_eval's order, for results that come with scores but in no order."""
     if any(passage.score is None for passage in passages):
         raise InputError("results without a rank or an order each need a score")
-    return sorted(passages, key=lambda passage: (passage.score, passage.id), reverse=True)
+    scores = as_compared([passage.score or 0 for passage in passages]).tolist()
+    ranked = sorted(
+        zip(scores, passages, strict=True), key=lambda one: (one[0], one[1].id), reverse=True
+    )
+    return [passage for _, passage in ranked]
 
 
 class _Parser:
@@ -69,13 +74,16 @@ class _Parser:
         texts = self._apart(replies.TEXTS, _texts)
         if texts and not len(lists.docs):
             lists = PassageLists.of([[""] * count for count in texts[0].tolist()])
+            if isinstance(texts[1], list) and set(map(type, texts[1])) - {str, type(None)}:
+                objects = [{"text": one} if isinstance(one, str) else one for one in texts[1]]
+                lists, texts = self._of_items(texts[0], objects), None
         if scores := self._apart(replies.SCORES):
             apart = _aligned(lists, scores[0], self._numbers(*scores), np.nan)
             lists = replace(lists, values=np.where(np.isnan(lists.values), apart, lists.values))
         # Chroma lists each passage's metadata apart as well.
         about = self._apart(("metadatas",))
         parts: list[tuple[str, Any, Callable[[Any], str | None]]] = [
-            ("texts", texts, cell_text),
+            ("texts", texts, _text),
             ("sources", self._apart(replies.SOURCES), _name),
             ("tenants", self._apart(replies.TENANTS), _name),
             ("sources", about, lambda item: _metadata(item).source),
@@ -87,7 +95,9 @@ class _Parser:
         return lists
 
     def passages(self, column: Column | None) -> PassageLists:
-        counts, items = self._flat(column, _results)
+        return self._of_items(*self._flat(column, _results))
+
+    def _of_items(self, counts: Ints, items: Column) -> PassageLists:
         with suppress(pa.ArrowException, UnicodeError):
             if isinstance(items, pa.Array) and not pa.types.is_floating(items.type):
                 docs = items.cast(pa.string())
@@ -210,6 +220,10 @@ def _results(value: object) -> Sequence[object]:
 
 def _texts(value: object) -> list[Any]:
     return list(_items(split_passages(value) if isinstance(value, str) else value))
+
+
+def _text(item: object) -> str | None:
+    return read_metadata(item).text if isinstance(item, Mapping) else cell_text(item)
 
 
 def _passage(item: object) -> Passage:

@@ -1,22 +1,28 @@
 """Reads a run file, and puts its queries in the order of a golden set."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from monitor.errors import InputError
-from monitor.evaluate.formats import trec
+from monitor.evaluate.formats import headerless, trec
 from monitor.evaluate.formats.columns import Columns, as_list, read_columns
-from monitor.evaluate.formats.files import ascii_start, place_of_record, read_file
+from monitor.evaluate.formats.files import place_of_record, read_file
 from monitor.evaluate.formats.names import CASE_ID, DOC_ID, QUESTION
+from monitor.evaluate.formats.passage_lists import PassageLists
 from monitor.evaluate.golden.cases import Case, GoldenSet
 from monitor.evaluate.runs import replies
 from monitor.evaluate.runs.parsing import by_score, parse_replies, run_of
 from monitor.evaluate.runs.run import MISSING, Run
 from monitor.passages.passage import Passage
+from monitor.passages.presets import PRESETS
 from monitor.passages.results import (
     PASSAGE_TEXT,
     SCORE,
@@ -25,23 +31,22 @@ from monitor.passages.results import (
     read_result,
 )
 from monitor.quality.questions import question_key
+from monitor.tabular import parquet
 from monitor.tabular.fields import Fields, as_number
+from monitor.tabular.reader import ascii_start
 
 _OF_A_RESULT = (*DOC_ID, "rank", *SCORE, *PASSAGE_TEXT, *SOURCE, *TENANT, "metadata")
 _KNOWN = ("query_id", "doc_ids", *CASE_ID, *QUESTION, "tags", *replies.FIELDS, *_OF_A_RESULT)
 _UNDER = "doc_ids"
 
 
-def read_run(path: Path, golden: GoldenSet) -> Run:
+def read_run(path: Path, golden: GoldenSet, preset: str | None = None) -> Run:
     data = read_file(path)
-    if trec.RUN.matches(ascii_start(data)):
-        ids, lists = trec.read_run(data, str(path))
-        return _with_abstentions(in_order(Run.of_lists(lists), ids, golden.ids), golden)
-    if trec.QRELS.matches(ascii_start(data)):
-        raise InputError(f"{path} holds TREC qrels, not a run. Are the two files swapped?")
+    if lines := _in_columns(data, str(path), preset):
+        return _with_abstentions(in_order(Run.of_lists(lines[1]), lines[0], golden.ids), golden)
     columns = Columns({}, 0)
     if data and not data.isspace():
-        columns = read_columns(data, str(path), _KNOWN, _prepared, _UNDER)
+        columns = read_columns(data, str(path), _KNOWN, partial(_prepared, preset=preset), _UNDER)
     try:
         return _aligned(columns, golden)
     except _Unreadable as error:
@@ -49,6 +54,37 @@ def read_run(path: Path, golden: GoldenSet) -> Run:
         raise InputError(f"{path}, {where}: {error.args[1]}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}.") from None
+
+
+def _in_columns(
+    data: bytes, name: str, preset: str | None
+) -> tuple[list[str], PassageLists] | None:
+    """A run that has only a query, a passage and their numbers on each line."""
+    if data.startswith(parquet.MAGIC):
+        return _scored_rows(parquet.read_parquet(data, name))
+    start = ascii_start(data)
+    if trec.RUN.matches(start):
+        return trec.as_run(trec.read(data, name, trec.RUN))
+    separator = headerless.separator_of(start)
+    run = separator and headerless.read_run(data, name, separator, PRESETS.get(preset or ""))
+    if not run and trec.QRELS.matches(start):
+        raise InputError(f"{name} holds TREC qrels, not a run. Are the two files swapped?")
+    return run or None
+
+
+def _scored_rows(table: pa.Table) -> tuple[list[str], PassageLists] | None:
+    """As ranx saves them. Any other table, or one with a fault, is read row by row."""
+    if tuple(table.column_names) != PRESETS["ranx"].columns or not len(table):
+        return None
+    queries, docs, scores = table.columns
+    with suppress(pa.ArrowException):
+        table.validate(full=True)
+        ids = [pc.utf8_trim_whitespace(column.cast(pa.string())) for column in (queries, docs)]
+        values = scores.cast(pa.float64()).to_numpy()
+        is_whole = all(pc.all(pc.not_equal(one, ""), skip_nulls=False).as_py() for one in ids)
+        if is_whole and np.isfinite(values).all():
+            return trec.as_run(trec.Lines.of(ids[0], ids[1], values))
+    return None
 
 
 def in_order(run: Run, queries: Sequence[str], wanted: Sequence[str | None]) -> Run:
@@ -69,11 +105,11 @@ class _Unreadable(Exception):
     """A record's position, and what is wrong with it."""
 
 
-def _prepared(fields: Fields) -> replies.Record:
+def _prepared(fields: Fields, preset: str | None) -> replies.Record:
     return (
         fields.values
         if fields.name(DOC_ID) and not fields.name(replies.RESULTS)
-        else replies.unwrapped(fields)
+        else replies.unwrapped(fields, preset)
     )
 
 

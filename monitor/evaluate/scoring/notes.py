@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 from monitor.evaluate.golden.cases import Case, GoldenSet
 from monitor.evaluate.runs.replies import Retrieval
 from monitor.evaluate.runs.run import Run
 from monitor.evaluate.scoring.placing import Placement
+from monitor.passages.matching import same_passage
 from monitor.quality.ranking import Rankings
+from monitor.text import shorten
 
 
 def find_notes(
@@ -39,8 +42,7 @@ def find_notes(
         )
     if len(run.final.docs) and rankings.mean("mrr") == 0:
         notes.append(
-            "No relevant passage was retrieved at all. Are the ids spelled alike? The golden set "
-            f"has {golden.labels.docs[0].as_py()!r}, the results {run.final.docs[0].as_py()!r}."
+            f"No relevant passage was retrieved at all. {_likely_cause(golden, run, sample)}"
         )
     if joined := _joined_ids(sample):
         notes.append(
@@ -48,6 +50,22 @@ def find_notes(
             'with commas, and write grades as {"id": 2}.'
         )
     return notes
+
+
+def _likely_cause(golden: GoldenSet, run: Run, sample: Sequence[tuple[Case, Retrieval]]) -> str:
+    for case, retrieval in sample:
+        for label, result in product(case.passages, retrieval.final_passages):
+            if label.id == result.id and result.text and not same_passage(label, result):
+                was = repr(shorten(label.text, 60)) if label.text else "another"
+                return (
+                    f"The ids are there, but over unrelated texts: {label.id!r} was labelled as "
+                    f"{was} and came back as {shorten(result.text, 60)!r}. Was the index built "
+                    "again with the same ids, or is the wrong field returned as the text?"
+                )
+    labelled, found = golden.labels.docs[0].as_py(), run.final.docs[0].as_py()
+    if labelled == found:
+        return f"{found!r} is there, but for another question or with too low a grade."
+    return f"Are the ids spelled alike? The golden set has {labelled!r}, the results {found!r}."
 
 
 def _joined_ids(sample: Sequence[tuple[Case, Retrieval]]) -> str | None:

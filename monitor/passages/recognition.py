@@ -1,9 +1,8 @@
-"""Tells by a preset's signature which tool wrote a record that the settings do not explain."""
+"""Tells by a preset's signature which tool wrote a record, and where its results are."""
 
 import re
 from typing import Any, NamedTuple
 
-from monitor.config.ingest import MappingSettings
 from monitor.passages.presets import PRESETS, recognised
 from monitor.passages.results import tool_of
 from monitor.tabular.lists import structure
@@ -18,18 +17,17 @@ class Recognised(NamedTuple):
     reply_at: str = ""
     """Likewise of the tool's whole reply."""
 
-    def added_to(self, mapping: MappingSettings) -> MappingSettings:
-        if not (self.list_at or self.reply_at):
-            return mapping.model_copy(update={"preset": (*mapping.preset, self.preset)})
+    @property
+    def paths(self) -> dict[str, tuple[str, ...]]:
+        """Those of each field of `[mapping]`."""
         own = PRESETS[self.preset].record.paths
+        if not (self.list_at or self.reply_at):
+            return own
         paths: dict[str, tuple[str, ...]] = {"results": (self.list_at,)}
         if self.reply_at:
             paths = {field: tuple(f"{self.reply_at}.{p}" for p in own[field]) for field in own}
         asked = [path for path in own.get("query", ()) if "." not in path]
-        paths["query"] = ("query", "question", *asked, *paths.get("query", ()))
-        return mapping.model_copy(
-            update={field: (*getattr(mapping, field), *more) for field, more in paths.items()}
-        )
+        return paths | {"query": ("query", "question", *asked, *paths.get("query", ()))}
 
 
 def recognise(record: dict[str, Any]) -> Recognised | None:
