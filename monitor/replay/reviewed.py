@@ -7,6 +7,7 @@ from datetime import datetime
 from monitor.evaluate.golden.cases import Case, case_id
 from monitor.passages.matching import first_match, hash_of
 from monitor.passages.results import TENANT
+from monitor.store.state import golden_picks
 from monitor.store.state.erased_samples import is_unnamed
 from monitor.store.state.reviewed import labelled_passages, reviewed_requests
 from monitor.store.traffic import passages
@@ -40,6 +41,18 @@ def reviewed_cases(ws: Workspace, pipeline: str) -> ReviewedCases:
         cases[case.id] = case.with_passages((passage, 1.0) for passage in labels)
     usable = [case for case in cases.values() if case.relevant or case.should_abstain]
     return ReviewedCases(usable, asked, len(cases) - len(usable))
+
+
+def unlabelled_cases(ws: Workspace, pipeline: str) -> list[Case]:
+    """The questions sent from gaps, with what was retrieved. Labels are merged in as they come."""
+    return [
+        replace(
+            logged_case(request.query, request.tags),
+            extra={"candidate_doc_ids": [doc for doc in request.final_doc_ids[:10] if doc]},
+        )
+        for request in golden_picks.picked_requests(ws.db, pipeline)
+        if request.query.strip()
+    ]
 
 
 def logged_case(query: str, logged_tags: dict[str, str] | None) -> Case:

@@ -13,6 +13,8 @@ from monitor.store.engines.engine import Cursor, Engine, Params
 
 T = TypeVar("T")
 Row = dict[str, Any]
+USERS_TEXT = "users' text"
+"""The key in `cached` for what quotes requests. It is dropped whenever any are deleted."""
 
 
 class Database:
@@ -123,7 +125,9 @@ class Database:
     def request_compaction(self) -> None:
         """Call it inside a transaction that deletes what must leave no trace, so that a crash
         cannot make the store forget to `compact`."""
-        self.execute("INSERT INTO compaction_requests DEFAULT VALUES")
+        with self.transaction():
+            self.execute("INSERT INTO compaction_requests DEFAULT VALUES")
+            self.invalidate(USERS_TEXT)
 
     def compaction_requested_at(self) -> datetime | None:
         """The time of the latest request that is still open."""
@@ -135,6 +139,7 @@ class Database:
 
         It takes time in proportion to the whole store. Call it outside any transaction.
         """
+        self._cache.pop(USERS_TEXT, None)
         met = self.arrow("SELECT id FROM compaction_requests")
         with self.spare_room():
             self._engine.compact(stopping or threading.Event())

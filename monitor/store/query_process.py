@@ -37,7 +37,7 @@ class QueryStream:
 @contextmanager
 def querying(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[QueryStream]:
     """Batches are computed as they are read. Leaving the block, as on Ctrl-C, ends the query."""
-    with _start_worker() as worker:
+    with start_worker("monitor.store.query_worker") as worker:
         watch = _Watch(worker, limits)
         watch.start()
 
@@ -67,11 +67,11 @@ def querying(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[Quer
             watch.join()
 
 
-def _start_worker() -> "subprocess.Popen[bytes]":
+def start_worker(module: str) -> "subprocess.Popen[bytes]":
     # So that it runs this same copy of ragmon, however that was found.
     path = os.pathsep.join([*filter(None, sys.path), str(Path(monitor.__file__).parents[1])])
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "monitor.store.query_worker"],
+        [sys.executable, "-P", "-m", module],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | {"PYTHONPATH": path},
