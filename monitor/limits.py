@@ -10,6 +10,11 @@ MAX_WAITING_BYTES = 128 * MIB
 MAX_BODY_RECORDS = 500_000
 MAX_RESULTS = 10_000
 MAX_TAGS = 256
+MAX_SCORES = 100
+"""Of one request's answer scores that arrive late."""
+MAX_SCORE_NAME_LENGTH = 128
+MAX_SCORE = 1e100
+"""In size. Sums of larger ones could overflow."""
 MAX_ID_LENGTH = 4_096
 MAX_NAME_LENGTH = 512
 KEPT_OF_OVERSIZED = 64 * 1024

@@ -8,14 +8,30 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    model_validator,
+)
 from pydantic_core import CoreSchema, PydanticKnownError, core_schema
 
-from monitor.limits import MAX_ID_LENGTH, MAX_NAME_LENGTH, MAX_RESULTS, MAX_TAGS
+from monitor.limits import (
+    MAX_ID_LENGTH,
+    MAX_NAME_LENGTH,
+    MAX_RESULTS,
+    MAX_SCORE,
+    MAX_SCORE_NAME_LENGTH,
+    MAX_SCORES,
+    MAX_TAGS,
+)
 from monitor.passages.ids import FAISS_PADDING, are_distinct
 from monitor.passages.results import Results, completed
 
@@ -26,8 +42,10 @@ RESULT_FIELDS = ("retrieved_doc_ids", *_BESIDE_IDS)
 """In the order of `Results`."""
 IDENTITY_FIELDS = ("user_id", "session_id")
 """Who asked, and in which conversation."""
-EXTRA_FIELDS = (*IDENTITY_FIELDS, "original_query")
+EXTRA_FIELDS = (*IDENTITY_FIELDS, "original_query", "answer_scores")
 """They are stored in `extra`, so any value will do, and privacy treats them as free text."""
+NAMED_FIELDS = ("tags", "answer_scores")
+"""Objects whose entries can each have a column or a path of their own, as `tags.tenant`."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A time outside these is a placeholder or a broken clock, and would stretch every window.
@@ -220,11 +238,33 @@ def _absent(name: str, values: list[Any], ids: list[str | None]) -> Any:
     return None
 
 
+def _usable_scores(value: Any) -> dict[str, float] | None:
+    """As `store.traffic.extra_fields` reads those of a request: the others are passed over."""
+    scores = {}
+    for name, score in value.items() if isinstance(value, dict) else ():
+        with suppress(TypeError, ValueError, OverflowError):
+            if 0 < len(name) <= MAX_SCORE_NAME_LENGTH and abs(float(score)) <= MAX_SCORE:
+                scores[name] = float(score)
+    return scores if 0 < len(scores) <= MAX_SCORES else None
+
+
 class LateFeedback(BaseModel):
-    """A thumb for a request that was logged in another record."""
+    """A thumb or answer scores for a request that was logged in another record."""
 
     model_config = ConfigDict(strict=True)
 
     request_id: Annotated[_Id, _Tidied(_identifier, _AN_ID)]
-    feedback: Annotated[Literal["up", "down"], _THUMB]
+    feedback: Annotated[Literal["up", "down"] | None, _THUMB] = None
+    answer_scores: Annotated[dict[str, float] | None, BeforeValidator(_usable_scores)] = None
     pipeline: _OptionalName = None
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.feedback or self.answer_scores:
+            return self
+        if "answer_scores" not in self.model_fields_set:
+            raise ValueError(f"feedback: must be {_THUMB.expected}")
+        raise ValueError(
+            f"answer_scores: must be an object of 1 to {MAX_SCORES} names with their numbers, "
+            f"each name of at most {MAX_SCORE_NAME_LENGTH} characters"
+        )

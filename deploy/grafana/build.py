@@ -198,6 +198,13 @@ def quality():
                 "percentunit",
                 {"{{metric}}": chosen("ragmon_answer_score", "metric")},
             ),
+            graph(
+                "Answer scores on live traffic",
+                "Means of the last day: your own `answer_scores`, and the local models' grades.",
+                "none",
+                {"{{name}} ({{source}})": chosen("ragmon_recent_answer_score", "name, source")},
+                width=24,
+            ),
         ],
     }
 

@@ -143,7 +143,7 @@ def _show_preview(seen: "Preview", as_json: bool) -> None:
     for reason in seen.reasons:
         say(f"{reason.records:,} rejected, first at {reason.first_at}: {reason.reason}")
     say(
-        f"Read {seen.requests:,} requests and {seen.feedback:,} late thumbs; "
+        f"Read {seen.requests:,} requests and {seen.feedback:,} late thumbs or scores; "
         f"{seen.rejected:,} records would be rejected. Nothing was stored."
     )
 

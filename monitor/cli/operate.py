@@ -176,7 +176,7 @@ def prune(as_json: JsonOption = False) -> None:
         return
     say(
         f"Deleted {pruned.requests:,} requests, {pruned.rejects:,} rejects and "
-        f"{pruned.feedback:,} late thumbs from before {pruned.before:%Y-%m-%d}, "
+        f"{pruned.feedback:,} late thumbs or scores from before {pruned.before:%Y-%m-%d}, "
         f"and {pruned.texts:,} passage texts that nothing uses. "
         f"That freed {readable_size(freed)}."
     )

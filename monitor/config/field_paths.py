@@ -5,7 +5,7 @@ from itertools import chain
 from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
 from monitor.passages.presets import PRESETS
-from monitor.records import EXTRA_FIELDS, LogRecord
+from monitor.records import EXTRA_FIELDS, NAMED_FIELDS, LogRecord
 from monitor.tabular.rows import tag_in_header
 
 TEXT_IN_RESULTS = frozenset(("retrieved_texts", "retrieved_sources"))
@@ -18,13 +18,14 @@ def paths_of(settings: MappingSettings, field: str) -> tuple[str, ...]:
 
 
 def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
-    """The paths of each mapped field. A single tag is the field `tags.NAME`."""
+    """The paths of each mapped field. A single tag is the field `tags.NAME`; likewise a score."""
     fields = ("results", *LogRecord.model_fields, *EXTRA_FIELDS)
-    paths = {field: paths_of(settings, field) for field in fields if field != "tags"}
-    if isinstance(settings.tags, dict):
-        paths |= {f"tags.{name}": sources for name, sources in settings.tags.items()}
-    else:
-        paths["tags"] = settings.tags
+    paths = {field: paths_of(settings, field) for field in fields if field not in NAMED_FIELDS}
+    for field in NAMED_FIELDS:
+        if isinstance(given := getattr(settings, field), dict):
+            paths |= {f"{field}.{name}": sources for name, sources in given.items()}
+        else:
+            paths[field] = given
     return {field: sources for field, sources in paths.items() if sources}
 
 

@@ -92,6 +92,8 @@ class MappingSettings(SettingsTable):
     """The path of the conversation's id."""
     tags: Annotated[dict[str, Paths] | Paths, NoDecode] = ()
     """A path for each tag, such as `{ tenant = "user.org" }`, or the path of an object of tags."""
+    answer_scores: Annotated[dict[str, Paths] | Paths, NoDecode] = ()
+    """A path for each score, such as `{ tone = "eval.tone" }`, or the path of an object of them."""
     latency_unit: Literal["s", "ms", "us", "ns"] = "ms"
     """The unit of the latencies at the paths above: `s`, `ms`, `us` or `ns`."""
     timestamp_format: str | None = None
@@ -107,7 +109,7 @@ class MappingSettings(SettingsTable):
             raise ValueError(f"the presets for logs are {', '.join(known)}")
         return names
 
-    @field_validator("tags", mode="before")
+    @field_validator("tags", "answer_scores", mode="before")
     @classmethod
     def _table_in_a_variable(cls, value: object) -> object:
         return json.loads(value) if isinstance(value, str) and value.startswith("{") else value

@@ -2,7 +2,18 @@
 
 from collections.abc import Sequence
 
-from monitor.exporter import alerts, drift, health, jobs, judge, kafka, replay, review, traffic
+from monitor.exporter import (
+    alerts,
+    answer_scores,
+    drift,
+    health,
+    jobs,
+    judge,
+    kafka,
+    replay,
+    review,
+    traffic,
+)
 from monitor.exporter.metric import Collector
 from monitor.scheduling import Job
 
@@ -14,6 +25,7 @@ def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
         drift.COLLECTOR,
         replay.COLLECTOR,
         judge.COLLECTOR,
+        answer_scores.COLLECTOR,
         alerts.COLLECTOR,
         kafka.COLLECTOR,
         jobs.collector(scheduled),

@@ -48,6 +48,15 @@ def readers(mapping: MappingSettings) -> dict[str, Callable[[str], Any]]:
         "pipeline": _word,
         "tags": _tags,
         "feedback": _word,
+        "answer_scores": partial(_answer_scores, mark=mapping.decimal_mark),
+    }
+
+
+def entry_readers(mapping: MappingSettings) -> dict[str, Callable[[str], Any]]:
+    """For the fields that are objects, how to read the value of one entry. None is no entry."""
+    return {
+        "tags": lambda text: text.strip() or None,
+        "answer_scores": partial(_score, mark=mapping.decimal_mark),
     }
 
 
@@ -83,12 +92,6 @@ def advice(field: str, value: Any) -> str:
 def is_mark(value: dict[str, Any]) -> bool:
     """Whether this object stands for a cell that cannot be read."""
     return "rounded" in value or "printed" in value
-
-
-def trimmed_tags(tags: dict[str, Any]) -> dict[str, Any]:
-    """Without the space around each value, and without those that are empty."""
-    trimmed = {name: tag.strip() if type(tag) is str else tag for name, tag in tags.items()}
-    return {name: tag for name, tag in trimmed.items() if tag not in (None, "")}
 
 
 def _word(text: str) -> str | None:
@@ -193,3 +196,15 @@ def _tags(text: str) -> Any:
     if not all(sign for _, sign, _ in pairs):
         return text
     return {tag_name(name): value.strip() for name, _, value in pairs}
+
+
+def _answer_scores(text: str, mark: str | None) -> Any:
+    """Written as tags are. What is not stays text, and costs the record nothing."""
+    found = _tags(text)
+    if not isinstance(found, dict):
+        return text
+    return {name: _score(one, mark) if type(one) is str else one for name, one in found.items()}
+
+
+def _score(text: str, mark: str | None) -> Any:
+    return {"true": True, "false": False}.get(text.strip().lower(), read_number(text, mark))

@@ -40,7 +40,8 @@ class FieldMapping:
         self._readers = cells.readers(settings)
         self._scale = _MILLISECONDS[settings.latency_unit]
         self._latencies = [name for name in self._readers if name.endswith("_ms")]
-        self._tags = [field for field, _ in self._sources if field.startswith("tags.")]
+        self._entries = [field for field, _ in self._sources if "." in field]
+        self._entry_readers = cells.entry_readers(settings)
         # These settings also hold for a field that is logged under the record's own name.
         self._respelled = ["timestamp"] if settings.timestamp_format else []
         if settings.decimal_mark:
@@ -60,7 +61,7 @@ class FieldMapping:
     def apply(self, record: dict[str, Any]) -> None:
         """A field that none of its paths finds keeps the value that it has under its own name."""
         found = self._take(record)
-        tags = {field[5:]: found.pop(field) for field in self._tags if field in found}
+        entries = [(field, found.pop(field)) for field in self._entries if field in found]
         results = found.pop("results", None)
         texts = found.pop("retrieved_texts", None) if self._of_texts else None
         for field in self._respelled:
@@ -77,8 +78,11 @@ class FieldMapping:
             for field in self._latencies:
                 if field in found and type(record[field]) in (int, float):
                     record[field] = _scaled(record[field], self._scale)
-        if tags:
-            _add_tags(record, tags)
+        for entry, logged in entries:
+            field, _, name = entry.partition(".")
+            value = self._entry_readers[field](logged) if type(logged) is str else logged
+            if value is not None:
+                _add_entry(record, field, name, value)
 
     def _add_results(self, record: dict[str, Any], results: Any, texts: Any) -> None:
         """Gives the parts that the record lacks. What cannot be read is left to fail validation."""
@@ -150,9 +154,10 @@ def _scaled(latency: float, scale: float) -> float | None:
     return round(latency * scale, 6) if abs(latency) < 1e300 else None
 
 
-def _add_tags(record: dict[str, Any], tags: dict[str, Any]) -> None:
-    logged = record.get("tags") or {}
-    if type(logged) is not dict:
-        _displace(record, "tags")
-        logged = {}
-    record["tags"] = logged | cells.trimmed_tags(tags)
+def _add_entry(record: dict[str, Any], field: str, name: str, value: Any) -> None:
+    """Sets one tag or one answer score."""
+    if type(record.get(field)) is not dict:
+        if record.get(field):
+            _displace(record, field)
+        record[field] = {}
+    record[field][name] = value

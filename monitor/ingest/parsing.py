@@ -17,11 +17,14 @@ from monitor.ingest.mapping import FieldMapping, with_tool
 from monitor.ingest.privacy import Privacy
 from monitor.passages.ids import are_distinct
 from monitor.passages.recognition import Recognised, recognise
-from monitor.records import RESULT_FIELDS, LateFeedback, LogRecord
+from monitor.records import NAMED_FIELDS, RESULT_FIELDS, LateFeedback, LogRecord
 from monitor.tabular.paths import FieldPath
+from monitor.tabular.rows import column_name
 
 _VALIDATOR = LogRecord.__pydantic_validator__
 _NAMING_RESULTS = ("retrieved_doc_ids", "retrieved_texts")
+# How the names of a request's own fields usually end.
+_OF_A_REQUEST = ("query", "question", "prompt", "input", "text", "ids", "results", "docs", "hits")
 _PROBLEMS_SHOWN = 3
 _TOOLS_REMEMBERED = 16
 
@@ -98,7 +101,8 @@ class RecordParser:
     def _reason(self, error: ValidationError) -> LateFeedback | str:
         problems = error.errors(include_url=False)
         lacks = lacking(error)
-        if len(lacks) == 2 and (record := lacks["query"]).get("feedback") is not None:
+        record = lacks["query"] if len(lacks) == 2 else {}
+        if record.get("feedback") is not None or _is_late_scores(record):
             try:
                 return LateFeedback.model_validate(record)
             except ValidationError as not_feedback:
@@ -155,6 +159,15 @@ def lacking(error: ValidationError) -> dict[str, Any]:
         "retrieved_doc_ids": all(record.get(name) is None for name in _NAMING_RESULTS),
     }
     return {field: record for field in absent if absent[field]}
+
+
+def _is_late_scores(record: dict[str, Any]) -> bool:
+    """A whole request that only lacks its mapping must be rejected, to be replayed later."""
+    return record.get("answer_scores") is not None and not any(
+        value and (column_name(name).endswith(_OF_A_REQUEST) or type(value) in (list, dict))
+        for name, value in record.items()
+        if name not in NAMED_FIELDS
+    )
 
 
 def _name_results(record: dict[str, Any]) -> None:

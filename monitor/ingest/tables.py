@@ -87,10 +87,12 @@ class _Layout:
         self._typed: list[tuple[str, Callable[[str], Any]]] = [
             (key, readers[key]) for key in unmapped if key in readers
         ]
-        self._tags = {key: tag for key in unmapped if (tag := tag_in_header(key))}
-        for tag, count in Counter(self._tags.values()).items():
+        self._entry_readers = cells.entry_readers(mapping)
+        self._entries = {key: entry for key in unmapped if (entry := _entry_in_header(key))}
+        for entry, count in Counter(self._entries.values()).items():
             if count > 1:
-                raise InputError(f"{name} has the column tags.{tag} twice. Rename or delete one.")
+                column = ".".join(entry)
+                raise InputError(f"{name} has the column {column} twice. Rename or delete one.")
         required = [keys.keys() & {*either[:2], *_columns(mapping, either)} for either in _REQUIRED]
         self._texts_only = required[1] == {"retrieved_texts"} and not mapping.retrieved_doc_ids
         self._required = set.union(*required) if all(required) else set()
@@ -109,14 +111,25 @@ class _Layout:
         # Without a column of ids, it is an empty cell of texts that says nothing was found.
         if self._texts_only and "query" in record and record.get("retrieved_texts") is None:
             record["retrieved_texts"] = []
-        tags = self._tags and cells.trimmed_tags(
-            {tag: record.pop(key, None) for key, tag in self._tags.items()}
-        )
-        if tags and type(record.get("tags") or {}) is dict:
-            record["tags"] = (record.get("tags") or {}) | tags
+        for key, (field, name) in self._entries.items():
+            value, others = record.pop(key, None), record.get(field) or {}
+            value = self._entry_readers[field](value) if type(value) is str else value
+            if value is not None and type(others) is dict:
+                record[field] = others | {name: value}
+        if record.get("answer_scores") in (None, ""):
+            record.pop("answer_scores", None)
         if "extra" in record and self._spreads_extra:
             _spread_extra(record)
         return _as_json(record)
+
+
+def _entry_in_header(header: str) -> tuple[str, str] | None:
+    """The field and the name, of a column that holds one tag or one answer score."""
+    if tag := tag_in_header(header):
+        return "tags", tag
+    field, _, name = header.partition(".")
+    is_score = column_name(field) == "answer_scores" and name.strip()
+    return ("answer_scores", name.strip()) if is_score else None
 
 
 def _spread_extra(record: dict[str, Any]) -> None:
@@ -126,6 +139,11 @@ def _spread_extra(record: dict[str, Any]) -> None:
     if type(fields) is dict:
         # `requests` shows these both in `extra` and in columns of their own.
         repeated = {name for name in EXTRA_FIELDS if str(record.get(name)) == str(fields.get(name))}
+        scores, logged = record.get("answer_scores"), fields.get("answer_scores")
+        # The column has the late scores too, and `extra` those that were no numbers.
+        if type(scores) is dict:
+            repeated.add("answer_scores")
+            fields["answer_scores"] = logged | scores if type(logged) is dict else scores
         if (fields.keys() - repeated).isdisjoint([*record, *LogRecord.model_fields]):
             record |= fields
             return

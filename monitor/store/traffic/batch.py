@@ -36,6 +36,7 @@ FEEDBACK = pa.schema(
         "request_id": pa.string(),
         "pipeline": pa.string(),
         "feedback": pa.string(),
+        "answer_scores": pa.map_(pa.string(), pa.float64()),
         "received_at": INSTANT,
         "place": pa.uint64(),
     }

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from monitor.records import EXTRA_FIELDS
 from monitor.search import patterns
 from monitor.store.database import Database, Row
-from monitor.store.traffic import documents, extra_fields, rollups
+from monitor.store.traffic import answer_scores, documents, extra_fields, rollups
 
 # The first stretch of a search holds about this many requests, of all pipelines.
 STRETCH = 10_000
@@ -76,8 +76,9 @@ def request(db: Database, seq: int) -> Row | None:
         return None
     # Naming the id spares the view from merging the late feedback of every other request.
     request_id = db.value("SELECT request_id FROM request_log WHERE seq = ?", [seq])
-    columns = ", ".join(["*", *map(extra_fields.column, EXTRA_FIELDS)])
-    sql = f"SELECT {columns} FROM requests WHERE seq = ? AND request_id = ?"
+    logged = [extra_fields.column(field) for field in EXTRA_FIELDS if field != "answer_scores"]
+    own = f"(SELECT *, {', '.join(logged)} FROM requests WHERE seq = $1 AND request_id = $2)"
+    sql = f"FROM {answer_scores.with_late(own, 'request_id = $2')}"
     return db.row(sql, [seq, request_id])
 
 

@@ -66,7 +66,9 @@ def arrivals(db: Database, after_seq: int, through_seq: int, latest: datetime) -
 
 
 def last_feedback(db: Database) -> int:
-    return int(db.value("SELECT coalesce(max(seq), 0) FROM late_feedback"))
+    """Of the thumbs. Late answer scores say nothing to drift detection."""
+    sql = "SELECT coalesce(max(seq), 0) FROM late_feedback WHERE feedback IS NOT NULL"
+    return int(db.value(sql))
 
 
 def rated_late(db: Database, after_seq: int) -> dict[str, datetime]:
@@ -74,7 +76,9 @@ def rated_late(db: Database, after_seq: int) -> dict[str, datetime]:
     rows = db.rows(
         """
         SELECT pipeline, min(timestamp) AS earliest FROM request_log
-        WHERE request_id IN (SELECT request_id FROM late_feedback WHERE seq > ?) GROUP BY pipeline
+        WHERE request_id IN (
+            SELECT request_id FROM late_feedback WHERE seq > ? AND feedback IS NOT NULL
+        ) GROUP BY pipeline
         """,
         [after_seq],
     )

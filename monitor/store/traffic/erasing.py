@@ -121,7 +121,8 @@ def delete_thumbs(db: Database, search: SubjectSearch) -> None:
     gone = db.arrow(f"SELECT f.seq {orphaned} UNION ALL SELECT key FROM own", own=unmatched)
     with db.transaction():
         # The newest is only blanked, since the next is numbered from it.
-        db.execute("UPDATE late_feedback SET request_id = '' WHERE seq IN (FROM gone)", gone=gone)
+        blanked = "request_id = '', answer_scores = NULL"
+        db.execute(f"UPDATE late_feedback SET {blanked} WHERE seq IN (FROM gone)", gone=gone)
         db.execute(
             "DELETE FROM late_feedback"
             " WHERE request_id = '' AND seq < (SELECT max(seq) FROM late_feedback)"

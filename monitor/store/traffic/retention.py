@@ -11,7 +11,7 @@ from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
 from monitor.store.database import Database
 from monitor.store.padding import SLOT_BYTES
-from monitor.store.traffic import expired, spans
+from monitor.store.traffic import answer_scores, expired, spans
 from monitor.store.traffic.batch import RECORD
 
 _STEP_BYTES = 32 * MIB
@@ -58,7 +58,9 @@ def choose_requests(db: Database, before: datetime, through_seq: int, small: boo
 
 def read_requests(db: Database, chosen: pa.Table) -> pa.Table:
     """As log records. Each distinct passage text is held once, however many requests have it."""
-    sql = f"SELECT {', '.join(_ARCHIVED)}, extra, seq FROM requests WHERE {_CHOSEN}"
+    among = f"request_id IN (SELECT request_id FROM request_log WHERE {_CHOSEN})"
+    scored = answer_scores.with_late(f"(FROM requests WHERE {_CHOSEN})", among)
+    sql = f"SELECT {', '.join(_ARCHIVED)}, extra, answer_scores, seq FROM {scored}"
     # DuckDB would need them all within its memory limit to sort them.
     table = db.arrow(sql, _span(chosen), chosen=chosen).sort_by("seq").drop_columns("seq")
     hashes = table["text_hashes"].combine_chunks()
@@ -116,7 +118,7 @@ def delete_spans(db: Database, before: datetime) -> None:
 
 
 def delete_feedback(db: Database, before: datetime) -> int:
-    """Old thumbs whose request is gone. The newest stays, since the next is numbered from it."""
+    """Old thumbs and scores whose request is gone. The newest stays, to number the next from."""
     old = db.arrow(
         """
         SELECT seq FROM late_feedback ANTI JOIN request_log USING (request_id)

@@ -11,6 +11,7 @@ from typing import Any
 
 from monitor.quality.score_kinds import LOW_SIMILARITY, ScoreEvidence
 from monitor.store.database import Database, Row
+from monitor.store.traffic.extra_fields import MAY_HAVE_SCORES
 
 QUARTER = 15 * 60 * 10**6
 """In microseconds."""
@@ -43,6 +44,7 @@ _SUMMARY = f"""
         count(*) FILTER (len(list_filter(retrieval_scores, lambda s:
             abs(s - 1 / 3) < 1e-6 OR abs(s - 1 / 6) < 1e-6 OR abs(s - 1 / 7) < 1e-6
         )) > 0) AS unit_fractions,
+        count(*) FILTER ({MAY_HAVE_SCORES}) AS with_answer_scores,
         {_LATENCY_BINS}
     FROM request_log WHERE {{where}} GROUP BY ALL
 """
@@ -112,6 +114,12 @@ def request_count(db: Database, pipeline: str, start: datetime, end: datetime) -
     """Requests from `start` up to `end`, both on a quarter of an hour."""
     sql = "SELECT coalesce(sum(requests), 0) AS requests FROM traffic " + _WITHIN
     return int(query(db, sql, pipeline=pipeline, start=start, end=end)[0]["requests"])
+
+
+def with_answer_scores(db: Database, pipeline: str, start: datetime, end: datetime) -> int:
+    """No more than this many of those were logged with scores."""
+    sql = f"SELECT sum(coalesce(with_answer_scores, requests)) AS scored FROM traffic {_WITHIN}"
+    return int(query(db, sql, pipeline=pipeline, start=start, end=end)[0]["scored"] or 0)
 
 
 def series(

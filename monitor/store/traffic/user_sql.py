@@ -10,7 +10,7 @@ import pyarrow as pa
 from monitor.errors import InputError
 from monitor.records import EXTRA_FIELDS
 from monitor.store import padding
-from monitor.store.traffic import extra_fields
+from monitor.store.traffic import answer_scores, extra_fields
 from monitor.store.traffic.batch import RECORD
 
 # Rows may be wide.
@@ -32,7 +32,7 @@ def run(cursor: duckdb.DuckDBPyConnection, sql: str) -> tuple[pa.RecordBatchRead
     """The result, and which of its columns are JSON."""
     tree = _parsed(cursor, sql)
     _refuse_unless_reading(tree)
-    _show_requests(cursor, _derived_names(tree))
+    _show_requests(cursor, tree)
     if "rowid" in _columns_read(tree):
         _show_rowids(cursor)
     relation = cursor.sql(sql)
@@ -103,15 +103,32 @@ def _show_rowids(cursor: duckdb.DuckDBPyConnection) -> None:
         )
 
 
-def _show_requests(cursor: duckdb.DuckDBPyConnection, left_out: set[str]) -> None:
+def _show_requests(cursor: duckdb.DuckDBPyConnection, tree: Any) -> None:
     """Shadows the stored view, which stays plain SQL so that any DuckDB client can read it."""
-    # The view's join makes `ORDER BY ... LIMIT` read every row, so it is used only where needed.
-    has_late_feedback = cursor.execute("FROM late_feedback LIMIT 1").fetchall()
-    who = [extra_fields.column(field) for field in EXTRA_FIELDS if field not in left_out]
-    cursor.execute(
-        f"""
-        CREATE TEMPORARY VIEW requests AS
-        SELECT {", ".join([*_COLUMNS, *who])}
-        FROM ragmon.main.{"requests" if has_late_feedback else "request_log"}
-        """
+
+    def came_late(column: str) -> bool:
+        sql = f"SELECT 1 FROM late_feedback WHERE {column} IS NOT NULL LIMIT 1"
+        return bool(cursor.execute(sql).fetchall())
+
+    # A join makes `ORDER BY ... LIMIT` read every row, so each is used only where needed.
+    source = "ragmon.main." + ("requests" if came_late("feedback") else "request_log")
+    derived = _derived_names(tree)
+    added = {field: extra_fields.column(field) for field in EXTRA_FIELDS if field not in derived}
+    if "answer_scores" in added and _may_read_scores(tree) and came_late("answer_scores"):
+        source, added["answer_scores"] = answer_scores.with_late(source), "answer_scores"
+    columns = ", ".join([*_COLUMNS, *added.values()])
+    cursor.execute(f"CREATE TEMPORARY VIEW requests AS SELECT {columns} FROM {source}")
+
+
+def _may_read_scores(tree: Any) -> bool:
+    """By name, with `*`, or as part of a whole row, which is named as its table is."""
+    tables = (node for node in _nodes(tree) if node.get("type") == "BASE_TABLE")
+    rows = {str(node["alias"] or node["table_name"]).lower() for node in tables}
+    return any(
+        node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+        or (
+            (names := [part.lower() for part in node.get("column_names", ())])
+            and ("answer_scores" in names or names[-1] in rows)
+        )
+        for node in _nodes(tree)
     )

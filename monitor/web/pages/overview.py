@@ -12,6 +12,7 @@ from fastapi import APIRouter, Request, Response
 from monitor.drift import operations as drift
 from monitor.drift.marks import list_marks
 from monitor.drift.model import Incident
+from monitor.insights.answer_scores import score_series
 from monitor.pipelines import readings
 from monitor.store.traffic import browsing, rejects, rollups
 from monitor.store.traffic.browsing import Activity
@@ -35,6 +36,7 @@ SPANS: dict[Span, tuple[timedelta, timedelta]] = {
     "90d": (timedelta(days=90), timedelta(hours=24)),
 }
 _ENOUGH_FOR_A_STEP = 200
+_SCORED_BY = {"logged": "Your evaluator", "local": "Local model"}
 _LATENCY_CHARTS = {"Retrieval latency": ["retrieval"], "Answer latency": ["total", "generation"]}
 
 
@@ -143,6 +145,10 @@ def _traffic(
         title: {stage.capitalize(): latency.get(stage, {}) for stage in stages}
         for title, stages in _LATENCY_CHARTS.items()
     }
+    scores: defaultdict[str, dict[str, dict[datetime, float]]] = defaultdict(dict)
+    for each in score_series(ws, pipeline, period.start, period.end, period.step):
+        steps = {one.start: one.mean for one in each.steps if one.start != thin}
+        scores[each.name][_SCORED_BY[each.source]] = steps
     empties = {"Percent empty": _percent_empty(charted)}
     return {
         "period": period,
@@ -159,6 +165,12 @@ def _traffic(
         "empty_chart": traffic_chart(
             "Empty results", empties, period, zone, incidents, marks, down, from_zero=True
         ),
+        # Each has its own, since their scales differ.
+        "score_charts": {
+            name: traffic_chart(name, series, period, zone, incidents, marks, down, from_zero=False)
+            for name, series in scores.items()
+            if any(series.values())
+        },
         "latency_charts": {
             title: chart
             for title, series in timings.items()
