@@ -1,14 +1,21 @@
 """Requests put together from spans that arrive apart, late or twice."""
 
+import json
 import random
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
 
+from monitor.config.settings import Settings
 from monitor.ingest.jobs import jobs
+from monitor.passages.ids import derived_id, hash_text
 from monitor.store.traffic import rollups, spans
-from tests.support.spans import START, as_json, llm, reranker, retriever, send, span
-from tests.support.workspace import store
+from monitor.workspace import open_workspace
+from tests.support.daemon import environment
+from tests.support.spans import START, as_json, as_records, llm, reranker, retriever, send, span
+from tests.support.workspace import configured, store
 
 EMBEDDING = {"openinference.span.kind": "EMBEDDING", "embedding.model_name": "embedder"}
 COLUMNS = """
@@ -203,3 +210,198 @@ def test_a_thumb_finds_its_request_even_if_it_comes_before_the_spans(ws, own, re
     send(ws, [span(2, 1, attributes=retriever(), trace=0xABC)])
     send(ws, [span(1, None, (0, 30), own, trace=0xABC)])
     assert ws.db.column("SELECT feedback FROM requests") == ["down"]
+
+
+def chain(given):
+    return {"openinference.span.kind": "CHAIN", "input.value": json.dumps(given)}
+
+
+def tool_call(text):
+    return llm(text) | {"llm.output_messages.0.message.tool_calls.0.tool_call.id": "call-1"}
+
+
+def with_texts(query, ids):
+    parts = {"content": "Text of {}.", "metadata": '{{"source": "{}.md"}}'}
+    return retriever(query, ids) | {
+        f"retrieval.documents.{rank}.document.{part}": form.format(doc)
+        for rank, doc in enumerate(ids)
+        for part, form in parts.items()
+    }
+
+
+def joiner(ids):
+    printed = [f"Document(id={doc}, content: 'Text, score: 9...', score: 0.5)" for doc in ids]
+    return {"openinference.span.kind": "CHAIN", "output.value": json.dumps({"documents": printed})}
+
+
+def embedder(text):
+    return EMBEDDING | {"embedding.embeddings.0.embedding.text": text}
+
+
+BY_VECTOR = '{"query_embedding": "<5-dimensional vector>"}'
+JOINER = "DocumentJoiner.run"
+UNKNOWN = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.query.text": "Open when?"}
+IN_PROMPT = '[{"id":null,"metadata":{"source":"p.md"},"page_content":"Text of p."}]'
+# Each has its spans, and then for each request the columns of `STORY`.
+STORIES = {
+    "an agent that searches twice": (
+        [
+            (1, None, (0, 99), chain({"messages": [["user", "Hi"], ["user", "Can I come?"]]})),
+            (2, 1, (1, 10), tool_call("Let me look.")),
+            (3, 1, (10, 30), chain({"query": "hours"})),
+            (4, 3, (11, 20), retriever("hours", "ab")),
+            (5, 3, (20, 29), llm("For the agent.")),
+            (6, 1, (30, 40), tool_call("Now for parking.")),
+            (7, 1, (40, 50), retriever("parking", "c")),
+            (8, 1, (50, 90), llm("Yes.") | {"session.id": "chat-3"}),
+        ],
+        [
+            ("hours", "Can I come?", [*"ab"], None, None, None, None),
+            ("parking", "Can I come?", ["c"], None, "Yes.", "down", "chat-3"),
+        ],
+    ),
+    "a loop of tool calls under a web server's span": (
+        [
+            (1, None, (0, 99), {}),
+            (
+                2,
+                1,
+                (1, 10),
+                tool_call("")
+                | {"llm.input_messages.0.message.role": "user"}
+                | {"llm.input_messages.0.message.content": "Can I come?"},
+            ),
+            (3, 1, (10, 20), retriever("hours", "a")),
+            (4, 1, (20, 30), llm('Thought: More.\nAction: search\nAction Input: "parking"')),
+            (5, 1, (30, 40), retriever("parking", "c")),
+            (6, 1, (50, 90), llm("Thought: I know.\nFinal Answer: Yes.")),
+        ],
+        [
+            ("hours", "Can I come?", ["a"], None, None, None, None),
+            ("parking", "Can I come?", ["c"], None, "Yes.", "down", None),
+        ],
+    ),
+    "a question that is only tidied on its way": (
+        [
+            (1, None, (0, 99), chain({"question": "Open when?"})),
+            (2, 1, (0, 50), chain({"input": "Find: Open when?"})),
+            (3, 2, (1, 20), retriever("Open when?", "a")),
+        ],
+        [("Open when?", None, ["a"], None, None, "down", None)],
+    ),
+    "a dense retriever after a rewrite": (
+        [
+            (1, None, (0, 99), chain({"data": {"rewrite": {"query": "And Sundays?"}}})),
+            (2, 1, (1, 10), embedder("Open on Sunday?")),
+            (3, 1, (10, 20), retriever(BY_VECTOR, "a")),
+        ],
+        [("Open on Sunday?", "And Sundays?", ["a"], None, None, "down", None)],
+    ),
+    "two joiners in a row": (
+        [
+            (1, None, (0, 99), {}),
+            (2, 1, (1, 5), embedder("Open when?")),
+            (3, 1, (5, 10), with_texts(BY_VECTOR, "ab")),
+            (4, 1, (10, 15), with_texts("Open when?", "cb")),
+            (5, 1, (15, 16), joiner("bac"), JOINER),
+            (6, 1, (16, 20), with_texts("Open when?", "d")),
+            (7, 1, (20, 21), joiner("dbc"), JOINER),
+            (8, 1, (21, 90), llm("At nine.")),
+        ],
+        [("Open when?", None, [*"dbc"], ["d.md", "b.md", "c.md"], "At nine.", "down", None)],
+    ),
+    "a joiner in a pipeline that indexes": (
+        [(1, None, (0, 9), {}), (2, 1, (1, 5), joiner("ab"), JOINER)],
+        [],
+    ),
+    "unknown results around known ones": (
+        [(1, None, (0, 20), UNKNOWN), (2, 1, (1, 10), retriever(BY_VECTOR, "a"))],
+        [("Open when?", None, ["a"], None, None, "down", None)],
+    ),
+    "null ids, and the passages in the prompt": (
+        [
+            (1, None, (0, 99), {}),
+            (2, 1, (1, 10), UNKNOWN | {"gen_ai.retrieval.documents": '[{"id":null,"score":null}]'}),
+            (
+                3,
+                1,
+                (10, 90),
+                {"gen_ai.operation.name": "chat", "gen_ai.prompt.variable.context": IN_PROMPT},
+            ),
+        ],
+        [("Open when?", None, [derived_id(hash_text("Text of p."))], ["p.md"], None, "down", None)],
+    ),
+}
+STORY = """
+    query, extra->>'original_query', retrieved_doc_ids, retrieved_sources, answer, feedback,
+    extra->>'session_id'
+"""
+
+
+def told(story, trace):
+    """Each trace is a pipeline, so that none finds the passages of another."""
+    own = {"ragmon.pipeline": str(trace)}
+    return [
+        span(number, parent, ms, attributes | own, trace, name="".join(name))
+        for number, parent, ms, attributes, *name in STORIES[story][0]
+    ]
+
+
+def test_what_other_spans_say_of_a_request_holds_in_any_order(ws):
+    chance, stories = random.Random(3), dict(enumerate([*STORIES] * 12, 1))
+    store(ws, [{"request_id": f"{trace:032x}", "feedback": "down"} for trace in stories])
+    sent = [one for trace, story in stories.items() for one in told(story, trace)]
+    together, sent = sent[: len(sent) // 12], sent[len(sent) // 12 :]
+    chance.shuffle(sent)
+    for batch in (together, *(sent[start::9] for start in range(9))):
+        send(ws, batch)
+    for trace, story in stories.items():
+        assert requests(ws, STORY, trace) == STORIES[story][1], story
+    assert (
+        ws.db.value("SELECT count(*) FROM requests WHERE extra = '{}' OR contains(extra, 'null')")
+        == 0
+    )
+    counted = sum(pipeline.requests for pipeline in rollups.pipelines(ws.db))
+    assert counted == ws.db.value("SELECT count(*) FROM requests")
+
+
+def test_questions_from_other_spans_obey_the_privacy_settings(ws):
+    sent = [
+        span(
+            1,
+            None,
+            (0, 99),
+            chain({"question": "And jo@example.com?"}) | {"metadata": '{"thread_id": "t"}'},
+        ),
+        span(2, 1, (1, 10), embedder("Who is jo@example.com?")),
+        span(3, 1, (10, 20), retriever(BY_VECTOR), name="find jo@example.com"),
+    ]
+    (redacted,) = as_records(*sent, privacy={"redact": ["email"]})
+    assert (redacted["query"], redacted["original_query"]) == ("Who is [email]?", "And [email]?")
+    assert redacted["session_id"] == "t"
+    send(configured(ws, privacy={"drop": ["query", "tags.thread_id"]}), sent)
+    assert requests(ws, "query, extra") == [("", None)]
+    assert "example" not in str(ws.db.rows("FROM spans"))
+
+
+STORE_AS_RELEASED = """
+import datetime, sys
+from monitor.config.settings import Settings
+from monitor.ingest.otlp import reading, storing
+from monitor.workspace import open_workspace
+
+with open_workspace(Settings(data_dir=sys.argv[1])) as ws:
+    export = reading.read_export(sys.stdin.buffer.read(), "a test", ws.settings)
+    storing.store_spans(ws, [export], datetime.datetime.now(datetime.UTC))
+"""
+
+
+def test_a_trace_that_the_released_version_holds_in_part_is_completed(released_source, data_dir):
+    first, rest = two_rounds()[1:8], [two_rounds()[0], *two_rounds()[8:]]
+    first.append(span(20, 1, (991, 995), {"gen_ai.operation.name": "retrieval"}))
+    env = environment(data_dir) | {"PYTHONPATH": str(released_source)}
+    command = [sys.executable, "-P", "-c", STORE_AS_RELEASED, data_dir]
+    subprocess.run(command, input=as_json(first), env=env, check=True)
+    with open_workspace(Settings(data_dir=data_dir)) as ws:
+        send(ws, rest)
+        assert requests(ws) == EXPECTED

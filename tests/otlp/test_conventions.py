@@ -12,12 +12,27 @@ from monitor.ingest.otlp.reading import read_in_parts
 from monitor.ingest.otlp.wire import decode
 from monitor.passages.ids import derived_id, hash_text
 from monitor.store.traffic import passages
-from tests.support.spans import START, as_json, as_protobuf, llm, retriever, send, span
+from tests.support.spans import (
+    START,
+    as_json,
+    as_protobuf,
+    as_records,
+    llm,
+    pairs,
+    retriever,
+    send,
+    span,
+)
 from tests.support.workspace import configured
 
 both_encodings = pytest.mark.parametrize("encode", [as_protobuf, as_json])
 DOCUMENT = "retrieval.documents.{}.document.{}".format
 GENAI = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.query.text": "opening hours"}
+
+
+def as_record(*spans):
+    (record,) = as_records(*spans)
+    return record
 
 
 def only_request(ws):
@@ -74,11 +89,13 @@ def test_genai_documents_are_read_as_a_structure_or_as_json(ws, encode, form):
 
 
 def test_genai_results_that_were_not_recorded_are_no_miss(ws):
-    (reason,) = send(ws, [span(1, attributes=GENAI)])
-    assert "opt-in" in reason
+    assert send(ws, [span(1, attributes=GENAI)]) == []
     send(ws, [span(1, attributes=GENAI | {"gen_ai.retrieval.documents": "[]"}, trace=2)])
-    assert only_request(ws)["retrieved_doc_ids"] == []
-    assert ws.db.column("SELECT source FROM rejects") == ["otlp"]
+    stored = ws.db.rows("SELECT query, retrieved_doc_ids FROM requests ORDER BY seq")
+    assert [tuple(row.values()) for row in stored] == [
+        ("opening hours", [None]),
+        ("opening hours", []),
+    ]
 
 
 def test_an_unrecorded_search_inside_a_retriever_is_no_reject(ws):
@@ -87,6 +104,139 @@ def test_an_unrecorded_search_inside_a_retriever_is_no_reject(ws):
     send(ws, [span(2, 1, attributes=GENAI, trace=2)])
     send(ws, [span(1, attributes=retriever(), trace=2)])
     assert ws.db.rows("FROM rejects") == []
+    assert ws.db.column("SELECT retrieved_doc_ids FROM requests") == [["a", "b"]] * 2
+
+
+FOUND = [
+    {"id": "a", "content": "Nine.", "score": 0.8},
+    {"id": "b", "content": "Five.", "score": 0.6},
+]
+AS_LANGCHAIN = [
+    {"id": one["id"], "page_content": one["content"], "metadata": {"score": one["score"]}}
+    for one in FOUND
+]
+MARKS = [
+    {"openinference.span.kind": "RETRIEVER"},
+    {"gen_ai.operation.name": "retrieval"},
+    {"mlflow.spanType": '"RETRIEVER"'},
+    {"langfuse.observation.type": "retriever"},
+]
+
+
+def test_documents_as_one_value_are_read_wherever_the_span_keeps_them(ws):
+    keys = ["retrieval.documents", "gen_ai.retrieval.documents", "output.value", "app.found"]
+    keys += ["mlflow.spanOutputs", "langfuse.observation.output"]
+    forms = [FOUND, json.dumps(FOUND), json.dumps({"documents": AS_LANGCHAIN})]
+    sent = [mark | {key: form} for mark in MARKS for key in keys for form in forms]
+    send(ws, [span(1, attributes=one, trace=n) for n, one in enumerate(sent, 1)])
+    stored = ws.db.rows("SELECT retrieved_doc_ids AS ids, retrieval_scores AS scores FROM requests")
+    assert stored == [{"ids": ["a", "b"], "scores": [0.8, 0.6]}] * len(sent)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "ids"),
+    [
+        ({"output.value": '["a", "b"]'}, ["a", "b"]),
+        ({"output.value": '["We open at nine."]'}, [derived_id(hash_text("We open at nine."))]),
+        ({"output.value": '[{"id": "a", "content": "cut \\ud83d"}, 2.5, {}]'}, ["a", None, None]),
+        ({"output.value": '{"documents": []}'}, []),
+        ({"output.value": json.dumps(FOUND)[:50]}, [None]),
+        ({"output.value": "We open at nine."}, [None]),
+        ({"output.value": '["<app.Hit object at 0x7f1e>", "Hit(id=3)"]'}, [None, None]),
+        ({"retrieval.documents": "__REDACTED__"}, [None]),
+        ({"retrieval.documents.0.id": "a"}, [None]),
+        ({"app.doc_count": 3}, [None]),
+    ],
+    ids=range(10),
+)
+def test_results_that_cannot_be_read_are_unknown_and_only_an_empty_list_is_a_miss(attributes, ids):
+    assert as_record(span(1, attributes=retriever(ids=[]) | attributes))["retrieved_doc_ids"] == ids
+
+
+def test_ranks_that_an_sdk_dropped_are_taken_from_the_output():
+    left = MARKS[0] | {DOCUMENT(1, "id"): "b", "output.value": json.dumps(FOUND)}
+    record = as_record(span(1, attributes=left, droppedAttributesCount=3))
+    assert record["retrieved_doc_ids"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("given", "query"),
+    [
+        ('{"error": 5} means what?', '{"error": 5} means what?'),
+        ("E1042", "E1042"),
+        ('{"search_for": "hours", "k": 5}', "hours"),
+        ('{"args": [], "kwargs": {"question": "hours", "index": "faq"}}', "hours"),
+        ('{"retrievalQuery": {"text": "hours"}, "knowledgeBaseId": "KB"}', "hours"),
+        ('{"vector": [0.5, 0.25], "index": "faq"}', ""),
+        ('{"query_embedding": [0.5, 0.2', ""),
+    ],
+)
+def test_the_query_is_the_question_among_the_arguments_and_never_the_arguments(given, query):
+    assert as_record(span(1, attributes=retriever(given)))["query"] == query
+
+
+TEXT, TOOL = {"type": "text", "text": "Nine."}, {"type": "tool_use", "name": "search"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ({"choices": [{"message": {"content": "Nine."}}, {"message": {"content": "9"}}]}, "Nine."),
+        ({"role": "assistant", "content": [{"type": "thinking", "text": "Hm."}, TEXT]}, "Nine."),
+        ({"output": {"message": {"role": "assistant", "content": [{"text": "Nine."}]}}}, "Nine."),
+        ({"output": [{"type": "reasoning"}, {"role": "assistant", "content": [TEXT]}]}, "Nine."),
+        ({"role": "assistant", "content": [TEXT, TOOL]}, None),
+        ({"usage": {"total_tokens": 9}}, None),
+    ],
+    ids=range(6),
+)
+def test_the_answer_is_read_out_of_a_providers_whole_reply(reply, answer):
+    call = {"mlflow.spanType": '"CHAT_MODEL"', "mlflow.spanOutputs": json.dumps(reply)}
+    assert (
+        as_record(span(2, 1, attributes=retriever()), span(3, 1, (10, 20), call))["answer"]
+        == answer
+    )
+
+
+def event(name, **parts):
+    return {"name": name, "attributes": pairs({f"{name}.{key}": one for key, one in parts.items()})}
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "events", "ids"),
+    [
+        (
+            "pinecone.query",
+            {},
+            [event("db.query.result", id="a", score=0.5, metadata="None")],
+            ["a"],
+        ),
+        ("pinecone.query", {"pinecone.query.top_k": 5}, [], []),
+        ("milvus.search", {}, [event("db.search.result", id=7, distance="0.5")], ["7"]),
+        ("qdrant.query_points", {}, [], [None]),
+        (
+            "chroma.query",
+            {"db.chroma.query.texts_count": 2},
+            [event("db.query.result", id="a")],
+            [None],
+        ),
+    ],
+)
+def test_a_vector_stores_events_are_its_results(name, attributes, events, ids):
+    search = span(2, 1, attributes=attributes | {"db.system": "any"}, name=name, events=events)
+    task = {"traceloop.span.kind": "task", "traceloop.entity.input": '{"args": ["Open when?"]}'}
+    record = as_record(search, span(1, attributes=task))
+    assert (record["query"], record["retrieved_doc_ids"]) == ("Open when?", ids)
+
+
+def test_a_function_named_for_retrieval_counts_only_if_it_returns_passages():
+    def traced(output):
+        attributes = {"traceloop.span.kind": "task", "traceloop.entity.output": json.dumps(output)}
+        return span(1, attributes=attributes, name="retrieve_docs.task")
+
+    assert as_record(traced(FOUND))["retrieved_doc_ids"] == ["a", "b"]
+    for other in ([], ["a"], [{"id": 7, "total": 3}], {"answer": "Nine.", "documents": FOUND}):
+        assert as_records(traced(other)) == []
 
 
 def test_a_failed_retrieval_found_nothing(ws):
@@ -182,6 +332,7 @@ KEYS = [
     *retriever(),
     *llm(""),
     *GENAI,
+    *("output.value", "retrieval.documents", "gen_ai.input.messages", "mlflow.spanOutputs"),
     *("metadata", "gen_ai.retrieval.documents", "gen_ai.output.messages", "ragmon.tags.a"),
     *(DOCUMENT(0, "metadata"), DOCUMENT(0, "content"), "reranker.output_documents.0.document.id"),
 ]

@@ -18,7 +18,7 @@ def span(number, parent=None, ms=(0, 10), attributes=None, trace=1, **more):
         "name": "step",
         "startTimeUnixNano": str(start),
         "endTimeUnixNano": str(end),
-        "attributes": _pairs(attributes or {}),
+        "attributes": pairs(attributes or {}),
     } | more
 
 
@@ -68,18 +68,28 @@ def send(ws, spans, resource=None, encode=as_protobuf, now=START):
     return [why for part in parts for why in [*store_spans(ws, [part], now)[0], *part.refused]]
 
 
+def as_records(*spans, **settings):
+    """The log records that these spans make, with no store."""
+    from monitor.config.settings import Settings
+    from monitor.ingest.otlp.reading import read_in_parts
+    from monitor.ingest.otlp.storing import as_log_records
+
+    (part,) = read_in_parts(as_json(spans), "a test", Settings(**settings))
+    return list(map(json.loads, as_log_records(part.arrivals).data))
+
+
 def _export(spans, resource):
-    group = {"resource": {"attributes": _pairs(resource or {})}, "scopeSpans": [{"spans": spans}]}
+    group = {"resource": {"attributes": pairs(resource or {})}, "scopeSpans": [{"spans": spans}]}
     return {"resourceSpans": [group]}
 
 
-def _pairs(attributes):
+def pairs(attributes):
     return [{"key": key, "value": _value(value)} for key, value in attributes.items()]
 
 
 def _value(value):
     if isinstance(value, dict):
-        return {"kvlistValue": {"values": _pairs(value)}}
+        return {"kvlistValue": {"values": pairs(value)}}
     if isinstance(value, list):
         return {"arrayValue": {"values": list(map(_value, value))}}
     if type(value) is int:

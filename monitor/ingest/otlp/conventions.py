@@ -1,213 +1,206 @@
-"""Keeps of a span what a request needs, by the OpenInference and GenAI conventions."""
+"""Where each tracing convention keeps the parts of a request. `facts.py` reads them all."""
 
-import zlib
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from monitor.config.ingest import OtlpSettings
-from monitor.ingest.otlp import documents
-from monitor.ingest.otlp.documents import shown, structured
-from monitor.ingest.otlp.wire_span import Attributes, WireSpan
-from monitor.limits import MAX_NAME_LENGTH, MAX_TAGS
-from monitor.passages.ids import with_hashes
-from monitor.passages.results import Results, completed
-from monitor.records import RESULT_FIELDS
 from monitor.store.traffic.spans import SpanRole
 
-Fields = dict[str, Any]
+Keys = tuple[str, ...]
+"""Attributes. The first that can be read counts."""
 
-_KIND = "openinference.span.kind"
-_OPERATION = "gen_ai.operation.name"
-_ROLES = {
-    "RETRIEVER": SpanRole.RETRIEVER,
-    "RERANKER": SpanRole.RERANKER,
-    "EMBEDDING": SpanRole.EMBEDDING,
-    "LLM": SpanRole.LLM,
-    "GUARDRAIL": SpanRole.CHECK,
-    "EVALUATOR": SpanRole.CHECK,
-    "RETRIEVAL": SpanRole.RETRIEVER,
-    "EMBEDDINGS": SpanRole.EMBEDDING,
-    "CHAT": SpanRole.LLM,
-    "TEXT_COMPLETION": SpanRole.LLM,
-    "GENERATE_CONTENT": SpanRole.LLM,
+
+@dataclass(frozen=True, eq=False)
+class Convention:
+    marks: Keys
+    """A span with one of these follows the convention."""
+    kind: Keys = ()
+    """What the span does. Where not given, its mark says so."""
+    kinds: Mapping[str, SpanRole] = field(default_factory=dict)
+    """By a pattern for the whole kind, in any case."""
+    names: Mapping[str, SpanRole] = field(default_factory=dict)
+    """For other kinds, by a pattern for the span's whole name."""
+    having: Mapping[str, SpanRole] = field(default_factory=dict)
+    """For the rest, by an attribute."""
+    query: Keys = ()
+    input: Keys = ()
+    """A text, a call's arguments or a chat's messages."""
+    output: Keys = ()
+    """Results or a model's reply, in whatever shape the traced function gave them."""
+    retrieved: Keys = ()
+    reranked: Keys = ()
+    """Each holds a list, or starts `KEY.{rank}.document.{part}`."""
+    empty_if: Keys = ()
+    """With one of these, a retriever that records no results found none."""
+    several_if: Keys = ()
+    """Where one of these is over 1, the results are those of several questions."""
+    model: Keys = ()
+    embedded: str = ""
+    prompt: str = ""
+    reply: str = ""
+    """How flattened texts and messages start, with `{}` for their number."""
+    prompt_variables: str = ""
+    metadata: Keys = ()
+    """How the attributes start that hold one item of the user's metadata each."""
+    quoted: bool = False
+    """Whether a text may be written as JSON."""
+
+
+_RETRIEVER, _RERANKER, _JOINER = SpanRole.RETRIEVER, SpanRole.RERANKER, SpanRole.JOINER
+_EMBEDDING, _LLM, _CHECK, _AGENT = SpanRole.EMBEDDING, SpanRole.LLM, SpanRole.CHECK, SpanRole.AGENT
+
+_LLAMAINDEX = {
+    r"\w*Rerank\w*\.(task|_?a?postprocess_nodes)": _RERANKER,
+    r"\w*Agent(Workflow)?\.(run|workflow)": _AGENT,
 }
-_TAG = "ragmon.tags."
-# What frameworks put in the metadata for their own use.
-_NOT_TAGS = ("ls_", "lc_", "langgraph_", "checkpoint_", "ragmon.", "request_id", "_")
-_IDENTITIES = {
+# A function that nobody marked. It counts only if it returns passages.
+_UNMARKED = {r".*retriev.*": SpanRole.FALLBACK}
+_GENAI_KINDS = {
+    "retrieval|retriever|vector_db_retrieve": _RETRIEVER,
+    "rerank(er)?": _RERANKER,
+    "embeddings?": _EMBEDDING,
+    "chat|(text_)?completion|generate_content": _LLM,
+}
+_GENAI_MODEL = ("gen_ai.response.model", "gen_ai.request.model")
+_ASSOCIATION = "traceloop.association.properties."
+
+OPENINFERENCE = Convention(
+    marks=("openinference.span.kind",),
+    kinds={
+        "retriever": _RETRIEVER,
+        "reranker": _RERANKER,
+        "embedding": _EMBEDDING,
+        "llm": _LLM,
+        "guardrail|evaluator": _CHECK,
+        "agent": _AGENT,
+    },
+    names=_LLAMAINDEX | {r"\w*DocumentJoiner\.run(_async)?": _JOINER},
+    query=("reranker.query", "gen_ai.retrieval.query.text"),
+    input=("input.value",),
+    output=("gen_ai.output.messages", "output.value"),
+    retrieved=("retrieval.documents", "gen_ai.retrieval.documents"),
+    reranked=("reranker.output_documents",),
+    empty_if=("openinference.span.kind",),
+    model=("llm.model_name", "embedding.model_name", *_GENAI_MODEL),
+    embedded="embedding.embeddings.{}.embedding.text",
+    prompt="llm.input_messages.{}.message.",
+    reply="llm.output_messages.{}.message.",
+)
+
+CONVENTIONS = (
+    OPENINFERENCE,
+    # MLflow
+    Convention(
+        marks=("mlflow.spanType",),
+        kinds={
+            "retriever": _RETRIEVER,
+            "reranker": _RERANKER,
+            "embedding": _EMBEDDING,
+            "llm|chat_model": _LLM,
+            "guardrail|evaluator": _CHECK,
+            "agent": _AGENT,
+        },
+        names=_LLAMAINDEX | _UNMARKED,
+        input=("mlflow.spanInputs",),
+        output=("mlflow.spanOutputs",),
+        model=("mlflow.llm.model", "model_name", "model"),
+        metadata=("mlflow.traceTag.",),
+        quoted=True,
+    ),
+    # Langfuse
+    Convention(
+        marks=("langfuse.observation.type",),
+        kinds={
+            "retriever": _RETRIEVER,
+            "embedding": _EMBEDDING,
+            "generation": _LLM,
+            "guardrail|evaluator": _CHECK,
+            "agent": _AGENT,
+        },
+        names=_UNMARKED | {r"rerank\w*|\w*ranker": _RERANKER, r"\w*joiner": _JOINER},
+        input=("langfuse.observation.input",),
+        output=("langfuse.observation.output",),
+        model=("langfuse.observation.model.name",),
+        metadata=("langfuse.trace.metadata.", "langfuse.observation.metadata."),
+        quoted=True,
+    ),
+    # Haystack's own tracer
+    Convention(
+        marks=("haystack.component.type", "haystack.pipeline.input_data"),
+        kind=("haystack.component.type",),
+        kinds={
+            r"\w*Retriever": _RETRIEVER,
+            r"\w*DocumentJoiner": _JOINER,
+            r"\w*Ranker": _RERANKER,
+            r"\w*TextEmbedder": _EMBEDDING,
+            r"\w*Generator": _LLM,
+            "Agent": _AGENT,
+        },
+        input=("haystack.component.input", "haystack.pipeline.input_data"),
+        output=("haystack.component.output",),
+    ),
+    # OpenLLMetry. It calls every chain an agent.
+    Convention(
+        marks=("traceloop.span.kind", "llm.request.type"),
+        kind=("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"),
+        kinds=_GENAI_KINDS | {"agent": _AGENT},
+        names={r"(\w*Retriever|retrieve(?=\.))\.(task|workflow)": _RETRIEVER}
+        | _LLAMAINDEX
+        | _UNMARKED,
+        having={"gen_ai.output.messages": _LLM, "gen_ai.completion.0.content": _LLM},
+        input=("traceloop.entity.input", "gen_ai.input.messages"),
+        output=("gen_ai.output.messages", "traceloop.entity.output"),
+        model=_GENAI_MODEL,
+        embedded="gen_ai.prompt.{}.content",
+        prompt="gen_ai.prompt.{}.",
+        reply="gen_ai.completion.{}.",
+        metadata=(_ASSOCIATION,),
+        quoted=True,
+    ),
+    # OpenTelemetry GenAI
+    Convention(
+        marks=("gen_ai.operation.name",),
+        kinds=_GENAI_KINDS | {"invoke_agent": _AGENT},
+        query=("gen_ai.retrieval.query.text",),
+        input=("gen_ai.input.messages", "input.value"),
+        output=("gen_ai.output.messages", "output.value"),
+        retrieved=("gen_ai.retrieval.documents", "retrieval.documents"),
+        model=_GENAI_MODEL,
+        reply="gen_ai.completion.{}.",
+        prompt_variables="gen_ai.prompt.variable.",
+        metadata=(_ASSOCIATION,),
+    ),
+    # OpenLLMetry's vector stores, whose results are the span's events.
+    Convention(
+        marks=("db.system",),
+        names={
+            r"(chroma|pinecone)\.query|milvus\.(hybrid_)?search": _RETRIEVER,
+            r"qdrant\.(search|query|query_points)": _RETRIEVER,
+        },
+        empty_if=("db.chroma.query.n_results", "pinecone.query.top_k"),
+        several_if=("db.chroma.query.embeddings_count", "db.chroma.query.texts_count"),
+        metadata=(_ASSOCIATION,),
+    ),
+)
+PLAIN = Convention(marks=(), input=("input.value",))
+"""For spans of no convention, such as a web server's. They can still give tags and ids."""
+
+IDENTITIES = {
     "user.id": "user_id",
     "enduser.id": "user_id",
+    "langfuse.user.id": "user_id",
     "session.id": "session_id",
+    "langfuse.session.id": "session_id",
     "gen_ai.conversation.id": "session_id",
 }
-_SCALARS = (str, int, float, bool)
-
-_NOT_RECORDED = (
-    "the span has no readable gen_ai.retrieval.documents. The attribute is opt-in: "
-    "turn on content capture, and check that no length limit cuts it off"
+SESSION_TAGS = ("thread_id", "conversation_id")
+"""What LangChain calls a session in its metadata."""
+NOT_TAGS = (
+    *("ls_", "lc_", "langgraph_", "checkpoint_", "langfuse_", "is_langchain_root", "haystack."),
+    *("ragmon.", "request_id", "_"),
 )
-_DROPPED = "the SDK dropped the span's documents. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
-
-
-def role_of(span: WireSpan) -> SpanRole:
-    attributes = span.attributes
-    kind = attributes.get(_KIND) or attributes.get(_OPERATION)
-    if type(kind) is str:
-        return _ROLES.get(kind.upper(), SpanRole.OTHER)
-    # Past its limit an SDK drops the oldest or the newest attributes, and the kind may be either.
-    if span.dropped_attributes:
-        for prefix, role in (
-            (documents.RETRIEVED, SpanRole.RETRIEVER),
-            (documents.RERANKED, SpanRole.RERANKER),
-            ("llm.output_messages.", SpanRole.LLM),
-        ):
-            if any(key.startswith(prefix) for key in attributes):
-                return role
-    return SpanRole.OTHER
-
-
-def retrieval(span: WireSpan, query: str, settings: OtlpSettings) -> tuple[Fields, str | None]:
-    """What only the retriever's span knows of its request, and why that is unusable, if it is."""
-    attributes = span.attributes
-    found = documents.flattened(span, documents.RETRIEVED, settings.doc_id_keys)
-    problem = None
-    if not found.ids:
-        listed = documents.listed(
-            attributes.get("gen_ai.retrieval.documents"), settings.doc_id_keys
-        )
-        if listed:
-            found = listed
-        elif span.dropped_attributes:
-            problem = _DROPPED
-        elif attributes.get(_OPERATION) and _KIND not in attributes and not span.failed:
-            problem = _NOT_RECORDED
-        elif not (span.failed or _outputs_nothing(attributes)):
-            found = Results([None])
-    # Before any text is redacted. Whatever is not an id is left for validation to name.
-    if found.texts and all(doc is None or type(doc) in (str, int) for doc in found.ids):
-        found = completed(
-            found._replace(ids=[doc if doc is None else str(doc) for doc in found.ids])
-        )
-    fields: Fields = {"query": query, **dict(zip(RESULT_FIELDS, found, strict=False))}
-    if span.failed:
-        fields["span_failed"] = True
-    if span.dropped_attributes:
-        fields["dropped_attributes"] = span.dropped_attributes
-    return fields, problem
-
-
-def _outputs_nothing(attributes: Attributes) -> bool:
-    """For a span that lists no documents. Any other output is hidden, or in a form not known."""
-    output = attributes.get("output.value")
-    found = structured(output) if output else []
-    lists = found.values() if type(found) is dict else [found]
-    return [] in lists and not any(type(one) is list and one for one in lists)
-
-
-@dataclass(frozen=True)
-class Sender:
-    """What a resource says of all its spans."""
-
-    pipelines: list[str | None]
-    """One for each of `otlp.pipeline_attributes`."""
-    tags: Fields
-
-    @classmethod
-    def of(cls, resource: Attributes, settings: OtlpSettings) -> "Sender":
-        names = [_name(resource, key) for key in settings.pipeline_attributes]
-        known = [None if name and name.startswith("unknown_service") else name for name in names]
-        return cls(known, _tags(resource, settings))
-
-
-def facts(span: WireSpan, role: SpanRole, sender: Sender, settings: OtlpSettings) -> Fields:
-    """What a span may add to the requests of its trace, under the record's names."""
-    attributes = span.attributes
-    found: Fields = {}
-    if role is SpanRole.EMBEDDING:
-        found["embedding_model"] = _model(attributes, "embedding.model_name")
-    elif role is SpanRole.LLM:
-        found["llm_model"] = _model(attributes, "llm.model_name")
-        found["answer"] = _answer(attributes)
-    elif role is SpanRole.RERANKER:
-        reranked = documents.flattened(span, documents.RERANKED, settings.doc_id_keys)
-        ids = with_hashes(reranked.ids, reranked.texts)
-        found["reranked_doc_ids"] = ids if ids.count(None) < len(ids) else None
-    else:
-        tags = sender.tags if role is SpanRole.RETRIEVER else {}
-        if "metadata" in attributes and type(own := structured(attributes["metadata"])) is dict:
-            attributes = own | attributes
-            tags = tags | {key: tag for key, tag in own.items() if not key.startswith(_NOT_TAGS)}
-        if tags := tags | _tags(attributes, settings):
-            usable = [pair for pair in tags.items() if type(pair[1]) in _SCALARS]
-            found["tags"] = dict(usable[:MAX_TAGS])
-        found["request_id"] = _name(attributes, "ragmon.request_id", "request_id")
-        # Not from the metadata: there they are tags, which a privacy rule may name.
-        for key, field in _IDENTITIES.items():
-            if key in span.attributes and not found.get(field):
-                found[field] = _name(span.attributes, key)
-    if role is SpanRole.RETRIEVER:
-        found["pipeline"] = _pipeline(attributes, sender, settings)
-        found["embedding_model"] = _name(attributes, "embedding.model_name", "ls_embedding_model")
-    return {name: value for name, value in found.items() if value}
-
-
-def query_mark(query: str) -> int:
-    """Enough to pair a reranker with its retriever, and too little to give the question away."""
-    return zlib.crc32(query.encode()) % 0xFFFF + 1 if query else 0
-
-
-def query_of(attributes: Attributes) -> str:
-    sent = attributes.get("reranker.query") or attributes.get("gen_ai.retrieval.query.text")
-    text = shown(sent or attributes.get("input.value")) or ""
-    # An instrumentor that records a call's arguments wraps the question in an object.
-    if text.startswith("{") and type(arguments := structured(text)) is dict:
-        named = (arguments.get(key) for key in ("query", "query_str", "question", "input"))
-        return next(filter(shown, named), None) or text
-    return text
-
-
-def _answer(attributes: Attributes) -> str | None:
-    first = "llm.output_messages.0.message.content"
-    parts = [
-        attributes[key]
-        for key in attributes
-        if key.startswith(first) and (key == first or key.endswith(".message_content.text"))
-    ]
-    messages = structured(attributes.get("gen_ai.output.messages"))
-    if not parts and type(messages) is list and messages and type(messages[0]) is dict:
-        listed = messages[0].get("parts")
-        parts = [
-            part.get("content")
-            for part in (listed if type(listed) is list else ())
-            if type(part) is dict and part.get("type") == "text"
-        ]
-    # As JSON, the output is the provider's whole reply or a tool call.
-    if not parts and attributes.get("output.mime_type") != "application/json":
-        parts = [attributes.get("output.value")]
-    return "".join(filter(shown, parts)) or None
-
-
-def _pipeline(attributes: Attributes, sender: Sender, settings: OtlpSettings) -> str | None:
-    for key, senders in zip(settings.pipeline_attributes, sender.pipelines, strict=True):
-        if name := (key in attributes and _name(attributes, key)) or senders:
-            return name
-    return None
-
-
-def _model(attributes: Attributes, key: str) -> str | None:
-    return _name(attributes, key, "gen_ai.response.model", "gen_ai.request.model")
-
-
-def _name(attributes: Attributes, *keys: str) -> str | None:
-    for key in keys:
-        if key in attributes and type(name := attributes[key]) in (str, int) and shown(str(name)):
-            return str(name)[:MAX_NAME_LENGTH]
-    return None
-
-
-def _tags(attributes: Attributes, settings: OtlpSettings) -> Fields:
-    tags = {key: attributes[key] for key in settings.tag_attributes if key in attributes}
-    # One search of all the keys is far quicker than a test of each.
-    if _TAG in "".join(attributes):
-        tags |= {key[len(_TAG) :]: tag for key, tag in attributes.items() if key.startswith(_TAG)}
-    return tags
+"""How the metadata starts that frameworks add for their own use."""
+STEPS = (
+    r"tool|prompt|parser|execute_tool|\w+\._\w+"
+    r"|.*(Parser|Splitter|Template|Passthrough|Builder|Refine|Summarize).*"
+)
+"""The kinds and names of spans whose input is never what the user typed."""

@@ -1,75 +1,137 @@
-"""The results that a retriever's or reranker's span lists, in either convention."""
+"""The results that a span lists: flattened, as one value, or as its events."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import from_json
-
-from monitor.ingest.otlp.wire_span import MOST_VALUES, WireSpan
+from monitor.errors import InputError
+from monitor.ingest.otlp.values import (
+    HIDDEN,
+    has_too_many_values,
+    is_printed_object,
+    shown,
+    structured,
+    unquoted,
+)
+from monitor.ingest.otlp.wire_span import Attributes, WireSpan
 from monitor.limits import MAX_RESULTS
 from monitor.passages.passage import Passage
-from monitor.passages.results import Results, read_metadata
+from monitor.passages.results import Results, read_metadata, read_result, result_items
 from monitor.tabular.fields import Names
 from monitor.tabular.rows import column_name
 
-HIDDEN = "__REDACTED__"
-RETRIEVED = "retrieval.documents."
-RERANKED = "reranker.output_documents."
-
 _PARTS = ("id", "score", "content", "metadata")
-_RANKED = re.compile(rf"([0-9]{{1,9}})\.document\.({'|'.join(_PARTS)})")
+_RANKED = re.compile(rf"\.([0-9]{{1,9}})\.document\.({'|'.join(_PARTS)})")
 _LONGEST_REMEMBERED = 2048
 _LARGEST_REMEMBERED_SPAN = 32 * 1024
+# An SDK keeps this many events, and drops the oldest, which are the best results.
+_MOST_EVENTS = 128
+_EVENT_PARTS = {"document": "content", "distance": "score", "entity": "metadata"}
+_GENAI_PARTS = {"id", "score"}
+_ANSWER = ("answer", "response", "result", "generation", "messages")
+_NUMBER = r"(?P<score>-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:e[+-]?[0-9]{1,3})?)"
+# How Haystack and LlamaIndex print a result. The text in there is cut short, so it is left out.
+_PRINTED = (
+    re.compile(
+        rf"Document\(id=(?P<id>[^,]+), (?:(?:.*, )?score: {_NUMBER}(?:, [^']*)?|.*)\)", re.S
+    ),
+    re.compile(rf"<NodeWithScore\(node=\w+\(id_=(?P<id>[^)]+)\), score=(?:{_NUMBER}|None)\)>"),
+)
+_LONGEST_PRINTED = 64 * 1024
+_ID = re.compile(r"[!-~]{1,200}")
+_UNKNOWN = Passage()
 
 
-def shown(value: Any) -> str | None:
-    """The text of an attribute, unless the application hid it."""
-    return value if type(value) is str and value and value != HIDDEN else None
-
-
-def structured(value: Any) -> Any:
-    """An attribute that is sent either as a structure or as JSON. None where it is cut off, or
-    would take too much memory."""
-    if type(value) is not str:
-        return value
-    if _has_too_many_values(value):
-        return None
-    try:
-        return from_json(value)
-    except ValueError:
-        return None
-
-
-def _has_too_many_values(text: str) -> bool:
-    return len(text) > MOST_VALUES and sum(map(text.count, ",[{")) > MOST_VALUES
-
-
-def flattened(span: WireSpan, prefix: str, id_keys: Names) -> Results:
-    """OpenInference's `PREFIX{rank}.document.{part}`. Ranks that were dropped stay, unknown."""
+def flattened(span: WireSpan, prefix: str, id_keys: Names) -> Results | None:
+    """OpenInference's `PREFIX.{rank}.document.{part}`. Ranks that were dropped stay, unknown."""
     attributes = span.attributes
     layout = _remembered_layout if span.size <= _LARGEST_REMEMBERED_SPAN else _layout
     columns = layout(prefix, tuple(attributes))
     ids, scores, texts, metadata = [keys and list(map(attributes.get, keys)) for keys in columns]
     ids = ids or [None] * max(len(scores), len(texts), len(metadata))
-    return _results(ids, scores, texts, metadata, id_keys)
+    return _results(ids, scores, texts, metadata, id_keys) if ids else None
 
 
-def listed(value: Any, id_keys: Names) -> Results | None:
-    """GenAI's list of objects. None where it was not recorded, or cannot be read."""
-    items = structured(value)
-    if type(items) is not list:
+def listed(value: Any, id_keys: Names, *, objects_only: bool = False) -> Results | None:
+    """From a list, or a reply that holds one. None where it is neither, or is cut off.
+
+    With `objects_only`, the value may be anything. Then plain texts are not results, and neither
+    are the sources beside an answer.
+    """
+    items = _items(structured(unquoted(value)), objects_only)
+    if items is None:
         return None
     # One past the limit is enough for the record to be rejected as too long.
     items = items[: MAX_RESULTS + 1]
-    if _has_too_many_values("".join(item for item in items if type(item) is str)):
+    plain = [item for item in items if type(item) is str]
+    if has_too_many_values("".join(plain)):
         return None
-    # The Python SDK takes no list of objects, so each one may be JSON by itself.
-    objects = [item if type(item) is dict else structured(item) for item in items]
-    if any(type(item) is not dict for item in objects):
+    if objects_only and not all(type(item) in (dict, list) for item in items):
         return None
-    ids, scores, texts, metadata = ([item.get(part) for item in objects] for part in _PARTS)
-    return _results(ids, scores, texts, metadata, id_keys)
+    are_ids = all(map(_ID.fullmatch, plain))
+    names = _spelled(id_keys)
+    return Results.of([_passage(item, names, are_ids) for item in items])
+
+
+def of_events(events: Sequence[Attributes], id_keys: Names) -> Results | None:
+    if len(events) >= _MOST_EVENTS or any(event.get("db.search.query.id") for event in events):
+        return None
+    items = [
+        {_EVENT_PARTS.get(part := key.rpartition(".")[2], part): one for key, one in event.items()}
+        for event in events
+    ]
+    return listed([{part: item.get(part) for part in _PARTS} for item in items], id_keys)
+
+
+def are_unknown(results: Results) -> bool:
+    """Whether something was found, but none of it has an id or a text."""
+    return bool(results.ids) and not results.texts and results.ids.count(None) == len(results.ids)
+
+
+def _items(value: Any, objects_only: bool) -> list[Any] | None:
+    if type(value) is dict:
+        # OpenLLMetry's wrapper of whatever a step returns.
+        value = value.get("outputs", value)
+    if objects_only and type(value) is dict and not value.keys().isdisjoint(_ANSWER):
+        return None
+    try:
+        items = result_items(value) if type(value) in (list, dict) else None
+    except (InputError, RecursionError):
+        return None
+    if items is None and type(value) is dict:
+        lists = [one for one in value.values() if type(one) is list]
+        return [] if lists and not any(lists) else None
+    return items
+
+
+def _passage(item: Any, id_keys: Names, are_ids: bool) -> Passage:
+    """One that cannot be read keeps its rank, unknown."""
+    try:
+        if type(item) is str:
+            # The Python SDK takes no list of objects, so each one may be JSON by itself.
+            if not item.startswith("{"):
+                return _from_text(item, are_ids)
+            item = structured(item)
+        if type(item) is dict and item.keys() <= _GENAI_PARTS:
+            item = {"id": None} | item
+        found = read_result(item, id_keys) if type(item) in (dict, list, int) else _UNKNOWN
+    except (InputError, RecursionError):
+        return _UNKNOWN
+    if HIDDEN in (found.id, found.text):
+        return Passage(shown(found.id) or "", found.score, shown(found.text), source=found.source)
+    return found
+
+
+def _from_text(text: str, is_id: bool) -> Passage:
+    if not shown(text):
+        return _UNKNOWN
+    if not is_printed_object(text):
+        return Passage(text) if is_id else Passage(text=text)
+    for pattern in _PRINTED if len(text) <= _LONGEST_PRINTED else ():
+        if found := pattern.fullmatch(text):
+            return Passage(found["id"], float(found["score"]) if found["score"] else None)
+    return _UNKNOWN
 
 
 def _results(

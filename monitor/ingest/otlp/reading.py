@@ -4,51 +4,29 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple
-
-from xxhash import xxh3_64_intdigest
 
 from monitor import allocators
-from monitor.config.ingest import OtlpSettings
 from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.ingest.batching import build_batch
 from monitor.ingest.mapped_body import Body
-from monitor.ingest.otlp import conventions
+from monitor.ingest.otlp.arrivals import Arrival, arrival_of, hidden_weight
 from monitor.ingest.otlp.assembly import weight_of
-from monitor.ingest.otlp.conventions import Sender
+from monitor.ingest.otlp.facts import Sender
 from monitor.ingest.otlp.wire import decode
-from monitor.ingest.otlp.wire_span import MOST_ATTRIBUTES, Attributes, Malformed, WireSpan
+from monitor.ingest.otlp.wire_span import MOST_ATTRIBUTES, Attributes, Malformed
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.privacy import Privacy
-from monitor.limits import MAX_RECORD_BYTES, MIB
-from monitor.passages.ids import SPLIT
+from monitor.limits import MIB
 from monitor.store.traffic.batch import Batch
-from monitor.store.traffic.spans import Span, SpanRole
 
 _WITHOUT_IDS = "Some spans have no valid trace and span id."
 _TOO_WIDE = f"Some spans have over {MOST_ATTRIBUTES:,} attributes."
 _EXPANDS = "The spans expand to over 1 GiB. Send fewer at a time, or with fewer or shorter tags."
-_TOO_LARGE = f"the span's question and documents are over {MAX_RECORD_BYTES // MIB} MiB"
 
 # Weights are roughly bytes of memory.
 _PART_WEIGHT, _MOST_WEIGHT = 4 * MIB, 1024 * MIB
-_SPAN_WEIGHT, _RESULT_WEIGHT = 700, 64
-_OF_A_RETRIEVAL = ("input.value", "retrieval.", "gen_ai.retrieval.")
-_WITH_QUERY = (SpanRole.RETRIEVER, SpanRole.RERANKER)
-_LAST_NANOSECOND = 2**63 - 1
-
-
-class Arrival(NamedTuple):
-    """A span with nothing private left in it."""
-
-    trace_id: bytes
-    span: Span
-    origin: str
-    retrieval: dict[str, Any] | None = None
-    """For a retriever, its question and results. They are stored only in the request."""
-    problem: str | None = None
 
 
 @dataclass
@@ -85,8 +63,8 @@ def read_in_parts(body: Body, origin: str, settings: Settings) -> Iterator[Recei
         elif earlier_weight > _MOST_WEIGHT:
             part.refused[_EXPANDS] += 1
         else:
-            part.arrivals.append(_arrival(span, origin, sender, settings.otlp, privacy))
-            part.weight += span.size + _hidden_weight(part.arrivals[-1], senders_weight)
+            part.arrivals.append(arrival_of(span, origin, sender, settings.otlp, privacy))
+            part.weight += span.size + hidden_weight(part.arrivals[-1], senders_weight)
         del span
         if part.is_full:
             earlier_weight += part.weight
@@ -119,43 +97,3 @@ def read_exports(payloads: Payloads, settings: Settings, now: datetime) -> Itera
         rejected = replace(payloads, source="otlp", data=blanks, refused=refused, skip_blank=True)
         joined.undecodable = build_batch(rejected, RecordParser(settings), now)
     yield joined
-
-
-def _hidden_weight(arrival: Arrival, senders_weight: int) -> int:
-    """What a span's size leaves out: its resource's tags, and the ranks before its last result."""
-    if arrival.retrieval:
-        listed = arrival.retrieval["retrieved_doc_ids"]
-        return _SPAN_WEIGHT + senders_weight + _RESULT_WEIGHT * len(listed)
-    return _SPAN_WEIGHT + _RESULT_WEIGHT * len(arrival.span.facts.get("reranked_doc_ids", ()))
-
-
-def _arrival(
-    wire: WireSpan, origin: str, sender: Sender, settings: OtlpSettings, privacy: Privacy
-) -> Arrival:
-    role = conventions.role_of(wire)
-    facts = conventions.facts(wire, role, sender, settings)
-    query = conventions.query_of(wire.attributes) if role in _WITH_QUERY else ""
-    retrieval = problem = None
-    if role is SpanRole.RETRIEVER:
-        retrieval, problem = conventions.retrieval(wire, query, settings)
-        if any(key.startswith(_OF_A_RETRIEVAL) for key in wire.left_out or ()):
-            problem = _TOO_LARGE
-        ids = retrieval["retrieved_doc_ids"]
-        # A reranker's span may come later, and is matched to these.
-        if retrieval["retrieved_texts"] and (split := [doc for doc in ids if SPLIT in str(doc)]):
-            facts["retrieved_doc_ids"] = split
-    if privacy.is_on:
-        privacy.clean(facts)
-        privacy.clean(retrieval or {})
-    span = Span(
-        xxh3_64_intdigest(wire.trace_id),
-        int.from_bytes(wire.span_id),
-        int.from_bytes(wire.parent_id[:8]),
-        wire.parent_is_remote,
-        SpanRole.UNUSABLE if problem else role,
-        wire.start_ns if 0 < wire.start_ns <= _LAST_NANOSECOND else 0,
-        wire.end_ns if 0 < wire.end_ns <= _LAST_NANOSECOND else 0,
-        conventions.query_mark(query),
-        facts,
-    )
-    return Arrival(wire.trace_id, span, origin, retrieval, problem)

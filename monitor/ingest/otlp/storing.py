@@ -1,10 +1,11 @@
 """Stores spans, and with them creates or completes the requests of their traces."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,22 +14,28 @@ from xxhash import xxh3_64_intdigest
 
 from monitor.config.settings import Settings
 from monitor.ingest.batching import build_batch
-from monitor.ingest.otlp.assembly import assemble, weight_of
-from monitor.ingest.otlp.reading import Arrival, Received
+from monitor.ingest.otlp.arrivals import Arrival
+from monitor.ingest.otlp.assembly import JOINED, assemble, weight_of
+from monitor.ingest.otlp.reading import Received
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
+from monitor.passages.passage import Passage
+from monitor.passages.results import Results
+from monitor.records import DEFAULT_PIPELINE, RESULT_FIELDS
 from monitor.store.state import erasures
-from monitor.store.traffic import erased, rejects, revisions, spans
-from monitor.store.traffic.append import append
-from monitor.store.traffic.batch import Batch
+from monitor.store.traffic import erased, passages, rejects, revisions, spans
+from monitor.store.traffic.append import Counts, append
+from monitor.store.traffic.batch import REJECT, Batch
 from monitor.store.traffic.spans import Span
 from monitor.workspace import Workspace
 
 _MOST_WEIGHT = 4 * MIB
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# A stored request keeps its question and results. These only let the rest be validated.
-_NO_RETRIEVAL = {"query": "", "retrieved_doc_ids": []}
+# A revised request keeps its question and results. These only let the rest be validated.
+_NO_RETRIEVAL: dict[str, Any] = {"query": "", "retrieved_doc_ids": []}
+# Results that come from other spans can change, and then the request is added again.
+_RESULTS = ("retrieved_doc_ids", JOINED)
 
 
 class _Request(NamedTuple):
@@ -53,7 +60,15 @@ class _Changes:
     added: list[_Request] = field(default_factory=list)
     revised: list[_Request] = field(default_factory=list)
     removed: list[_Request] = field(default_factory=list)
-    """Those of retrievers that turned out to be inside another one."""
+    """Those that turned out to be part of another, and those that are added again."""
+
+
+@dataclass
+class _Outcome:
+    counts: Counts = field(default_factory=Counts)
+    rejects: list[pa.Table] = field(default_factory=list)
+    reasons: dict[int, str] = field(default_factory=dict)
+    """By the `id` of its arrival, why each retrieval was rejected."""
 
 
 def store_spans(ws: Workspace, exports: Sequence[Received], now: datetime) -> list[list[str]]:
@@ -61,69 +76,158 @@ def store_spans(ws: Workspace, exports: Sequence[Received], now: datetime) -> li
 
     Joins the caller's transaction. Without one, traces that are heavy together commit apart.
     """
-    arrived: defaultdict[int, dict[int, Arrival]] = defaultdict(dict)
-    for export in exports:
-        for arrival in export.arrivals:
-            arrived[arrival.span.trace_key].setdefault(arrival.span.span_id, arrival)
-    reasons: dict[int, str] = {}
-    while arrived:
-        with ws.db.transaction():
-            known = spans.of_first_traces(ws.db, list(arrived))
-            changes, weight = _Changes(), 0
-            for trace_key, stored in known.items():
-                weight += _compare(stored, arrived.pop(trace_key), changes)
-                if weight > _MOST_WEIGHT:
-                    break
-            reasons |= _apply(ws, changes, known, now)
-    for export in exports:
-        if export.undecodable:
-            append(ws.db, export.undecodable)
+    reasons = _store(ws, exports, now).reasons
     return [
         [reasons[id(one)] for one in export.arrivals if id(one) in reasons] if reasons else []
         for export in exports
     ]
 
 
+def store_counted(ws: Workspace, part: Received, now: datetime) -> tuple[Counts, pa.Table]:
+    """As `store_spans`, with the counts of requests, and the rejects."""
+    outcome = _store(ws, [part], now)
+    return outcome.counts, pa.concat_tables(outcome.rejects or [REJECT.empty_table()])
+
+
+def as_log_records(arrivals: Sequence[Arrival]) -> Payloads:
+    """The requests that these spans make by themselves."""
+    changes = _Changes()
+    for trace in _by_trace(arrivals).values():
+        _compare([], trace, changes)
+    return _payloads(changes.added)
+
+
+def _store(ws: Workspace, exports: Sequence[Received], now: datetime) -> _Outcome:
+    arrived = _by_trace(arrival for export in exports for arrival in export.arrivals)
+    outcome = _Outcome()
+    while arrived:
+        with ws.db.transaction():
+            known = spans.of_first_traces(ws.db, list(arrived))
+            changes, weight, resent = _Changes(), 0, 0
+            for trace_key, stored in known.items():
+                arrivals = arrived.pop(trace_key)
+                resent += _drop_resent(stored, arrivals) if stored else 0
+                weight += _compare(stored, arrivals, changes) if arrivals else 0
+                if weight > _MOST_WEIGHT:
+                    break
+            outcome.counts += Counts(duplicates=resent)
+            _apply(ws, changes, known, now, outcome)
+    for export in exports:
+        if export.undecodable:
+            outcome.counts += append(ws.db, export.undecodable).counts
+            outcome.rejects.append(export.undecodable.rejects)
+    return outcome
+
+
+def _by_trace(arrivals: Iterable[Arrival]) -> dict[int, dict[int, Arrival]]:
+    traces: defaultdict[int, dict[int, Arrival]] = defaultdict(dict)
+    for arrival in arrivals:
+        traces[arrival.span.trace_key].setdefault(arrival.span.span_id, arrival)
+    return traces
+
+
 def _apply(
-    ws: Workspace, changes: _Changes, known: Mapping[int, list[Span]], now: datetime
-) -> dict[int, str]:
-    """By the `id` of its arrival, why each retrieval was rejected."""
+    ws: Workspace,
+    changes: _Changes,
+    known: Mapping[int, list[Span]],
+    now: datetime,
+    outcome: _Outcome,
+) -> None:
     if erased.may_hold_spans(ws.db, changes.spans):
         changes = _without_erased(ws, changes, {key for key in known if known[key]}, now)
     keys = {(one.trace_key, one.span_id): one.key for one in changes.added}
     spans.add(ws.db, changes.spans, now, keys)
-    added = _batch(changes.added, now)
-    append(ws.db, added)
-    if changes.revised:
-        revisions.revise(ws.db, _batch(changes.revised, now).requests)
+    _recall_passages(ws, [one.fields for one in changes.added if JOINED in one.fields])
     if changes.removed:
         revisions.remove(ws.db, _batch(changes.removed, now).requests)
         rejects.withdraw(ws.db, [request.key for request in changes.removed])
-    return {
-        id(changes.added[reject["position"]].arrival): reject["reason"]
-        for reject in added.rejects.select(["position", "reason"]).to_pylist()
-    }
+    added = _batch(changes.added, now)
+    outcome.counts += append(ws.db, added).counts + Counts(stored=-len(changes.removed))
+    if changes.revised:
+        revisions.revise(ws.db, _batch(changes.revised, now).requests)
+    if len(added.rejects):
+        outcome.rejects.append(added.rejects)
+        for reject in added.rejects.select(["position", "reason"]).to_pylist():
+            outcome.reasons[id(changes.added[reject["position"]].arrival)] = reject["reason"]
+
+
+def _drop_resent(known: list[Span], arrivals: dict[int, Arrival]) -> int:
+    """Returns how many requests the dropped spans stand for."""
+    resent = [one for span in known if (one := arrivals.pop(span.span_id, None))]
+    requests = assemble(resent[0].trace_id, known) if resent else {}
+    return sum(one.span.span_id in requests for one in resent)
 
 
 def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes) -> int:
     """Returns the weight that the trace's requests add by sharing what its spans hold once."""
-    for span in known:
-        arrivals.pop(span.span_id, None)
-    if not arrivals:
-        return 0
     some = next(iter(arrivals.values()))
     fresh = [arrival.span for arrival in arrivals.values()]
-    changes.spans += fresh
     before = assemble(some.trace_id, known) if known else {}
     after = assemble(some.trace_id, known + fresh)
+    changes.spans += fresh
     for span_id, fields in after.items():
-        if arrival := arrivals.get(span_id):
-            changes.added.append(_Request(arrival, span_id, fields | (arrival.retrieval or {})))
-        elif before.pop(span_id, fields) != fields:
-            changes.revised.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
+        earlier = before.pop(span_id, None)
+        if earlier and any(earlier.get(name) != fields.get(name) for name in _RESULTS):
+            changes.removed.append(_Request(some, span_id, _without_results(earlier)))
+        elif earlier:
+            if earlier != fields:
+                # A null takes away what an inner span had seemed to say.
+                gone = dict.fromkeys(earlier.keys() - fields.keys())
+                changes.revised.append(_Request(some, span_id, _without_results(gone | fields)))
+            continue
+        elif span_id not in arrivals and JOINED not in fields:
+            continue
+        arrival = arrivals.get(span_id)
+        whole = _NO_RETRIEVAL | fields | ((arrival and arrival.retrieval) or {})
+        if JOINED in fields:
+            whole |= _passages(whole["retrieved_doc_ids"], _retrieved(arrivals.values()))
+        changes.added.append(_Request(arrival or some, span_id, whole))
     for span_id, fields in before.items():
-        changes.removed.append(_Request(some, span_id, fields | _NO_RETRIEVAL))
+        changes.removed.append(_Request(some, span_id, _without_results(fields)))
     return sum(map(weight_of, after.values())) if len(after) > 1 else 0
+
+
+def _without_results(fields: dict[str, Any]) -> dict[str, Any]:
+    rest = {name: value for name, value in fields.items() if name not in RESULT_FIELDS}
+    return _NO_RETRIEVAL | rest | {"query": fields.get("query") or ""}
+
+
+def _retrieved(arrivals: Iterable[Arrival]) -> dict[str, Passage]:
+    lists = (
+        [one.retrieval.get(name) or () for name in RESULT_FIELDS]
+        for one in arrivals
+        if one.retrieval
+    )
+    return {
+        str(doc): Passage(text=text, source=source)
+        for parts in lists
+        for doc, _, text, source in zip_longest(*parts)
+    }
+
+
+def _passages(ids: list[Any], known: Mapping[str, Passage]) -> dict[str, Any]:
+    found = Results.of([known.get(str(doc)) or Passage() for doc in ids])
+    return {"retrieved_texts": found.texts, "retrieved_sources": found.sources}
+
+
+def _recall_passages(ws: Workspace, joined: list[dict[str, Any]]) -> None:
+    """A joined list takes its texts from its retrievers, which may have come in another batch."""
+    lacking = defaultdict(list)
+    for fields in joined:
+        if not all(fields["retrieved_texts"] or [None]):
+            lacking[fields.get("pipeline", DEFAULT_PIPELINE)].append(fields)
+    for pipeline, requests in lacking.items():
+        wanted = {str(doc) for fields in requests for doc in fields["retrieved_doc_ids"]}
+        stored = passages.current(ws.db, wanted, pipeline)
+        for fields in requests:
+            ids = fields["retrieved_doc_ids"]
+            rows = zip_longest(
+                ids, fields["retrieved_texts"] or (), fields["retrieved_sources"] or ()
+            )
+            fresh = {
+                str(doc): Passage(text=text, source=source) for doc, text, source in rows if text
+            }
+            fields |= _passages(ids, ChainMap(fresh, stored))
 
 
 def _without_erased(
@@ -147,33 +251,35 @@ def _without_erased(
     )
 
 
-def _batch(requests: list[_Request], now: datetime) -> Batch:
+def _payloads(requests: list[_Request]) -> Payloads:
     def origin(position: int) -> str:
         arrival, span_id, _ = requests[position]
         return f"{arrival.origin}, trace {arrival.trace_id.hex()} span {span_id:016x}"
 
-    keys = [request.key for request in requests]
-    payloads = Payloads(
+    return Payloads(
         "otlp",
         [_as_log_record(request.fields) for request in requests],
         origin,
-        keys.__getitem__,
+        lambda position: requests[position].key,
         refused={
             position: arrival.problem
             for position, (arrival, span_id, _) in enumerate(requests)
             if arrival.problem and arrival.span.span_id == span_id
         },
     )
-    batch = build_batch(payloads, _plain_parser(), now)
+
+
+def _batch(requests: list[_Request], now: datetime) -> Batch:
+    batch = build_batch(_payloads(requests), _plain_parser(), now)
     rows = batch.requests
-    id_hashes = pa.array(keys, pa.uint64()).take(rows["position"])
+    id_hashes = pa.array([one.key for one in requests], pa.uint64()).take(rows["position"])
     column = rows.schema.get_field_index("id_hash")
     return replace(batch, requests=rows.set_column(column, "id_hash", id_hashes))
 
 
 def _as_log_record(fields: dict[str, Any]) -> bytes:
-    fields["timestamp"] = _EPOCH + timedelta(microseconds=fields["timestamp"] // 1000)
-    return to_json(fields)
+    instant = _EPOCH + timedelta(microseconds=fields["timestamp"] // 1000)
+    return to_json(fields | {"timestamp": instant})
 
 
 @cache

@@ -10,14 +10,13 @@ from xxhash import xxh3_64_intdigest
 from monitor.store.database import Database
 from monitor.store.state.erasures import Erasure
 from monitor.store.traffic import erased, retention, rollups, spans
-from monitor.store.traffic.spans import SpanRole
 from monitor.store.traffic.subject_search import COLUMNS, SOURCED_PASSAGES, SubjectSearch, digest_of
 from monitor.subjects import PIPELINE, SOURCE
 
 _FOUND = "seq BETWEEN $first AND $last AND seq IN (SELECT key FROM found)"
 _WHOLE = (SOURCE, PIPELINE)
 _TRACE_ID = re.compile(r"[0-9a-f]{32}")
-_RETRIEVER = f"role = {SpanRole.RETRIEVER}"
+_RETRIEVER = spans.has_role(spans.REQUESTING)
 
 
 def requests_among(db: Database, search: SubjectSearch, seqs: range) -> pa.Table:
@@ -71,7 +70,7 @@ def delete_requests(db: Database, found: pa.Table) -> None:
 
 
 def _traces_of(db: Database, requests: pa.Table) -> set[int]:
-    # Spans stored under schema 1 do not name their request.
+    # Spans stored under schema 1 do not name their request, nor does a joiner that came early.
     traces = db.column(
         f"""
         SELECT trace_key FROM spans WHERE request_key IN (SELECT id_hash FROM requests_found)

@@ -25,8 +25,11 @@ def revise(db: Database, requests: pa.Table) -> None:
     if not len(requests):
         return
     values = ", ".join(f"c.{column} AS {column}" for column in _REVISABLE)
+    # The question is given only for a retriever whose own span has none.
+    values += ", if(c.query = '', r.query, c.query) AS query"
     # A late span may name the user. What the retriever's span put in `extra` stays.
-    values += ", coalesce(json_merge_patch(r.extra, c.extra), r.extra, c.extra) AS extra"
+    patched = "json_merge_patch(coalesce(r.extra, '{}'), coalesce(c.extra, '{}'))"
+    values += f", nullif({patched}::VARCHAR, '{{}}') AS extra"
     with _rolled_up_again(db, requests) as span:
         # Written anew, as an update of a list would be, but with padding for their new width.
         merged = f"SELECT r.* REPLACE ({values}) FROM request_log r JOIN c ON {_SAME}"

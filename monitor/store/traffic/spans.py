@@ -1,7 +1,7 @@
 """Recent OpenTelemetry spans, kept so that a late one can still complete its request."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -34,7 +34,18 @@ class SpanRole(IntEnum):
     CHECK = 5
     """A guardrail or an evaluator."""
     UNUSABLE = 6
-    """A retriever whose results were not recorded."""
+    """A retriever whose span is a reject."""
+    FALLBACK = 7
+    """A retriever with unknown results, or a function that seems to be one. It is a request only
+    if no retriever is inside it."""
+    JOINER = 8
+    """Makes one list out of those of the retrievers before it."""
+    AGENT = 9
+
+
+RETRIEVING = frozenset((SpanRole.RETRIEVER, SpanRole.FALLBACK, SpanRole.UNUSABLE))
+REQUESTING = frozenset((SpanRole.RETRIEVER, SpanRole.FALLBACK, SpanRole.JOINER))
+"""Those that can be stored as a request."""
 
 
 class Span(NamedTuple):
@@ -47,6 +58,9 @@ class Span(NamedTuple):
     end_ns: int
     query_mark: int
     facts: dict[str, Any]
+    service: str | None = None
+    name: str | None = None
+    """Only to say what arrived where nothing is a retrieval."""
 
 
 RequestKeys = Mapping[tuple[int, int], int]
@@ -54,6 +68,11 @@ RequestKeys = Mapping[tuple[int, int], int]
 
 _TYPES = [*[pa.uint64()] * 3, pa.bool_(), pa.uint8(), pa.int64(), pa.int64(), pa.uint16()]
 _ROLES = list(SpanRole)
+_ASSEMBLED = Span._fields[:-2]
+
+
+def has_role(roles: Iterable[SpanRole]) -> str:
+    return f"role IN ({', '.join(f'{role:d}' for role in sorted(roles))})"
 
 
 def add(db: Database, spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> None:
@@ -62,9 +81,12 @@ def add(db: Database, spans: Sequence[Span], now: datetime, request_keys: Reques
 
 
 def as_table(spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> pa.Table:
-    *plain, facts = zip(*spans, strict=True)
+    *plain, facts, services, names = zip(*spans, strict=True)
     columns = [pa.array(values, kind) for values, kind in zip(plain, _TYPES, strict=True)]
     columns.append(pa.array([to_json(some) if some else None for some in facts], pa.string()))
+    made = {trace_key for trace_key, _ in request_keys}
+    needed = [None if key in made else name for key, name in zip(plain[0], names, strict=True)]
+    columns += [pa.array(services, pa.string()), pa.array(needed, pa.string())]
     columns.append(pa.repeat(pa.scalar(now, INSTANT), len(spans)))
     columns.append(pa.array(map(request_keys.get, zip(*plain[:2], strict=True)), pa.uint64()))
     return pa.table(columns, [*Span._fields, "received_at", "request_key"])
@@ -128,10 +150,10 @@ def _latest_of(db: Database, trace_key: int) -> dict[int, list[Span]]:
 
 def _by_trace(table: pa.Table) -> dict[int, list[Span]]:
     traces = defaultdict(list)
-    columns = table.select(Span._fields).to_pydict()
+    columns = table.select(_ASSEMBLED).to_pydict()
     columns["role"] = [_ROLES[role] for role in columns["role"]]
     columns["facts"] = [from_json(facts) if facts else {} for facts in columns["facts"]]
-    for span in map(Span._make, zip(*columns.values(), strict=True)):
+    for span in map(Span, *columns.values()):
         traces[span.trace_key].append(span)
     return traces
 
@@ -160,7 +182,7 @@ def settled_seq(db: Database, now: datetime) -> int | None:
             FROM spans WHERE received_at BETWEEN $start AND $end
         )
         SELECT min(received_at)
-        FROM (FROM recent WHERE role = {SpanRole.RETRIEVER} AND NOT is_entry)
+        FROM (FROM recent WHERE {has_role(REQUESTING)} AND NOT is_entry)
         ANTI JOIN (FROM recent WHERE is_entry) USING (trace_key)
         """,
         recent,
