@@ -10,7 +10,7 @@ from monitor.tabular.cut_text import mended_json
 
 HIDDEN = "__REDACTED__"
 
-_OBJECT = re.compile(r"<[\w.]+[ (].*>|[A-Z]\w+\(\w+=.*|\w+=['\"].*", re.DOTALL)
+_OBJECT = re.compile(r"<[\w.]+[ (].*>|[A-Z]\w+\(\w+=.*|(page_content|content)=['\".].*", re.DOTALL)
 
 
 def shown(value: Any) -> str | None:
