@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-models lint docs bench
 
 demo: .venv/installed-demo
 	$(BIN)/ragmon demo
@@ -9,6 +9,16 @@ demo: .venv/installed-demo
 # Tests start many processes, each of which would otherwise compile the source again.
 test: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
+
+# PyTorch is large, so it has a venv of its own, which `test` and `demo` do without.
+test-models: .venv-models/installed
+	PYTHONDONTWRITEBYTECODE= .venv-models/bin/pytest tests/models $(ARGS)
+
+.venv-models/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-models
+	.venv-models/bin/python -m pip install --quiet --no-compile --editable '.[models]' \
+		hypothesis pytest pytest-timeout pytest-xdist
+	touch $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

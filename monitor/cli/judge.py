@@ -12,7 +12,7 @@ from monitor.errors import InputError
 from monitor.weeks import Week
 
 app = typer.Typer()
-judge = typer.Typer(help="Grade answers with a language model, and audit it.", no_args_is_help=True)
+judge = typer.Typer(help="Grade answers with a model, and audit it.", no_args_is_help=True)
 app.add_typer(judge, name="judge")
 
 
@@ -20,6 +20,13 @@ app.add_typer(judge, name="judge")
 def grade(
     week: LastWeekOption = None,
     pipeline: PipelineOption = None,
+    traffic: Annotated[
+        bool,
+        typer.Option(
+            "--traffic",
+            help="Grade the local models' share of all requests: the week's, or the last 14 days'.",
+        ),
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Grade the answers of a week's sample, or those of them that have no verdict yet.
@@ -33,6 +40,9 @@ def grade(
     from monitor.review.sampling import last_week
 
     pipeline = common.call(choose_pipeline, pipeline)
+    if traffic:
+        _grade_traffic(pipeline, Week.parse(week) if week else None, as_json)
+        return
     chosen = Week.parse(week) if week else common.call(last_week, common.now())
     # The calls are made from here, so that the data folder is free in the meantime.
     work = common.call(backlog.of_week, pipeline, chosen, common.now())
@@ -46,9 +56,33 @@ def grade(
         found = {"answers": answers, "usage": work.usage, "stopped": work.stopped}
         print_json({"week": chosen, "pipeline": pipeline} | found)
     else:
-        say("\n".join([*(weekly_lines(answers) if answers else ()), work.usage.sentence]))
+        spent = [] if common.settings().judge.local_model else [work.usage.sentence]
+        say("\n".join([*(weekly_lines(answers) if answers else ()), *spent]))
     if work.stopped:
         raise InputError(f"Grading stopped before the end. {work.stopped}")
+
+
+def _grade_traffic(pipeline: str, week: Week | None, as_json: bool) -> None:
+    from monitor.judge.local import traffic
+
+    period = common.call(traffic.begin_by_hand, pipeline, week, common.now())
+    done, problem = 0, None
+    with common.counting("Grading") as progress:
+        while (work := common.call(traffic.next_due, common.now(), period, pipeline)).requests:
+            work.reranker_problem = problem
+            try:
+                work.run(common.settings().judge)
+            finally:
+                common.call(traffic.save, work.rows)
+            done, problem = done + len(work.rows), work.reranker_problem
+            progress(done, done + work.waiting)
+    graded = common.call(traffic.graded_in, pipeline, period)
+    if as_json:
+        print_json({"pipeline": pipeline} | common.plain(graded))
+    else:
+        say("\n".join(graded.lines))
+    if problem:
+        raise InputError(f"Passages were not scored. {problem}")
 
 
 @judge.command()
@@ -89,7 +123,8 @@ def _audit_file(file: Path, sample: int | None, as_json: bool) -> bool:
         print_json(whole.pop("audit") | {"flagged": result.flagged} | whole)
     else:
         lines = [f"Judge: {result.series}", result.scored_detail, *result.notes]
-        say("\n".join([*lines, *audit_lines(result.audit), result.usage.sentence]))
+        spent = [result.usage.sentence] if result.usage else []
+        say("\n".join([*lines, *audit_lines(result.audit), *spent]))
     return result.flagged
 
 

@@ -1,19 +1,46 @@
 """The model that grades answers."""
 
-from typing import Self
+from pathlib import Path
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from monitor.config.alerts import SecretUrl, Token
 from monitor.config.section import AbsolutePath, SettingsTable
 
+USUAL_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+
+def _name_or_folder(name: str | None) -> str | None:
+    """A folder must mean the same to the daemon, whose working folder may differ."""
+    name = (name or "").strip()
+    is_folder = name.startswith(("/", ".", "~")) or Path(name, "config.json").is_file()
+    return str(Path(name).expanduser().absolute()) if name and is_folder else name or None
+
+
+ModelName = Annotated[str | None, AfterValidator(_name_or_folder)]
+
 
 class JudgeSettings(SettingsTable):
-    """Answer grading. It sends questions, passages and answers away, so it is off until set."""
+    """Answer grading, by a local model or an endpoint. It is off until one of them is set."""
 
+    local_model: ModelName = None
+    """An entailment model, as a model hub's name or a folder, such as
+    `cross-encoder/nli-deberta-v3-xsmall`. Turns grading on, with no text leaving the machine."""
+    relevance_model: ModelName = None
+    """A reranker that scores how well the passages match the question. It is
+    `cross-encoder/ms-marco-MiniLM-L6-v2` where `local_model` is a hub's name.
+    `off` turns it off."""
+    local_per_day: int = Field(default=1000, ge=0, le=1_000_000)
+    """About how many of each pipeline's requests a day the local models grade, drawn at random."""
+    local_threads: int = Field(default=1, ge=1, le=64)
+    """How many cores the local models may use."""
+    local_multilingual: bool = False
+    """Whether the local models read other languages than English. If not, those are not graded."""
     base_url: SecretUrl = None
-    """An OpenAI-compatible endpoint, such as `http://127.0.0.1:11434/v1`. Turns grading on."""
+    """An OpenAI-compatible endpoint, such as `http://127.0.0.1:11434/v1`. Turns grading on,
+    and is sent questions, passages and answers."""
     model: str = ""
     """The model that judges, as the endpoint names it."""
     api_key: Token = None
@@ -49,10 +76,23 @@ class JudgeSettings(SettingsTable):
 
     @property
     def enabled(self) -> bool:
-        return self.base_url is not None
+        return bool(self.base_url or self.local_model)
+
+    @property
+    def reranker(self) -> str | None:
+        if self.relevance_model:
+            return None if self.relevance_model == "off" else self.relevance_model
+        # Whoever names a folder may have no way to the hub.
+        return USUAL_RERANKER if self.local_model and self.local_model[0] != "/" else None
+
+    @property
+    def grades_traffic(self) -> bool:
+        return bool(self.local_per_day and (self.local_model or self.reranker))
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.base_url and self.local_model:
+            raise ValueError("set local_model or base_url, not both")
         if self.base_url:
             url = urlsplit(self.base_url.get_secret_value())
             if not self.model.strip():

@@ -1,13 +1,15 @@
 """Weekly answer scores, the judge's audit, and what the judge has cost."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from monitor.exporter.metric import Collector, Metric, Sample
 from monitor.judge.budget import Usage
 from monitor.judge.latest import LatestGrades, latest_grades
+from monitor.judge.series import series_of
 from monitor.judge.weekly import WeeklyAnswers
 from monitor.store.state.answer_grades import spending
+from monitor.store.traffic import traffic_grades
 from monitor.workspace import Workspace
 
 
@@ -39,11 +41,21 @@ TOKENS = Metric(
     "ragmon_judge_tokens_total", "counter", "Tokens spent on weekly samples.", ("direction",)
 )
 COST = Metric("ragmon_judge_cost_total", "counter", "Money spent on them, where prices are set.")
+TRAFFIC = _gauge(
+    "graded_requests",
+    "The requests of the last day that the local judge drew: graded, refused, no_claims, "
+    "no_answer, no_passages or unreadable.",
+    "outcome",
+)
 
 
 def collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
     if not ws.settings.judge.enabled:
         return
+    if ws.settings.judge.local_model:
+        judge = series_of(ws.settings.judge).name()
+        for row in traffic_grades.outcomes(ws.db, judge, now - timedelta(days=1), now):
+            yield TRAFFIC(row.pop("requests"), judge=judge, **row)
     usage = Usage(**spending(ws.db))
     yield TOKENS(usage.input_tokens, direction="input")
     yield TOKENS(usage.output_tokens, direction="output")
@@ -91,7 +103,7 @@ def _audit(answers: WeeklyAnswers, labels: dict[str, str]) -> Iterator[Sample]:
 COLLECTOR = Collector(
     [
         *(SCORE, LOW, HIGH, BASELINE, DROP, ANSWERS),
-        *(KAPPA, KAPPA_LOW, KAPPA_HIGH, ACCURACY, DISAGREES, TOKENS, COST),
+        *(KAPPA, KAPPA_LOW, KAPPA_HIGH, ACCURACY, DISAGREES, TOKENS, COST, TRAFFIC),
     ],
     collect,
     every_seconds=5,

@@ -9,9 +9,9 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.judge.budget import Usage
 from monitor.judge.cache import Cache
-from monitor.judge.client import Client, NotAsked
-from monitor.judge.endpoint import NoVerdict, TimedOut, Unavailable, configured_url
-from monitor.judge.grading import failed, grade_each, passage_texts
+from monitor.judge.client import NotAsked
+from monitor.judge.endpoint import NoVerdict, TimedOut, Unavailable, require_judge
+from monitor.judge.grading import failed, open_judge, passage_texts
 from monitor.judge.series import series_of
 from monitor.quality.grades import Answer, Grade
 from monitor.store.state import answer_grades, erased_samples, erasures, review_queue
@@ -38,11 +38,11 @@ class Work:
     ) -> None:
         """What was done before an interruption is kept."""
         cache = Cache(settings.data_dir / CACHE_FOLDER)
-        with closing(Client(settings.judge, cache, self.spent_before)) as client:
-            results = grade_each(client, list(self.answers.values()))
+        with closing(open_judge(settings.judge, cache, self.spent_before)) as judge:
+            results = judge.grade_each(list(self.answers.values()))
             for seq, result in zip(self.answers, results, strict=True):
                 self.results[seq] = result
-                self.usage, self.stopped = client.budget.usage, client.stopped
+                self.usage, self.stopped = judge.usage or Usage(), judge.stopped
                 progress(len(self.results), len(self.answers))
 
     @property
@@ -65,7 +65,7 @@ def next_due(ws: Workspace, now: datetime, limit: int) -> Work:
 
 
 def of_week(ws: Workspace, pipeline: str, week: Week, now: datetime) -> Work:
-    configured_url(ws.settings.judge)
+    require_judge(ws.settings.judge)
     answers = answer_grades.answer_counts(ws.db, pipeline, SAMPLE).get(week)
     if answers is None:
         raise InputError(

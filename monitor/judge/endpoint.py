@@ -15,6 +15,7 @@ from monitor.judge.prompts import Prompt
 from monitor.limits import MIB
 from monitor.shutdown import unless_stopping
 
+NO_JUDGE = "No judge is configured. Set judge.local_model, or judge.base_url and judge.model."
 _MOST_REPLY_BYTES = 8 * MIB
 # The client adds keys, ids and headers from OPENAI_* variables that are meant for someone else.
 _HEADERS_SENT = {
@@ -167,9 +168,14 @@ class ChatApi:
             request.url = request.url.join(f"?{self._query}")
 
 
+def require_judge(settings: JudgeSettings) -> None:
+    if not settings.enabled:
+        raise InputError(NO_JUDGE)
+
+
 def configured_url(settings: JudgeSettings) -> str:
     if settings.base_url is None:
-        raise InputError("No judge is configured. Set judge.base_url and judge.model.")
+        raise InputError(NO_JUDGE)
     return settings.base_url.get_secret_value()
 
 

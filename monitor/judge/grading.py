@@ -1,22 +1,21 @@
 """Grades answers. It needs no store, so it serves `eval`, the audit and the weekly sample alike."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from multiprocessing.pool import ThreadPool
+from functools import cached_property
 
 import numpy as np
 
 from monitor.config.judge import JudgeSettings
 from monitor.judge.budget import Usage
 from monitor.judge.cache import Cache, cache_folder
-from monitor.judge.client import Client
 from monitor.judge.endpoint import NoVerdict
-from monitor.judge.prompts import claims_prompt, response_prompt
+from monitor.judge.hosted import HostedJudge
+from monitor.judge.local.entailment import LocalJudge
 from monitor.judge.series import series_of
 from monitor.judge.summary import Summary, enough_of, scored_sentence, summarise
-from monitor.quality.grades import ANSWER_METRICS, Answer, Claim, Grade, scores
+from monitor.quality.grades import ANSWER_METRICS, Answer, Grade, scores
 from monitor.quality.ranking import Floats
 
 
@@ -25,13 +24,14 @@ class Grading:
     settings: JudgeSettings
     answers: Sequence[Answer]
     grades: list[Grade]
-    usage: Usage
+    usage: Usage | None
 
     @cached_property
     def summary(self) -> Summary:
         graded = list(zip(self.answers, self.grades, strict=True))
         summary = summarise(self.settings, series_of(self.settings), graded, self.usage)
-        if summary.unchecked == summary.answered:
+        unreadable = any(grade.unchecked and grade.error for grade in self.grades)
+        if summary.unchecked == summary.answered and not unreadable:
             return summary
         # A gate must not pass on the faithfulness of the few answers whose passages are known.
         counts = summary.scored - summary.unchecked, summary.answers
@@ -58,38 +58,24 @@ def grade_answers(
 ) -> Grading:
     """A call that fails gives a failed grade, never an exception."""
     grades = []
-    with closing(Client(settings, Cache(cache_folder(settings)), Usage())) as client:
-        for grade in grade_each(client, answers):
+    with closing(open_judge(settings, Cache(cache_folder(settings)), Usage())) as judge:
+        for grade in judge.grade_each(answers):
             grades.append(failed(grade) if isinstance(grade, NoVerdict) else grade)
             progress(len(grades), len(answers))
-    return Grading(settings, answers, grades, client.budget.usage)
+    return Grading(settings, answers, grades, judge.usage)
 
 
-def grade_each(client: Client, answers: Sequence[Answer]) -> Iterator[Grade | NoVerdict]:
-    # Unlike an executor's, this pool's threads do not hold up Ctrl-C or a shutdown.
-    with ThreadPool(client.settings.concurrency) as pool:
-        yield from pool.imap(partial(_grade_or_reason, client), answers)
+def open_judge(
+    settings: JudgeSettings, cache: Cache | None, spent_before: Usage
+) -> HostedJudge | LocalJudge:
+    """For one run."""
+    if settings.local_model:
+        return LocalJudge(settings)
+    return HostedJudge(settings, cache, spent_before)
 
 
 def failed(reason: NoVerdict) -> Grade:
     return Grade("failed", error=str(reason))
-
-
-def grade_answer(client: Client, answer: Answer) -> Grade:
-    """Raises NoVerdict."""
-    if answer.text is None:
-        raise NoVerdict("There was no answer to grade.")
-    if not answer.text.strip():
-        return Grade("refused")
-    response, model = client.ask(response_prompt(answer))
-    if response.outcome == "refused":
-        return Grade("refused", judged_by=model)
-    claims = None
-    if answer.passages is not None:
-        checked, model = client.ask(claims_prompt(answer))
-        claims = tuple(Claim(each.claim, each.support) for each in checked.claims)
-    agreement = None if response.agreement == "no_reference" else response.agreement
-    return Grade("answered", claims, response.relevance, agreement, judged_by=model)
 
 
 def passage_texts(
@@ -98,10 +84,3 @@ def passage_texts(
     """None if any text is not known: a claim drawn from that passage would look invented."""
     found = [texts.get(doc or "") for doc in dict.fromkeys(final_ids[: settings.passages])]
     return None if None in found else tuple(filter(None, found))
-
-
-def _grade_or_reason(client: Client, answer: Answer) -> Grade | NoVerdict:
-    try:
-        return grade_answer(client, answer)
-    except NoVerdict as reason:
-        return reason

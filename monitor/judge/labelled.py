@@ -57,7 +57,7 @@ class FileAudit:
     scored_detail: str
     audit: Audit
     notes: list[str]
-    usage: Usage
+    usage: Usage | None
     disagreements: list[Disagreement]
 
     @property

@@ -3,6 +3,7 @@
 import re
 
 from monitor.config.judge import JudgeSettings
+from monitor.judge.local import entailment
 from monitor.judge.prompts import VERSION
 from monitor.quality.grades import GradeSeries
 
@@ -10,6 +11,8 @@ _RELEASE = re.compile(r"[-:@_](latest|\d{4}-?\d\d-?\d\d|\d{4})$|\.gguf$")
 
 
 def series_of(settings: JudgeSettings) -> GradeSeries:
+    if settings.local_model:
+        return GradeSeries(settings.local_model, entailment.VERSION, settings.passages, local=True)
     return GradeSeries(settings.model, VERSION, settings.passages)
 
 

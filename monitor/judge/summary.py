@@ -22,7 +22,7 @@ class Summary:
     refused: int
     failed: int
     unchecked: int
-    """Answered, but without the passages' texts, so with no faithfulness."""
+    """Answered, but with no faithfulness: the passages' texts are missing, or cannot be read."""
     enough_scored: bool
     scored_detail: str
     metrics: dict[str, Estimate]
@@ -49,10 +49,15 @@ def summarise(
         notes.insert(
             0, "A failed verdict counts as the lowest score, so the true ones may be higher."
         )
-    if unchecked:
+    if textless := sum(grade.unchecked and not grade.error for grade in grades):
         notes.append(
-            f"Faithfulness is not known for {unchecked:,} of the answers: "
+            f"Faithfulness is not known for {textless:,} of the answers: "
             "the text of a passage is missing."
+        )
+    if series.local:
+        notes.append(
+            "A local model does not judge relevance or agreement with a reference, "
+            "and counts a contradicted claim as unsupported."
         )
     return Summary(
         series=series.name(grade.judged_by for grade in grades),

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from monitor.judge.agreement import Audit
 from monitor.judge.audit import audit_against_reviewers
-from monitor.judge.endpoint import configured_url
+from monitor.judge.endpoint import require_judge
 from monitor.judge.series import series_of
 from monitor.judge.summary import Graded, Summary, enough_of, metric_values, summarise
 from monitor.judge.verdicts import AnswerReferee, MetricVerdict
@@ -114,7 +114,7 @@ def weekly_answers(ws: Workspace, pipeline: str, week: Week) -> WeeklyAnswers | 
 
 def current_audit(ws: Workspace, pipeline: str | None) -> tuple[str, Audit]:
     """The configured judge's name, and how it agrees with the review page's grades."""
-    configured_url(ws.settings.judge)
+    require_judge(ws.settings.judge)
     series = series_of(ws.settings.judge)
     history = AnswerHistory(ws, choose_pipeline(ws, pipeline))
     if own := [week for week in history.weeks if week.series == series and week.verdicts]:

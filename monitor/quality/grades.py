@@ -11,6 +11,7 @@ Agreement = Literal["agrees", "partial", "disagrees"]
 HIGHER_IS_BETTER = ("faithfulness", "relevance", "reference_agreement", "abstention")
 LOWER_IS_BETTER = ("contradicted", "unsupported", "false_refusal")
 ANSWER_METRICS = (*HIGHER_IS_BETTER, *LOWER_IS_BETTER)
+LOCAL_METRICS = ("faithfulness", "unsupported", "abstention", "false_refusal")
 
 _CREDIT = {"full": 1.0, "agrees": 1.0, "partial": 0.5, "off_topic": 0.0, "disagrees": 0.0}
 
@@ -22,12 +23,15 @@ class GradeSeries:
     model: str
     prompts: int
     passages: int
+    local: bool = False
 
     def name(self, served: Iterable[str | None] = ()) -> str:
         """With the models that the endpoint said it used. Only scores of one name are compared."""
         others = sorted({model for model in served if model} - {self.model})
         model = f"{self.model} (served as {', '.join(others)})" if others else self.model
-        return f"{model}, prompts v{self.prompts}, top {self.passages}"
+        return (
+            f"{model}, {'local' if self.local else 'prompts'} v{self.prompts}, top {self.passages}"
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Answer:
 class Claim:
     text: str
     support: Support
+    span: tuple[int, int] | None = None
+    """Where it stands in the answer, if it is a sentence of it."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +65,11 @@ class Grade:
     agreement: Agreement | None = None
     """With the reference answer, where there is one."""
     error: str | None = None
-    """Why it failed."""
+    """Why it failed, or why its claims could not be checked."""
     judged_by: str | None = None
     """The model as the endpoint named it, which can change behind a configured alias."""
+    local: bool = False
+    """By an entailment model, which tells only whether each claim is supported."""
 
     def claims_that_are(self, support: Support) -> list[str]:
         return [claim.text for claim in self.claims or () if claim.support == support]
@@ -80,8 +88,11 @@ class Grade:
 
 def scores(answer: Answer, grade: Grade) -> dict[str, float]:
     """The answer's value for each metric that it counts towards."""
-    if grade.outcome == "failed":
-        return _worst_scores(answer)
+    values = _worst_scores(answer) if grade.outcome == "failed" else _scores(answer, grade)
+    return {name: values[name] for name in values if not grade.local or name in LOCAL_METRICS}
+
+
+def _scores(answer: Answer, grade: Grade) -> dict[str, float]:
     refused = grade.outcome == "refused"
     values = {}
     if answer.unanswerable is not None:

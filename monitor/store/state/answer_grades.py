@@ -11,7 +11,7 @@ from monitor.store.database import Database, Row
 from monitor.store.state.review_queue import REPLACED, seq_among
 from monitor.weeks import Week
 
-_IN_SERIES = "model = ? AND prompts = ? AND passages = ?"
+_IN_SERIES = "model = ? AND prompts = ? AND passages = ? AND local = ?"
 _UNFINISHED = "(outcome = 'failed' OR (outcome = 'answered' AND claims IS NULL))"
 
 
@@ -105,7 +105,7 @@ def stored_grades(db: Database, pipeline: str, week: Week | None = None) -> list
             Week(row["week"]),
             row["batch"],
             row["llm_model"],
-            GradeSeries(row["model"], row["prompts"], row["passages"]),
+            GradeSeries(row["model"], row["prompts"], row["passages"], row["local"]),
             row["had_passages"],
             _grade(row),
         )
@@ -171,5 +171,10 @@ def spending(db: Database, week: Week | None = None) -> Row:
 def _grade(row: Row) -> Grade:
     claims = None if row["claims"] is None else tuple(Claim(**claim) for claim in row["claims"])
     return Grade(
-        row["outcome"], claims, row["relevance"], error=row["error"], judged_by=row["judged_by"]
+        row["outcome"],
+        claims,
+        row["relevance"],
+        error=row["error"],
+        judged_by=row["judged_by"],
+        local=row["local"],
     )

@@ -1,0 +1,1 @@
+"""Grading by models that run on this machine."""

@@ -1,0 +1,66 @@
+"""The prose of a text that may be in Markdown, sentence by sentence."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from monitor.judge.local.sentences import CITATION, LONGEST, Span, sentences
+
+_CODE_OR_THINKING = re.compile(r"<think>.*?(?:</think>|\Z)|^[ \t]*```.*?(?:```|\Z)", re.S | re.M)
+_MARKER = r"(?:[-*+•\u2013]|\d{1,3}[.)])[ \t]"
+# A line that goes on in lower case was only wrapped.
+_BLOCK = re.compile(
+    rf"^[ \t>]*(?P<marker>{_MARKER})?(?P<body>.+(?:(?<![:|])\n[ \t]*[a-z].*)*)", re.M
+)
+_HEADING = re.compile(r"#{1,6} .*|(\*\*|__)(?:[^\s*_.]+ ?){1,6}\1:?\s*")
+_TABLE_RULE = re.compile(r"\|?(?: *:?-{2,}:? *\|)+(?: *:?-{2,}:?)?\s*")
+_MARKUP = re.compile(
+    rf" ?(?:{CITATION})|!?\[(?P<link>[^\[\]]*)\]\([^()\s]*\)|</?[a-z]{{1,6}} ?/?>|\*+|__|`"
+    r"| ?[(\[](?:see )?(?:(?:sources?|ref):|(?:source|doc|document|passage|context)s? \d)"
+    r"[^()\[\]]{0,200}[)\]]",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Sentence:
+    span: Span
+    text: str
+    """Without markup and citations. A table's row has the names of its columns."""
+    is_title: bool = False
+    """A heading, or what leads in to a list."""
+
+
+def prose(text: str, with_code: bool = False) -> Iterator[Sentence]:
+    if not with_code:
+        text = _CODE_OR_THINKING.sub(lambda found: "\n" * len(found[0]), text)
+    columns: list[str] = []
+    for block, following in pairwise([*_BLOCK.finditer(text), None]):
+        assert block
+        body, span = block["body"], block.span("body")
+        if following and _TABLE_RULE.fullmatch(following["body"]) and "|" in body:
+            columns = _cells(body)
+        elif columns and "|" in body:
+            if not _TABLE_RULE.fullmatch(body):
+                yield Sentence(span, _row(columns, _cells(body))[:LONGEST])
+        else:
+            columns = []
+            is_heading = bool(following and not block["marker"] and _HEADING.fullmatch(body))
+            for start, stop in sentences(text, *span):
+                plain = _plain(text[start:stop])
+                leads_in = bool(following) and plain.endswith(":")
+                yield Sentence((start, stop), plain.lstrip("# "), is_heading or leads_in)
+
+
+def _plain(text: str) -> str:
+    return " ".join(_MARKUP.sub(lambda found: found["link"] or "", text).split())
+
+
+def _cells(row: str) -> list[str]:
+    return [_plain(cell) for cell in row.strip().strip("|").split("|")]
+
+
+def _row(columns: list[str], cells: list[str]) -> str:
+    named = [f"{column} is {cell}" for column, cell in zip(columns, cells, strict=False) if cell]
+    return f"For {cells[0]}, {' and '.join(named[1:])}."

@@ -1,0 +1,110 @@
+"""Runs cross-encoders in a child process, whose memory and crashes are its own."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+import monitor
+from monitor.errors import InputError
+from monitor.shutdown import unless_stopping
+
+# The first call may download the model.
+_LONGEST_CALL_SECONDS = 1800
+_BACKGROUND_NICENESS = 10
+
+
+class ModelFailed(InputError):
+    """It has nothing to do with the texts."""
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    task: Literal["entailment", "relevance"]
+    name: str
+    setting: str
+    threads: int
+
+    def scores(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """From 0 to 1, for a premise and a claim, or for a question and a passage."""
+        if not find_spec("sentence_transformers"):
+            raise ModelFailed(
+                f"{self.setting} needs the models extra. "
+                "In ragmon's checkout: pip install '.[models]'"
+            )
+        # A tokeniser refuses half an emoji.
+        whole = [[text.encode(errors="replace").decode() for text in pair] for pair in pairs]
+        request = json.dumps({"task": self.task, "name": self.name, "pairs": whole})
+        reply = json.loads(WORKER.ask(request, self.threads))
+        if "error" in reply:
+            raise ModelFailed(f"Check {self.setting}. {reply['error']}")
+        return list(reply["scores"])
+
+
+class ModelWorker:
+    """Starts at the first call, and ends with this process. Safe to share between threads."""
+
+    def __init__(self) -> None:
+        self.in_background = False
+        """Whether it gives way to other work. Nobody waits for the daemon's grades."""
+        self._process: subprocess.Popen[str] | None = None
+        self._lock = threading.Lock()
+
+    def ask(self, request: str, threads: int) -> str:
+        with self._lock:
+            for _ in range(2):
+                process = self._process = self._process or self._start(threads)
+                reply = None
+                try:
+                    exchange = partial(_exchange, process, request)
+                    reply = unless_stopping(exchange, _LONGEST_CALL_SECONDS)
+                except TimeoutError:
+                    raise ModelFailed("The local model did not reply in half an hour.") from None
+                finally:
+                    # After an interruption, its reply would be taken for the next call's.
+                    if not reply:
+                        self._stop(process)
+                if reply:
+                    return reply
+        raise ModelFailed(
+            f"The local model's process ended twice, with status {process.returncode}. "
+            "It needs about 1 GiB of free memory."
+        )
+
+    def _start(self, threads: int) -> "subprocess.Popen[str]":
+        niceness = _BACKGROUND_NICENESS if self.in_background else 0
+        path = os.pathsep.join([*filter(None, sys.path), str(Path(monitor.__file__).parents[1])])
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "monitor.models.worker", str(threads), str(niceness)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            env=os.environ | {"PYTHONPATH": path},
+            # Out of Ctrl-C's reach. In a session of its own, Linux would ignore its niceness.
+            process_group=0,
+        )
+
+    def _stop(self, process: "subprocess.Popen[str]") -> None:
+        self._process = None
+        process.kill()
+        process.wait()
+
+
+def _exchange(process: "subprocess.Popen[str]", request: str) -> str | None:
+    assert process.stdin and process.stdout
+    with suppress(BrokenPipeError):
+        print(request, file=process.stdin, flush=True)
+    reply: str = process.stdout.readline()
+    return reply if reply.endswith("\n") else None
+
+
+WORKER = ModelWorker()

@@ -1,0 +1,1 @@
+ALTER TABLE answer_grades ADD COLUMN local BOOLEAN DEFAULT false;
