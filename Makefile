@@ -12,7 +12,7 @@ test: .venv/installed-dev
 
 # PyTorch is large, so it has a venv of its own, which `test` and `demo` do without.
 test-models: .venv-models/installed
-	PYTHONDONTWRITEBYTECODE= .venv-models/bin/pytest tests/models $(ARGS)
+	PYTHONDONTWRITEBYTECODE= .venv-models/bin/pytest --confcutdir tests/models tests/models $(ARGS)
 
 .venv-models/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-models

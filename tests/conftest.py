@@ -18,6 +18,9 @@ SLOW_PLACES = (
     "tests/drift",
 )
 
+# They need PyTorch: see `make test-models`.
+collect_ignore = ["models"]
+
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
     f"tests.support.{path.stem}"

@@ -81,7 +81,7 @@ def _services(settings: Settings, now: datetime, post_test: bool) -> dict[str, C
         from monitor.replay.golden_replay import check_replay
 
         services["golden set"] = partial(check_replay, settings)
-    if settings.judge.enabled:
+    if settings.judge.enabled or settings.judge.reranker:
         from monitor.judge import check as judge
 
         services["judge"] = partial(judge.check, settings)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from monitor.errors import NotFound
+from monitor.judge.request_grade import RequestGrade, request_grade
 from monitor.passages.matching import final_list
 from monitor.passages.passage import Passage
 from monitor.quality.labels import settle
@@ -78,6 +79,7 @@ class RequestDetail(StoredRecord):
     dropped: list[RetrievedPassage]
     """Those that the reranker left out."""
     labels: list[RequestLabel]
+    grade: RequestGrade | None
 
 
 def read_request(ws: Workspace, seq: int, most_results: int | None = None) -> RequestDetail:
@@ -99,6 +101,7 @@ def read_request(ws: Workspace, seq: int, most_results: int | None = None) -> Re
             for one in labels
             if one.reviewed
         ],
+        grade=request_grade(ws, row),
     )
 
 

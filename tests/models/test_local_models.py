@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import psutil
 import pytest
@@ -150,10 +151,11 @@ def test_relevance_tells_the_right_passage_from_another_on_its_subject(public_da
 
 @pytest.fixture
 def folder(tmp_path):
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import try_to_load_from_cache
 
     grade(TRUE)
-    return shutil.copytree(snapshot_download(MODEL, local_files_only=True), tmp_path / "model")
+    cached = Path(try_to_load_from_cache(MODEL, "config.json")).parent
+    return shutil.copytree(cached, tmp_path / "model")
 
 
 def test_a_folder_is_loaded_and_its_config_says_which_label_is_entailment(folder):
@@ -172,7 +174,7 @@ def test_a_wrong_model_is_refused_with_its_setting(ragmon, monkeypatch, folder, 
         with monkeypatch.context() as patch:
             for name, value in settings.items():
                 patch.setenv(f"RAGMON_JUDGE__{name.upper()}", str(value))
-            checks = ragmon("check", "--json").json
+            checks = json.loads(ragmon("check", "--json").out)
         return next(each["detail"] for each in checks["checks"] if each["name"] == "judge")
 
     assert problem().startswith(f"An example was graded by {MODEL}")

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from monitor.config.judge import JudgeSettings
 from monitor.judge.local.entailment import MOST_CHARACTERS
-from monitor.judge.local.evidence import words
+from monitor.judge.local.evidence import Evidence
 from monitor.judge.local.language import is_english
 from monitor.models.process import LocalModel
 
 PASSAGES = 5
 # In characters. Together they fit a model's 512 tokens.
 _LONGEST_QUESTION, _WINDOW = 600, 1200
-_WINDOWS_READ = 2
 
 
 def reranker(settings: JudgeSettings) -> LocalModel | None:
@@ -29,12 +28,12 @@ def passage_relevance(
     readable = settings.local_multilingual or (is_english(question) and is_english(whole))
     if not readable or len(whole) > MOST_CHARACTERS:
         return None
-    windows = [window for passage in passages for window in _windows(passage, words(question))]
+    windows = [window for passage in passages for window in _windows(passage, question)]
     return max(model.scores([(question, window) for window in windows]))
 
 
-def _windows(passage: str, asked: set[str]) -> list[str]:
-    step = _WINDOW * 3 // 4
-    starts = range(0, max(len(passage) - _WINDOW, 0) + step, step)
-    windows = [passage[start : start + _WINDOW] for start in starts]
-    return sorted(windows, key=lambda window: -len(words(window) & asked))[:_WINDOWS_READ]
+def _windows(passage: str, question: str) -> list[str]:
+    """Of a long passage, its start and the parts that are most like the question."""
+    if len(passage) <= _WINDOW:
+        return [passage]
+    return [passage[:_WINDOW], *Evidence([passage]).windows(question)]
