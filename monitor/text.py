@@ -1,6 +1,7 @@
 """Text for people: users' own, made safe to show, and times and sizes."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime, timedelta, tzinfo
 from unicodedata import bidirectional, category, combining
 
@@ -61,6 +62,16 @@ def direction(text: str) -> str:
     for word in text[:2000].split():
         lead += next(filter(None, (_SIDES.get(bidirectional(letter)) for letter in word)), 0)
     return "auto" if not lead else "ltr" if lead > 0 else "rtl"
+
+
+def numbered_apart(names: Iterable[str]) -> list[str]:
+    """Repeated names are numbered, or a JSON object would keep only one of them."""
+    distinct: list[str] = []
+    for name in names:
+        while name in distinct:
+            name += "_1"
+        distinct.append(name)
+    return distinct
 
 
 def readable_size(size: float) -> str:

@@ -33,6 +33,8 @@ class StoreSettings(SettingsTable):
     quarter of the container's or machine's memory."""
     sql_timeout_seconds: float = Field(default=60, gt=0)
     """How long a `ragmon sql` query may run."""
+    export_timeout_seconds: float = Field(default=3600, gt=0)
+    """How long `ragmon sql -o` may run."""
     sql_memory_mb: int = Field(default_factory=query_memory_mib, ge=LEAST_QUERY_MIB)
     """Memory that the process of a `ragmon sql` query may use, in MiB. Unset, it is a third of the
     container's or machine's memory, from 384 to 768."""

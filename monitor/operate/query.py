@@ -1,11 +1,11 @@
 """A user's SQL query, and its result as plain values."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -13,8 +13,10 @@ from monitor.control import Session
 from monitor.errors import InputError, StoreDamaged, StoreUnavailable
 from monitor.limits import MIB
 from monitor.store.query_process import QueryStream, querying
-from monitor.store.snapshot import QueryLimits, Snapshot, SnapshotLost
+from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
 from monitor.workspace import Workspace
+
+T = TypeVar("T")
 
 MAX_RESULT_BYTES = 256 * MIB
 _ATTEMPTS = 4
@@ -29,10 +31,20 @@ class QueryResult:
 def run_query(session: Session, sql: str) -> QueryResult:
     store = session.settings.store
     limits = QueryLimits(store.sql_timeout_seconds, store.sql_memory_mb, store.sql_disk_mb)
+    return read_query(session, sql, limits, _collected)
+
+
+def read_query(
+    session: Session,
+    sql: str,
+    limits: QueryLimits,
+    read: Callable[[QueryStream], T],
+    form: FileForm | None = None,
+) -> T:
+    """`read` begins again if the store has to drop the snapshot."""
     for _ in range(_ATTEMPTS):
-        with suppress(SnapshotLost), streaming(session, sql, limits) as stream:
-            table = pa.Table.from_batches(_bounded(stream.batches), stream.schema)
-            return QueryResult(table, stream.json_columns)
+        with suppress(SnapshotLost), _streaming(session, sql, limits, form) as stream:
+            return read(stream)
     raise StoreUnavailable(
         "The store is being written to faster than this query can read it, and ingest comes "
         "first. Ask for less, or try again once the backlog is stored."
@@ -40,11 +52,13 @@ def run_query(session: Session, sql: str) -> QueryResult:
 
 
 @contextmanager
-def streaming(session: Session, sql: str, limits: QueryLimits) -> Iterator[QueryStream]:
+def _streaming(
+    session: Session, sql: str, limits: QueryLimits, form: FileForm | None
+) -> Iterator[QueryStream]:
     """A daemon only lends a snapshot: neither the query nor its result is in its memory."""
     snapshot = session.call(take_snapshot, limits.seconds)
     try:
-        with querying(snapshot, sql, limits) as stream:
+        with querying(snapshot, sql, limits, form) as stream:
             yield stream
     except StoreDamaged:
         session.call(verify_store)
@@ -67,25 +81,21 @@ def verify_store(ws: Workspace) -> None:
     ws.db.verify(ws.stopping)
 
 
+def _collected(stream: QueryStream) -> QueryResult:
+    table = pa.Table.from_batches(_bounded(stream.batches), stream.schema)
+    return QueryResult(table, stream.json_columns)
+
+
 def _bounded(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     size = 0
     for batch in batches:
         size += batch.get_total_buffer_size()
         if size > MAX_RESULT_BYTES:
             raise InputError(
-                f"The result is over {MAX_RESULT_BYTES // MIB} MiB. Add a LIMIT or a WHERE clause."
+                f"The result is over {MAX_RESULT_BYTES // MIB} MiB. Add a LIMIT or a WHERE clause, "
+                "or write it to a file with -o."
             )
         yield batch
-
-
-def column_names(result: QueryResult) -> list[str]:
-    """Repeated names are numbered, or a JSON object would keep only one of them."""
-    names: list[str] = []
-    for name in result.table.column_names:
-        while name in names:
-            name += "_1"
-        names.append(name)
-    return names
 
 
 def result_rows(result: QueryResult) -> Iterator[list[Any]]:

@@ -22,7 +22,7 @@ import pyarrow as pa
 import monitor
 from monitor.errors import InputError
 from monitor.limits import MIB
-from monitor.store.snapshot import QueryLimits, Snapshot, SnapshotLost
+from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
 
 _WATCH_SECONDS = 0.01
 
@@ -35,7 +35,9 @@ class QueryStream:
 
 
 @contextmanager
-def querying(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[QueryStream]:
+def querying(
+    snapshot: Snapshot, sql: str, limits: QueryLimits, form: FileForm | None = None
+) -> Iterator[QueryStream]:
     """Batches are computed as they are read. Leaving the block, as on Ctrl-C, ends the query."""
     with start_worker("monitor.store.query_worker") as worker:
         watch = _Watch(worker, limits)
@@ -58,7 +60,7 @@ def querying(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[Quer
         try:
             requests = cast(IO[bytes], worker.stdin)
             with suppress(BrokenPipeError):
-                pickle.dump((snapshot, sql, limits), requests)
+                pickle.dump((snapshot, sql, limits, form), requests)
                 requests.flush()
             schema, json_columns = receive()
             yield QueryStream(schema, json_columns, batches())

@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.store.snapshot import QueryLimits, Snapshot, SnapshotLost
+from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
 from monitor.store.traffic import user_sql
 
 # DuckDB counts only part of what it uses, and Python and its libraries take this much.
@@ -23,20 +23,22 @@ _WATCH_SECONDS = 0.05
 
 
 def main() -> None:
-    snapshot, sql, limits = pickle.load(sys.stdin.buffer)
+    snapshot, sql, limits, form = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_watch, args=(snapshot,), daemon=True).start()
     _yield_to_the_daemon()
-    for message in _messages(snapshot, sql, limits):
+    for message in _messages(snapshot, sql, limits, form):
         _exit_if_lost(snapshot)
         pickle.dump(message, sys.stdout.buffer, protocol=5)
         sys.stdout.buffer.flush()
 
 
-def _messages(snapshot: Snapshot, sql: str, limits: QueryLimits) -> Iterator[object]:
+def _messages(
+    snapshot: Snapshot, sql: str, limits: QueryLimits, form: FileForm | None
+) -> Iterator[object]:
     """The columns, each batch and then None, unless an exception takes the place of the rest."""
     try:
         cursor = snapshot.connect((limits.memory_mib - _OWN_MIB) // 2, limits.disk_mib, sql)
-        reader, json_columns = user_sql.run(cursor, sql)
+        reader, json_columns = user_sql.run(cursor, sql, form)
         yield reader.schema, json_columns
         yield from reader
         yield None

@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from monitor.errors import TooLarge
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Cursor
+
+FileForm = Literal["csv", "parquet", "jsonl"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class QueryLimits:
     seconds: float
     memory_mib: int
     disk_mib: int
+    time_setting: str = "sql_timeout_seconds"
     began: float = field(default_factory=time.monotonic)
 
     @property
@@ -22,7 +25,7 @@ class QueryLimits:
         return self.began + self.seconds
 
     def past_time(self) -> TooLarge:
-        return _refusal(f"ran for its time limit of {self.seconds:g} s", "sql_timeout_seconds")
+        return _refusal(f"ran for its time limit of {self.seconds:g} s", self.time_setting)
 
     def past_memory(self) -> TooLarge:
         return _refusal(f"needs over {self.memory_mib:,} MiB of memory", "sql_memory_mb")

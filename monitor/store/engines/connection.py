@@ -12,6 +12,7 @@ from monitor.store import BATCH_ROWS
 from monitor.store.engines import damage
 from monitor.store.migrate import migrate, refuse_newer, stored_version
 from monitor.store.repadding import require_room
+from monitor.store.traffic.text_copy import TextCopy
 from monitor.store.traffic.text_lookup import define_text_lookup
 
 USUAL_LOG_BYTES = 48 * MIB
@@ -92,7 +93,7 @@ def open_to_read(
     connection.execute(f"SET max_temp_directory_size = '{scratch_bytes}B'")
     connection.execute(f"ATTACH {quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")
-    define_text_lookup(connection)
+    define_text_lookup(connection, TextCopy(connection, scratch.parent, scratch_bytes))
     return connection
 
 

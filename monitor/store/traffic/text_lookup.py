@@ -11,20 +11,22 @@ import pyarrow.compute as pc
 from duckdb.func import PythonUDFType
 
 
+def stored_texts(connection: duckdb.DuckDBPyConnection, hashes: pa.Array) -> pa.Table:
+    with connection.cursor() as cursor:
+        cursor.register("wanted", pa.table({"text_hash": hashes}))
+        known = cursor.sql("FROM ragmon.passage_texts SEMI JOIN wanted USING (text_hash)")
+        return known.to_arrow_table()
+
+
 def define_text_lookup(
     connection: duckdb.DuckDBPyConnection, read: Callable[[pa.Array], pa.Table] | None = None
 ) -> None:
     """`read` gives the `text_hash` and `text` of those hashes, where DuckDB does not hold them."""
 
-    def read_own(hashes: pa.Array) -> pa.Table:
-        with connection.cursor() as cursor:
-            cursor.register("wanted", pa.table({"text_hash": hashes}))
-            known = cursor.sql("FROM ragmon.passage_texts SEMI JOIN wanted USING (text_hash)")
-            return known.to_arrow_table()
-
     def passage_texts_of(hash_lists: pa.ChunkedArray) -> pa.Array:
         lists = hash_lists.combine_chunks()
-        found = (read or read_own)(pc.unique(lists.values))
+        hashes = pc.unique(lists.values)
+        found = read(hashes) if read else stored_texts(connection, hashes)
         texts = found["text"].take(pc.index_in(lists.values, found["text_hash"]))
         return pa.ListArray.from_arrays(lists.offsets, texts.combine_chunks())
 

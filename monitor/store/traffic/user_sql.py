@@ -10,8 +10,10 @@ import pyarrow as pa
 from monitor.errors import InputError
 from monitor.records import EXTRA_FIELDS
 from monitor.store import padding
+from monitor.store.snapshot import FileForm
 from monitor.store.traffic import answer_scores, extra_fields
 from monitor.store.traffic.batch import RECORD
+from monitor.store.traffic.export_columns import for_file
 
 # Rows may be wide.
 _ROWS_A_BATCH = 256
@@ -28,14 +30,16 @@ _FIRST = [name for name in RECORD.names if name not in _LAST]
 _COLUMNS = [_TEXTS if name == "retrieved_texts" else name for name in (*_FIRST, *_LAST)]
 
 
-def run(cursor: duckdb.DuckDBPyConnection, sql: str) -> tuple[pa.RecordBatchReader, list[int]]:
+def run(
+    cursor: duckdb.DuckDBPyConnection, sql: str, form: FileForm | None = None
+) -> tuple[pa.RecordBatchReader, list[int]]:
     """The result, and which of its columns are JSON."""
     tree = _parsed(cursor, sql)
     _refuse_unless_reading(tree)
     _show_requests(cursor, tree)
     if "rowid" in _columns_read(tree):
         _show_rowids(cursor)
-    relation = cursor.sql(sql)
+    relation = for_file(cursor.sql(sql), form) if form else cursor.sql(sql)
     json_columns = [n for n, kind in enumerate(relation.types) if str(kind) == "JSON"]
     return relation.to_arrow_reader(_ROWS_A_BATCH), json_columns
 
