@@ -31,7 +31,7 @@ def value(field: str) -> str:
     if field == "answer_scores":
         return _ANSWER_SCORES
     if field not in IDENTITY_FIELDS:
-        return f"if(json_type(extra, '{field}') = 'VARCHAR', extra->>'{field}', NULL)"
+        return f"if(json_type(extra, '{field}') = 'VARCHAR', nullif(extra->>'{field}', ''), NULL)"
     # OpenTelemetry's name, as in `user.id`, is a tag where `otlp.tag_attributes` lists it.
     dotted = field.replace("_", ".")
     return f"coalesce(nullif(extra->>'{field}', ''), tags['{field}'], tags['{dotted}'])"
