@@ -8,6 +8,7 @@ import sys
 
 RUNS = [
     "ingest",
+    "schemas",
     "otlp",
     "otlp_memory",
     "scale --records 10000",

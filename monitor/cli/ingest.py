@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,7 @@ from monitor.text import shorten
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
+    from monitor.control import Session
     from monitor.ingest.loading import Loaded
     from monitor.ingest.parsing import RecordParser
     from monitor.ingest.payloads import Payloads
@@ -40,7 +42,9 @@ app.add_typer(rejects, name="rejects")
 def ingest(
     files: Annotated[
         list[Path],
-        typer.Argument(help="JSON Lines, JSON, CSV or Parquet, gzip too; - is standard input."),
+        typer.Argument(
+            help="JSON Lines, JSON, CSV, Parquet or OTLP; gzip or zstd too; - is standard input."
+        ),
     ],
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show how the files would be read; store nothing.")
@@ -53,9 +57,9 @@ def ingest(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Load log files. Loading a file twice stores nothing new."""
+    """Load files of logs or traces. Loading a file twice stores nothing new."""
     from monitor.ingest.files import STANDARD_INPUT
-    from monitor.ingest.loading import Loaded, load, store_batch
+    from monitor.ingest.loading import Loaded
     from monitor.ingest.preview import preview
     from monitor.shared_settings import for_storing
     from monitor.store.opening import store_exists
@@ -68,7 +72,7 @@ def ingest(
             with open_session(record=False) as session:
                 in_force = session.settings
         with _reading(files, in_force, preset) as (blocks, parser):
-            seen = preview(blocks, parser, now())
+            seen = preview(_as_records(blocks, parser), parser, now())
         _show_preview(seen, as_json)
         return
     loaded = Loaded()
@@ -76,7 +80,7 @@ def ingest(
         with open_session() as session:
             in_force = session.call(for_storing)
             with _reading(files, in_force, preset) as (blocks, parser):
-                load(blocks, parser, lambda b: session.call(store_batch, b), loaded)
+                _load(blocks, parser, session, loaded)
     except RagmonError:
         if loaded.counts.stored:
             warn(f"Stored {loaded.counts.stored:,} records, which a second run will not repeat.")
@@ -116,6 +120,30 @@ def _reading(
     with progress_bar() as bar:
         task = bar.add_task("Reading", total=size or None)
         yield blocks(), parser
+
+
+def _load(
+    blocks: Iterator["Payloads"], parser: "RecordParser", session: "Session", loaded: "Loaded"
+) -> None:
+    from monitor.ingest.loading import load, store_batch
+
+    for source, run in groupby(blocks, lambda block: block.source):
+        if source == "otlp":
+            from monitor.ingest.otlp.loading import load_traces
+
+            load_traces(run, parser.settings, session, loaded)
+        else:
+            load(run, parser, lambda batch: session.call(store_batch, batch), loaded)
+
+
+def _as_records(blocks: Iterator["Payloads"], parser: "RecordParser") -> Iterator["Payloads"]:
+    for source, run in groupby(blocks, lambda block: block.source):
+        if source == "otlp":
+            from monitor.ingest.otlp.loading import as_records
+
+            yield from as_records(run, parser.settings, now())
+        else:
+            yield from run
 
 
 def _show_loaded(loaded: "Loaded", as_json: bool) -> None:

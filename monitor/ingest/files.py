@@ -14,17 +14,20 @@ from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import BinaryIO, cast
 
+import pyarrow as pa
+
 from monitor.config.ingest import MappingSettings
 from monitor.errors import InputError
 from monitor.ingest.blocks import Record, in_blocks
+from monitor.ingest.compression import GZIP_MAGIC, ZSTD_MAGIC
 from monitor.ingest.json_document import BrokenDocument, CutOffDocument, is_document, split_document
 from monitor.ingest.json_lines import read_json_lines
+from monitor.ingest.otlp.files import is_otlp, read_exports_of_file
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
 from monitor.tabular.reader import Rejoined
 
 STANDARD_INPUT = Path("-")
-GZIP_MAGIC = b"\x1f\x8b"
 
 _START_BYTES = 256 * 1024
 _PIECE_BYTES = 4 * MIB
@@ -33,7 +36,6 @@ _JSON_IN_UTF16 = (b"\xff\xfe{\0", b"\xff\xfe[\0", b"\xfe\xff\0{", b"\xfe\xff\0["
 _UNREADABLE = {
     b"PK\x03\x04": "a ZIP archive or a workbook. Unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook. Save it as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it into `ragmon ingest -`",
     b"BZh9": "compressed with bzip2. Unpack it into `ragmon ingest -`",
     b"\xfd7zXZ": "compressed with xz. Unpack it into `ragmon ingest -`",
 }
@@ -51,7 +53,7 @@ def read_file(
     try:
         piped = cast(BufferedReader, sys.stdin.buffer)
         with nullcontext(piped) if path == STANDARD_INPUT else path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+            stream = _decompressing(raw)
             done = 0
             for payloads in _read_stream(stream, name, mapping):
                 yield payloads
@@ -64,6 +66,12 @@ def read_file(
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
 
 
+def _decompressing(raw: BufferedReader) -> BufferedIOBase:
+    if raw.peek(4).startswith(ZSTD_MAGIC):
+        return cast(BufferedIOBase, pa.CompressedInputStream(raw, "zstd"))
+    return gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+
+
 def _read_stream(stream: BufferedIOBase, name: str, mapping: MappingSettings) -> Iterator[Payloads]:
     start = _start_of(stream)
     for signature, what in _UNREADABLE.items():
@@ -71,6 +79,8 @@ def _read_stream(stream: BufferedIOBase, name: str, mapping: MappingSettings) ->
             raise InputError(f"{name} is {what}.")
     if start.startswith(b"PAR1"):
         return in_blocks(_parquet_rows(start, stream, name, mapping), name)
+    if is_otlp(start):
+        return read_exports_of_file(start, BufferedReader(Rejoined(start, stream), MIB), name)
     if start.startswith(_JSON_IN_UTF16):
         raise InputError(f"{name} is JSON in UTF-16. Save it as UTF-8.")
     text = start.removeprefix(codecs.BOM_UTF8)

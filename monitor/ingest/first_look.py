@@ -1,12 +1,13 @@
 """Looks at the start of a file, so that a wrong file gets one message and not a reject a line."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from pydantic import ValidationError
 
 from monitor.errors import InputError
 from monitor.ingest.json_object import as_object
+from monitor.ingest.otlp.files import only_traces
 from monitor.ingest.parsing import RecordParser, lacking
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.suggestions import mapping_hint
@@ -24,6 +25,9 @@ def vetted(
     first = next((block for block in blocks if any(map(bytes.strip, block.data))), None)
     if first is None:
         warn(f"{name} has no records.")
+        return
+    if first.source == "otlp":
+        yield from only_traces(chain([first], blocks), name, warn)
         return
     if fault := _fault(first, name, parser):
         if len(first.data) > _SMALL_FILE or next(blocks, None):

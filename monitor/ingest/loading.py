@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -16,6 +17,8 @@ from monitor.store.traffic.append import Counts, append
 from monitor.store.traffic.batch import Batch
 from monitor.store.traffic.passages import used_by
 from monitor.workspace import Workspace
+
+T = TypeVar("T")
 
 _MOST_BYTES = 96 * MIB
 _REJECTS_SHOWN = 5
@@ -47,10 +50,15 @@ def load(
     def write(batch: Batch) -> None:
         loaded.add(store(batch), batch.rejects)
 
+    write_behind(_gathered(build_batch(b, parser, datetime.now(UTC)) for b in blocks), write)
+
+
+def write_behind(batches: Iterable[T], write: Callable[[T], None]) -> None:
+    """Makes the next batch while the last one is written."""
     writing: Future[None] | None = None
     with ThreadPoolExecutor(1, "write") as writer:
         try:
-            for batch in _gathered(build_batch(b, parser, datetime.now(UTC)) for b in blocks):
+            for batch in batches:
                 if writing:
                     writing.result()
                 writing = writer.submit(write, batch)

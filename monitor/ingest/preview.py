@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from monitor.config.settings import Settings
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
@@ -40,13 +41,15 @@ class Preview:
 def preview(blocks: Iterable[Payloads], parser: RecordParser, now: datetime) -> Preview:
     seen, filled, reasons = Preview(), Counter[str](), dict[str, Reason]()
     for block in blocks:
-        batch = build_batch(block, parser, now)
+        # Requests made of spans are already in the record's own form.
+        reader = RecordParser(Settings()) if block.source == "otlp" else parser
+        batch = build_batch(block, reader, now)
         seen.requests += len(batch.requests)
         seen.feedback += len(batch.feedback)
         seen.rejected += len(batch.rejects)
         filled.update(_filled(batch))
         for position in batch.requests["position"][: _EXAMPLES - len(seen.examples)].to_pylist():
-            seen.examples.append(_example(parser, block.data[position]))
+            seen.examples.append(_example(reader, block.data[position]))
         for reject in batch.rejects.select(["origin", "reason"]).to_pylist():
             if reject["reason"] not in reasons and len(reasons) < _MOST_REASONS:
                 reasons[reject["reason"]] = Reason(reject["reason"], reject["origin"])

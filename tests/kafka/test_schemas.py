@@ -9,6 +9,11 @@ from uuid import UUID
 
 import fastavro
 import pytest
+from confluent_kafka.schema_registry.common.protobuf import decimal_to_protobuf
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.struct_pb2 import Struct
+from google.protobuf.wrappers_pb2 import Int32Value
+from google.type.date_pb2 import Date
 
 from monitor.config.settings import Settings
 from monitor.ingest.kafka.status import status
@@ -160,6 +165,28 @@ def test_a_registry_that_gives_protobuf_as_text(registry):
     assert json.loads(compiled[0])["hits"] == HITS
     registry.schemas[0]["schema"] = "message {"
     assert "not valid Protobuf" in unframed(registry, value).refused[0]
+
+
+def test_protobufs_well_known_types(registry):
+    names = ("duration", "wrappers", "struct")
+    imports = " ".join(f'import "google/protobuf/{name}.proto";' for name in names)
+    text = f"""
+        syntax = "proto3"; {imports}
+        import "confluent/type/decimal.proto"; import "google/type/date.proto";
+        message Log {{
+          google.protobuf.Duration took = 1; google.protobuf.Int32Value wrapped = 2;
+          google.protobuf.Struct free = 3; confluent.type.Decimal cost = 4;
+          google.type.Date day = 5; optional int32 stated = 6; int32 unstated = 7;
+        }}
+    """
+    free = Struct(fields={"a": {"string_value": "b"}})
+    parts = [Duration(seconds=1, nanos=500_000), Int32Value(), free]
+    parts += [decimal_to_protobuf(Decimal("-1.25"), 2), Date(year=2026)]
+    packed = [part.SerializeToString() for part in parts]
+    body = b"".join(bytes([n << 3 | 2, len(one)]) + one for n, one in enumerate(packed, 1))
+    known = registry.register("log", {"schemaType": "PROTOBUF", "schema": text})
+    read = json.loads(unframed(registry, framed(known, b"\0" + body + b"\x30\0")).data[0])
+    assert list(read.values()) == [1000.5, 0, {"a": "b"}, -1.25, {"year": 2026}, 0]
 
 
 @pytest.mark.parametrize("kind", ["avro", "protobuf"])

@@ -3,12 +3,16 @@
 import gzip
 import json
 import random
+import re
 import tracemalloc
 import zlib
+from functools import partial
+from pathlib import Path
 
 import cramjam
 import lz4.frame
 import pytest
+import yaml
 import zstandard
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -180,3 +184,25 @@ def test_a_vector_stores_result_events_are_read_whole_or_not_at_all(encode, padd
     events = [event("db.query.result", "a"), event("other", "c"), event("db.search.result", "b")]
     spans = [span(1, attributes={"db.system": "chroma"}, events=events), span(2, events=events[:1])]
     assert [one.events for one in decode(encode(spans))] == [read, ()]
+
+
+def test_the_collectors_example_gets_in_with_its_token(start_daemon, ragmon):
+    example = (Path(__file__).parents[2] / "deploy/otel-collector.yaml").read_text()
+    command = re.search(r"`ragmon (token create .*)`", example)[1].split()
+    token = ragmon(*command, "--json").json["token"]
+    collector = yaml.safe_load(example.replace("${env:RAGMON_TOKEN}", token))
+    (name,) = collector["service"]["pipelines"]["traces"]["exporters"]
+    exporter = collector["exporters"][name]
+    encoding = exporter["compression"]
+    headers = PROTOBUF | {"content-encoding": encoding, "host": exporter["endpoint"].split("/")[2]}
+    body = dict(COMPRESSIONS)[encoding](as_protobuf([span(1, attributes=retriever())]))
+    post = partial(start_daemon(http__require_tokens=True).http.post, "/v1/traces", content=body)
+    assert post(headers=headers).status_code == 401
+    assert post(headers=headers | exporter["headers"]).status_code == 200
+    assert len(ragmon("sql", "FROM requests", "--json").json) == 1
+
+
+@pytest.mark.parametrize("encode", [as_json, as_protobuf])
+def test_an_embedding_is_not_decoded(encode):
+    (found,) = decode(encode([span(1, attributes={"embedding.vector": [0.5], "scores": [0.5]})]))
+    assert found.attributes == {"embedding.vector": None, "scores": [0.5]}

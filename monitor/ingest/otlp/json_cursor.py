@@ -23,10 +23,10 @@ _DECODER = json.JSONDecoder()
 class JsonCursor:
     """Raises InputError for what is not JSON, and TypeError for a value of another kind."""
 
-    def __init__(self, body: Body, small_bytes: int) -> None:
+    def __init__(self, body: Body, small_bytes: int, start: int = 0) -> None:
         self._body = body
         self._small_bytes = small_bytes
-        self.at = self._after_space(3 if body[:3] == b"\xef\xbb\xbf" else 0)
+        self.at = self._after_space(3 if body[:3] == b"\xef\xbb\xbf" and not start else start)
         """The offset of the next value."""
         self._window = ""
         self._window_start = self._window_end = 0

@@ -202,17 +202,24 @@ def _id(text: str | None) -> bytes:
 
 
 def _attributes(pairs: list[dict[str, Any]] | None) -> Attributes:
-    return {_whole(pair.get("key", "")): _value(pair.get("value") or {}) for pair in pairs or ()}
+    return {
+        (key := _whole(pair.get("key", ""))): _value(pair.get("value") or {}, key)
+        for pair in pairs or ()
+    }
 
 
-def _value(value: dict[str, Any]) -> Any:
+def _value(value: dict[str, Any], key: str = "") -> Any:
     for kind, inner in value.items():
         if inner is None:
             continue
         if kind == "stringValue":
             return _whole(inner)
         if kind == "arrayValue":
-            return list(map(_value, inner.get("values") or ()))
+            return (
+                None
+                if key.endswith(wire_span.VECTOR)
+                else list(map(_value, inner.get("values") or ()))
+            )
         if kind == "kvlistValue":
             return _attributes(inner.get("values"))
         if scalar := {"doubleValue": float, "intValue": int, "boolValue": bool}.get(kind):

@@ -177,9 +177,13 @@ def _count_values(body: Body, kind: str, start: int, end: int) -> int:
 def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
     # Nearly every value is text or a score, and asking for those first halves the time.
     return {
-        pair.key: (value := pair.value).string_value or value.double_value or _value(value)
+        pair.key: (value := pair.value).string_value or value.double_value or _other(pair)
         for pair in pairs
     }
+
+
+def _other(pair: KeyValue) -> Any:
+    return None if pair.key.endswith(wire_span.VECTOR) else _value(pair.value)
 
 
 def _value(value: AnyValue) -> Any:

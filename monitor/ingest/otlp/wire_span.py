@@ -24,6 +24,7 @@ STATUS_ERROR = 2
 WITH_RESULT_EVENTS = "db.system"
 RESULT_EVENTS = ("db.query.result", "db.search.result")
 VECTOR = ".vector"
+"""Ends the key of an embedding, whose thousands of numbers nothing reads."""
 
 
 class WireSpan(NamedTuple):

@@ -51,7 +51,7 @@ def build(
     """In a pool of its own, since versions of a schema share their names."""
     texts = _CONFLUENTS | {name: one.text for name, one in referenced.items()}
     files: dict[str, FileDescriptorProto] = {}
-    if _already_compiled(schema.text):
+    if all(_already_compiled(one.text) for one in (schema, *referenced.values())):
         files[_OPTIONS] = FileDescriptorProto(name=_OPTIONS)  # Only a compiler needs them.
     pool = DescriptorPool()
     try:

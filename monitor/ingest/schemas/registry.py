@@ -1,5 +1,6 @@
 """Asks a Schema Registry for schemas, and tells an outage from a schema that it does not have."""
 
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
@@ -96,7 +97,8 @@ class Registry:
             raise self._unavailable("the reply is not a schema", f"check {_SECTION}.url") from None
         if schema.kind == "PROTOBUF" and "format" not in query:
             # Already compiled, where the registry can do that.
-            return self._schema(path, query | {"format": "serialized"}) or schema
+            with suppress(SchemasUnavailable):
+                return self._schema(path, query | {"format": "serialized"}) or schema
         return schema
 
     def _get(self, path: str, query: dict[str, str]) -> Any:
