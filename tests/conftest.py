@@ -47,8 +47,14 @@ def pytest_xdist_auto_num_workers():
     return min(2 * os.cpu_count(), 8)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Slow files go first, so that the workers finish together."""
+    if config.getoption("engine") == "shared":
+        items[:] = [
+            item
+            for item in items
+            if "ws" in item.fixturenames and not item.get_closest_marker("embedded_only")
+        ]
     slow = {item.path for item in items if SLOW_FIXTURES & set(item.fixturenames)}
     items.sort(key=lambda item: (not item.nodeid.startswith(SLOW_PLACES), item.path not in slow))
     # As in a command: collecting garbage often, among all that is imported, only costs time.

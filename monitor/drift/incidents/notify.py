@@ -88,8 +88,8 @@ def resolve(ws: Workspace, incident_id: int, now: datetime) -> None:
 def _is_news(ws: Workspace, incident: Incident, now: datetime, listening: bool) -> bool:
     if incident.pipeline is None:
         # Whoever loads a file sees its rejects at once.
-        last = drift_requests.last_reject(ws.db, except_source="file")
-        return last is not None and last > now - REJECTS_OVER_AFTER
+        since = now - REJECTS_OVER_AFTER
+        return drift_requests.rejected_since(ws.db, since, except_source="file")
     progress = drift_state.progress(ws.db).get(incident.pipeline)
     if progress and progress.unread:
         # The requests still to be analysed may show that it has ended.

@@ -84,8 +84,7 @@ class _Surges(BaseModel):
 def review(ws: Workspace, now: datetime) -> None:
     stored = drift_state.marks(ws.db)["rejects"]
     surges = _Surges.model_validate_json(stored) if stored else _Surges()
-    last = drift_requests.last_reject(ws.db)
-    if not surges.key and (last is None or last < surges.through):
+    if not (surges.key or drift_requests.rejected_since(ws.db, surges.through)):
         return
     known = ledger.findings(ws, None, _SOURCE)
     found = {key: one for key, one in known.items() if one.detected_at < surges.through}

@@ -21,6 +21,7 @@ from monitor.passages.texts import is_near_copy, letters
 from monitor.store.database import Database
 from monitor.store.traffic import documents
 from monitor.store.traffic.documents import EXAMPLES
+from monitor.store.traffic.passages import texts_by_hash
 
 _MOST_PAIRS = 10_000
 _COMPARED_LENGTH = 2_000
@@ -81,7 +82,7 @@ def _near_copies(db: Database, results: Sequence[_Result]) -> dict[int, int]:
         if one.seq == other.seq and one.text_hash != other.text_hash
     )
     pairs = [pair for pair, _ in neighbours.most_common(_MOST_PAIRS)]
-    starts = documents.text_starts(db, {text for pair in pairs for text in pair}, _COMPARED_LENGTH)
+    starts = texts_by_hash(db, {text for pair in pairs for text in pair}, _COMPARED_LENGTH)
     folded = {text_hash: letters(start) for text_hash, start in starts.items()}
     groups: dict[int, set[int]] = {}
     for one, other in pairs:

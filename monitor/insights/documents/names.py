@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from monitor.insights.documents.model import DocumentName
 from monitor.store.database import Database, Row
-from monitor.store.traffic import documents
+from monitor.store.traffic.passages import texts_by_hash
 from monitor.text import shorten
 
 _OPENING = 160
@@ -22,5 +22,5 @@ def named(db: Database, rows: Sequence[Row]) -> list[DocumentName]:
 
 
 def openings(db: Database, hashes: Collection[int]) -> dict[int, str]:
-    starts = documents.text_starts(db, hashes, 4 * _OPENING)
+    starts = texts_by_hash(db, hashes, 4 * _OPENING)
     return {text_hash: shorten(start, _OPENING) for text_hash, start in starts.items()}

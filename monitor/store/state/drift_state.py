@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
+from monitor.store import Between
 from monitor.store.database import Database, Row
 from monitor.store.traffic.drift_requests import short_hash
 
@@ -69,10 +70,12 @@ def checkpoints(db: Database, pipeline: str, form: str) -> list[Position]:
 
 
 def load_checkpoint(db: Database, pipeline: str, at: Position, form: str) -> bytes | None:
-    state: bytes | None = db.value(
-        "SELECT state FROM drift_checkpoints WHERE pipeline = ? AND through_seq = ? AND format = ?",
-        [pipeline, at.seq, form],
-    )
+    with db.narrowed("drift_checkpoints", through_seq=Between(at.seq, at.seq)):
+        state: bytes | None = db.value(
+            """SELECT state FROM drift_checkpoints
+               WHERE pipeline = ? AND through_seq = ? AND format = ?""",
+            [pipeline, at.seq, form],
+        )
     return state
 
 

@@ -150,17 +150,6 @@ def documents_of(db: Database, pipeline: str, passages: Sequence[Passage]) -> li
     return db.rows(sql, {"pipeline": pipeline}, given=numbered(given))
 
 
-def text_starts(db: Database, hashes: Collection[int], length: int) -> dict[int, str]:
-    if not hashes:
-        return {}
-    sql = """
-        SELECT text_hash, left(text, ?) AS start
-        FROM passage_texts SEMI JOIN wanted USING (text_hash)
-    """
-    wanted = pa.table({"text_hash": pa.array(hashes, pa.uint64())})
-    return {row["text_hash"]: row["start"] for row in db.rows(sql, [length], wanted=wanted)}
-
-
 def retrieving(requests: str) -> str:
     """The seq and time of those with a top result from `$document`, a source or a passage."""
     named = "SELECT $document::VARCHAR AS doc_id, NULL::UBIGINT AS text_hash, NULL::VARCHAR source"

@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 
 from monitor.quality.query_length import LONG_FROM, SHORT_UNDER
+from monitor.store import Between
 from monitor.store.database import Database, Row
-from monitor.store.traffic import rollups
+from monitor.store.traffic import passages, rollups
 from monitor.store.traffic.rollups import QUARTER
 
 _MOST_TAGS = 32
@@ -147,12 +148,7 @@ def sample(
 
 def texts(db: Database, hashes: pa.Array) -> dict[int, str]:
     """The start of each of those passage texts that are stored."""
-    sql = f"""
-        SELECT text_hash, left(text, {_LONGEST_TEXT}) AS text
-        FROM passage_texts SEMI JOIN wanted USING (text_hash)
-    """
-    found = db.arrow(sql, wanted=pa.table({"text_hash": hashes}))
-    return dict(zip(found["text_hash"].to_pylist(), found["text"].to_pylist(), strict=True))
+    return passages.texts_by_hash(db, hashes.to_pylist(), _LONGEST_TEXT)
 
 
 @dataclass(frozen=True)
@@ -212,26 +208,26 @@ def delay(db: Database, pipeline: str, start: datetime, end: datetime) -> timede
 
 def intake_by_minute(db: Database, since: datetime) -> list[Row]:
     """Records rejected and stored in each minute of arrival, in order."""
-    return db.rows(
-        """
-        SELECT minute, sum(rejected)::BIGINT AS rejected, sum(stored)::BIGINT AS stored,
-            max(source) AS source, max(last_at) AS last_at
-        FROM (
-            SELECT time_bucket(INTERVAL 1 MINUTE, received_at) AS minute, count(*) AS rejected,
-                0 AS stored, mode(source) AS source, max(received_at) AS last_at
-            FROM rejects WHERE received_at >= $since GROUP BY minute
-            UNION ALL
-            SELECT time_bucket(INTERVAL 1 MINUTE, received_at) AS minute, 0, count(*), NULL,
-                max(received_at)
-            FROM request_log WHERE received_at >= $since GROUP BY minute
-        ) GROUP BY minute ORDER BY minute
-        """,
-        {"since": since},
-    )
+    with db.narrowed("rejects", received_at=Between(since)):
+        return db.rows(
+            """
+            SELECT minute, sum(rejected)::BIGINT AS rejected, sum(stored)::BIGINT AS stored,
+                max(source) AS source, max(last_at) AS last_at
+            FROM (
+                SELECT time_bucket(INTERVAL 1 MINUTE, received_at) AS minute, count(*) AS rejected,
+                    0 AS stored, mode(source) AS source, max(received_at) AS last_at
+                FROM rejects WHERE received_at >= $since GROUP BY minute
+                UNION ALL
+                SELECT time_bucket(INTERVAL 1 MINUTE, received_at) AS minute, 0, count(*), NULL,
+                    max(received_at)
+                FROM request_log WHERE received_at >= $since GROUP BY minute
+            ) GROUP BY minute ORDER BY minute
+            """,
+            {"since": since},
+        )
 
 
-def last_reject(db: Database, *, except_source: str = "") -> datetime | None:
-    last: datetime | None = db.value(
-        "SELECT max(received_at) FROM rejects WHERE source != ?", [except_source]
-    )
-    return last
+def rejected_since(db: Database, since: datetime, *, except_source: str = "") -> bool:
+    sql = "SELECT 1 FROM rejects WHERE received_at >= ? AND source != ? LIMIT 1"
+    with db.narrowed("rejects", received_at=Between(since)):
+        return bool(db.value(sql, [since, except_source]))

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from monitor.store import Between
 from monitor.store.database import Database, Row
 from monitor.store.state import erasures
 from monitor.store.traffic import spans
@@ -64,14 +65,16 @@ def among_requests(db: Database, requests: pa.Table) -> dict[int, str]:
             keys=rows.select(["row", *_KEYS]),
         )
     else:
-        known = db.arrow(
-            f"""
-            SELECT row, erasure, true AS same
-            FROM keys JOIN ({_ERASED_BETWEEN}) USING (id_hash, pipeline, timestamp)
-            """,
-            pc.min_max(rows["timestamp"]).as_py(),
-            keys=rows.select(["row", *_KEYS]),
-        )
+        span = pc.min_max(rows["timestamp"]).as_py()
+        with db.narrowed("erased_requests", timestamp=Between(span["min"], span["max"])):
+            known = db.arrow(
+                f"""
+                SELECT row, erasure, true AS same
+                FROM keys JOIN ({_ERASED_BETWEEN}) USING (id_hash, pipeline, timestamp)
+                """,
+                span,
+                keys=rows.select(["row", *_KEYS]),
+            )
     same = known.filter(known["same"])
     found = dict(zip(same["row"].to_pylist(), same["erasure"].to_pylist(), strict=True))
     sent_before = pc.and_(rows["undated"], pc.is_in(rows["row"], known["row"]))
@@ -150,7 +153,9 @@ def add_keys(db: Database, keys: Collection[int]) -> None:
 
 
 def known_keys(db: Database, keys: Collection[int]) -> set[int]:
-    return set(db.column("FROM keys SEMI JOIN erased_keys USING (key)", keys=_key_table(keys)))
+    wanted = _key_table(keys)
+    with db.narrowed("erased_keys", key=wanted["key"]):
+        return set(db.column("FROM keys SEMI JOIN erased_keys USING (key)", keys=wanted))
 
 
 def known_ids(db: Database, request_ids: Collection[str]) -> set[str]:

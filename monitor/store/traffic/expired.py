@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from monitor.store import Between
 from monitor.store.database import Database
 from monitor.store.traffic.expressions import numbered
 from monitor.store.traffic.rollups import QUARTER, QUARTER_START
@@ -14,6 +15,7 @@ MOST_KEYS = 10_000_000
 """About 80 MB on disk. Past it, the oldest quarters of an hour are known only as a whole."""
 
 _CACHED = "expired"
+_QUARTER = timedelta(microseconds=QUARTER)
 _KEY = "(xor(id_hash, epoch_us(timestamp)::UBIGINT) & 4294967295)::UINTEGER"
 
 
@@ -44,21 +46,23 @@ def among(db: Database, requests: pa.Table) -> list[int]:
     keys = numbered(requests.select(["pipeline", "timestamp", "id_hash", "place"]))
     found: list[int] = []
     if (span := pc.min_max(keys["timestamp"]).as_py())["min"] < until:
-        found += db.column(
-            f"""
-            WITH old AS (
-                FROM expired_requests
-                WHERE quarter > $min::TIMESTAMPTZ - to_microseconds({QUARTER}) AND quarter <= $max
-            ),
-            new AS (SELECT *, {QUARTER_START} AS quarter, {_KEY} AS key FROM keys)
-            SELECT row FROM new SEMI JOIN old USING (pipeline, quarter, key)
-            UNION ALL
-            SELECT row FROM new
-            SEMI JOIN (FROM old WHERE key IS NULL) USING (pipeline, quarter)
-            """,
-            span,
-            keys=keys,
-        )
+        with db.narrowed("expired_requests", quarter=Between(span["min"] - _QUARTER, span["max"])):
+            found += db.column(
+                f"""
+                WITH old AS (
+                    FROM expired_requests
+                    WHERE quarter > $min::TIMESTAMPTZ - to_microseconds({QUARTER})
+                        AND quarter <= $max
+                ),
+                new AS (SELECT *, {QUARTER_START} AS quarter, {_KEY} AS key FROM keys)
+                SELECT row FROM new SEMI JOIN old USING (pipeline, quarter, key)
+                UNION ALL
+                SELECT row FROM new
+                SEMI JOIN (FROM old WHERE key IS NULL) USING (pipeline, quarter)
+                """,
+                span,
+                keys=keys,
+            )
     if any_undated and keys["place"].null_count < len(keys):
         undated = keys.filter(pc.equal(requests["timestamp"], requests["received_at"]))
         sql = "SELECT row FROM keys SEMI JOIN expired_requests USING (place)"
@@ -88,4 +92,4 @@ def trim(db: Database) -> None:
 
 def _extent(db: Database) -> tuple[datetime | None, bool]:
     [row] = db.rows("SELECT max(quarter) AS last, count(place) AS places FROM expired_requests")
-    return row["last"] and row["last"] + timedelta(microseconds=QUARTER), bool(row["places"])
+    return row["last"] and row["last"] + _QUARTER, bool(row["places"])

@@ -38,14 +38,12 @@ RESULTS_ARE_KNOWN = f"""
 """Whether a request has an id or a text for each of its first five results."""
 # Those of the pipeline $1. Logs carry no titles, so a shared passage of the same text lends its.
 _PASSAGES = """
-    SELECT doc_id AS id, text, title, source, text_hash, seen_at FROM (
-        SELECT doc_id, coalesce(own.text_hash, shared.text_hash) AS text_hash,
-            coalesce(own.title, if(own.text_hash <> shared.text_hash, NULL, shared.title)) AS title,
-            coalesce(own.source, shared.source) AS source,
-            greatest(own.seen_at, shared.seen_at) AS seen_at
-        FROM (FROM {0} WHERE pipeline = $1) own
-        FULL JOIN (FROM {0} WHERE pipeline IS NULL) shared USING (doc_id)
-    ) JOIN passage_texts USING (text_hash)
+    SELECT doc_id AS id, coalesce(own.text_hash, shared.text_hash) AS text_hash,
+        coalesce(own.title, if(own.text_hash <> shared.text_hash, NULL, shared.title)) AS title,
+        coalesce(own.source, shared.source) AS source,
+        greatest(own.seen_at, shared.seen_at) AS seen_at
+    FROM (FROM {0} WHERE pipeline = $1) own
+    FULL JOIN (FROM {0} WHERE pipeline IS NULL) shared USING (doc_id)
 """
 
 
@@ -63,7 +61,11 @@ def remember(db: Database, seen: pa.Table, *, imported: bool = False) -> None:
     """
     if not len(seen):
         return
-    with db.transaction():
+    with (
+        db.transaction(),
+        db.narrowed("passage_texts", text_hash=seen["text_hash"]),
+        db.narrowed("passages", doc_id=seen["doc_id"]),
+    ):
         new = "SELECT DISTINCT text_hash FROM seen ANTI JOIN passage_texts USING (text_hash)"
         firsts = pc.index_in(db.arrow(new, seen=seen)["text_hash"], seen["text_hash"])
         padding.insert(db, "passage_texts", seen.select(["text_hash", "text"]).take(firsts))
@@ -119,19 +121,19 @@ def forget_others(db: Database, doc_ids: Iterable[str], pipeline: str | None) ->
 def current(db: Database, doc_ids: Iterable[str | None], pipeline: str) -> dict[str, Passage]:
     """The newest known text of each passage that has one."""
     sql = "WITH named AS (FROM passages SEMI JOIN wanted USING (doc_id))"
-    rows = db.rows(sql + _PASSAGES.format("named"), [pipeline], wanted=_ids(doc_ids))
-    return {row["id"]: _passage(row) for row in rows}
+    wanted = _ids(doc_ids)
+    with db.narrowed("passages", doc_id=wanted["doc_id"]):
+        rows = db.rows(sql + _PASSAGES.format("named"), [pipeline], wanted=wanted)
+    return {passage.id: passage for passage in _with_texts(db, rows)}
 
 
 def every(db: Database, pipeline: str) -> list[Passage]:
     """Each known text once, under the id that it had last."""
     sql = f"""
-        FROM (
-            SELECT * EXCLUDE (text) FROM ({_PASSAGES.format("passages")})
-            QUALIFY row_number() OVER (PARTITION BY text_hash ORDER BY seen_at DESC, id) = 1
-        ) JOIN passage_texts USING (text_hash)
+        FROM ({_PASSAGES.format("passages")})
+        QUALIFY row_number() OVER (PARTITION BY text_hash ORDER BY seen_at DESC, id) = 1
     """
-    return list(map(_passage, db.rows(sql, [pipeline])))
+    return _with_texts(db, db.rows(sql, [pipeline]))
 
 
 def logged_passages(
@@ -146,10 +148,19 @@ def logged_passages(
     ]
 
 
-def texts_by_hash(db: Database, hashes: Iterable[int | None]) -> dict[int, str]:
-    wanted = pa.table({"text_hash": pa.array(list(hashes), pa.uint64())})
-    rows = db.rows("FROM passage_texts SEMI JOIN wanted USING (text_hash)", wanted=wanted)
-    return {row["text_hash"]: row["text"] for row in rows}
+def texts_by_hash(
+    db: Database, hashes: Iterable[int | None], length: int | None = None
+) -> dict[int, str]:
+    found = text_table(db, pa.array(list(hashes), pa.uint64()), length)
+    return dict(zip(found["text_hash"].to_pylist(), found["text"].to_pylist(), strict=True))
+
+
+def text_table(db: Database, hashes: pa.Array, length: int | None = None) -> pa.Table:
+    """The `text_hash` and `text` of those that are stored, cut to `length` if it is given."""
+    text = f"left(text, {length:d})" if length else "text"
+    sql = f"SELECT text_hash, {text} AS text FROM passage_texts SEMI JOIN wanted USING (text_hash)"
+    with db.narrowed("passage_texts", text_hash=hashes):
+        return db.arrow(sql, wanted=pa.table({"text_hash": hashes}))
 
 
 def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Passage]:
@@ -169,7 +180,10 @@ def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Pass
         f"""
         WITH counted AS MATERIALIZED (
             SELECT * EXCLUDE (haystack, text), {anywhere} AS terms
-            FROM (SELECT *, {name} || ' ' || text AS haystack FROM ({_PASSAGES.format("passages")}))
+            FROM (
+                SELECT *, {name} || ' ' || text AS haystack
+                FROM ({_PASSAGES.format("passages")}) JOIN passage_texts USING (text_hash)
+            )
         )
         SELECT * EXCLUDE (terms) FROM counted WHERE terms > 0 OR id = $2
         QUALIFY 1 = row_number() OVER (PARTITION BY text_hash ORDER BY id <> $2, seen_at DESC, id)
@@ -177,13 +191,16 @@ def search(db: Database, text: str, pipeline: str, limit: int = 20) -> list[Pass
         """,
         [pipeline, text.strip(), limit, *terms],
     )
+    return _with_texts(db, rows)
+
+
+def _with_texts(db: Database, rows: list[Row]) -> list[Passage]:
     texts = texts_by_hash(db, (row["text_hash"] for row in rows))
-    return [_passage(row | {"text": texts.get(row["text_hash"])}) for row in rows]
-
-
-def _passage(row: Row) -> Passage:
-    del row["seen_at"]
-    return Passage(**row)
+    for row in rows:
+        del row["seen_at"]
+    return [
+        Passage(**row, text=texts[row["text_hash"]]) for row in rows if row["text_hash"] in texts
+    ]
 
 
 def _ids(doc_ids: Iterable[str | None]) -> pa.Table:

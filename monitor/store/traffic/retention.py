@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +10,7 @@ from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
 from monitor.store.database import Database
 from monitor.store.padding import SLOT_BYTES
-from monitor.store.traffic import answer_scores, expired, spans
+from monitor.store.traffic import answer_scores, expired, passages, rejects, spans
 from monitor.store.traffic.batch import RECORD
 
 _STEP_BYTES = 32 * MIB
@@ -64,8 +63,7 @@ def read_requests(db: Database, chosen: pa.Table) -> pa.Table:
     # DuckDB would need them all within its memory limit to sort them.
     table = db.arrow(sql, _span(chosen), chosen=chosen).sort_by("seq").drop_columns("seq")
     hashes = table["text_hashes"].combine_chunks()
-    wanted = pa.table({"text_hash": pc.unique(hashes.values)})
-    known = db.arrow("FROM passage_texts SEMI JOIN wanted USING (text_hash)", wanted=wanted)
+    known = passages.text_table(db, pc.unique(hashes.values))
     texts = pa.DictionaryArray.from_arrays(
         pc.index_in(hashes.values, known["text_hash"]), known["text"].combine_chunks()
     )
@@ -86,27 +84,17 @@ def delete_requests(db: Database, chosen: pa.Table) -> None:
 
 def reject_pages(db: Database, before: datetime | None = None) -> Iterator[pa.Table]:
     """The rejects that arrived before then, oldest first, no more at once than fit in memory."""
-    where = "WHERE ($before IS NULL OR received_at < $before)"
-    after, bounds = UUID(int=0), {"before": before}
-    page = f"""
-        SELECT id FROM rejects_padded {where} AND id > $after
-        ORDER BY id LIMIT {_STEP_BYTES // SLOT_BYTES}
-    """
-    while last := db.value(f"SELECT max(id) FROM ({page})", bounds | {"after": after}):
-        yield db.arrow(
-            f"""
-            SELECT id::VARCHAR AS id, received_at, source, origin, reason, payload, place
-            FROM rejects {where} AND rejects.id > $after AND rejects.id <= $last
-            """,
-            bounds | {"after": after, "last": last},
-        ).sort_by([("received_at", "ascending"), ("id", "ascending")])
-        after = last
+    columns = "id::VARCHAR AS id, received_at, source, origin, reason, payload, place"
+    for page in rejects.pages(
+        db, columns, "$before IS NULL OR received_at < $before", before=before
+    ):
+        yield page.sort_by([("received_at", "ascending"), ("id", "ascending")])
 
 
-def delete_rejects(db: Database, rejects: pa.Table) -> None:
+def delete_rejects(db: Database, going: pa.Table) -> None:
     sql = "DELETE FROM rejects_padded WHERE id IN (SELECT id::UUID FROM gone)"
-    with db.transaction():
-        db.execute(sql, gone=rejects.select(["id"]))
+    with db.transaction(), db.narrowed("rejects", id=going["id"]):
+        db.execute(sql, gone=going.select(["id"]))
         db.request_compaction()
 
 

@@ -1,13 +1,13 @@
 """The store's schema in a DuckDB that holds no rows, so that the same SQL runs on both engines.
 
-The migrations make the tables in the catalogue `blank`, where a change is worked out and then
-rolled back. In `ragmon`, each table is a view of rows that a statement is handed for its own use.
+The migrations define it. Each table is then a view of the rows that a statement is handed.
 """
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -17,11 +17,13 @@ from monitor.store.engines.shared.columns import StoredColumn
 from monitor.store.migrate import migrate
 
 REQUESTS = "request_log_padded"
+BLANK = "blank"
+"""The schema in which a change is worked out, and then rolled back."""
 ROW_ID = "stored_row"
 """Names a row in Postgres. It rises in the order of commits."""
 
 LARGE = {
-    "drift_checkpoints": ("pipeline",),
+    "drift_checkpoints": ("through_seq",),
     "erased_keys": ("key",),
     "erased_requests": ("timestamp",),
     "expired_requests": ("quarter",),
@@ -41,6 +43,10 @@ class StoredTable:
     columns: dict[str, StoredColumn]
     schema: pa.Schema
     """Of the rows that a statement is handed."""
+    definition: str
+    """What follows the name in DuckDB's CREATE TABLE."""
+    first_rows: list[str] = field(default_factory=list)
+    """Those that the migrations put in, as JSON."""
 
     @property
     def stored_name(self) -> str:
@@ -66,65 +72,64 @@ class StoredTable:
 
 class LocalSchema:
     def __init__(self, scratch: Path, memory_limit_mb: int) -> None:
-        self.duckdb = local = connection.connect(scratch, memory_limit_mb)
-        local.execute("SET GLOBAL TimeZone = 'UTC'; ATTACH ':memory:' AS blank; USE blank")
-        migrate(local)
-        self.tables = _tables(local)
-        self.seeds: dict[str, list[str]] = {}
-        """The rows that the migrations put in a new table, as JSON."""
-        for (name,) in local.execute(
-            "SELECT table_name FROM duckdb_tables() WHERE estimated_size > 0"
-        ).fetchall():
-            rows = local.execute(f"SELECT {self.tables[name].as_json} FROM {name}").fetchall()
-            self.seeds[name] = [row for (row,) in rows]
-            local.execute(f"DELETE FROM {name}")
-        views = "SELECT view_name, sql FROM duckdb_views() WHERE NOT internal ORDER BY view_oid"
-        self._views: dict[str, str] = dict(local.execute(views).fetchall())
-        local.execute("ATTACH ':memory:' AS ragmon; USE ragmon")
-        with self.cursor() as cursor:
-            for table in self.tables.values():
-                cursor.register(table.source, table.schema.empty_table())
-                cursor.execute(
-                    f"CREATE VIEW {table.name} AS SELECT {table.selection} FROM {table.source}"
-                )
-            for name in sorted(self._views, key=lambda name: len(self._reached({name}))):
-                cursor.execute(self._views[name])
+        self.tables, self._views = _migrated()
+        self.duckdb = connection.connect(scratch, memory_limit_mb)
+        self.duckdb.execute(
+            "SET GLOBAL TimeZone = 'UTC'; ATTACH ':memory:' AS ragmon; USE ragmon;"
+            f"CREATE SCHEMA {BLANK};"
+            + ";".join(
+                f"CREATE VIEW {name} WITH (defer_binding) AS {query}"
+                for name, query in self._views.items()
+            )
+        )
+        self._inside = {name: self._named(query) for name, query in self._views.items()}
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         return self.duckdb.cursor().execute("USE ragmon")
 
     def mentioned(self, sql: str) -> list[StoredTable]:
         """Every table that the statement may read, also through a view."""
-        names = self._reached(set(_WORD.findall(sql.lower())))
-        return [self.tables[name] for name in names if name in self.tables]
-
-    def _reached(self, words: set[str]) -> set[str]:
-        found = words & (self.tables.keys() | self._views.keys())
-        waiting = list(found & self._views.keys())
+        found = self._named(sql)
+        waiting = list(found)
         while waiting:
-            inside = self._words_of_views[waiting.pop()] - found
-            found |= inside
-            waiting += inside & self._views.keys()
-        return found
+            new = self._inside[waiting.pop()] - found
+            found |= new
+            waiting += new
+        return [self.tables[name] for name in found if name in self.tables]
 
-    @cached_property
-    def _words_of_views(self) -> dict[str, set[str]]:
-        names = self.tables.keys() | self._views.keys()
-        return {name: set(_WORD.findall(sql)) & names for name, sql in self._views.items()}
+    def _named(self, sql: str) -> set[str]:
+        return set(_WORD.findall(sql.lower())) & self._views.keys()
 
 
-def _tables(local: duckdb.DuckDBPyConnection) -> dict[str, StoredTable]:
-    described = local.execute(
-        """
-        SELECT table_name, list([column_name, data_type, column_default] ORDER BY column_index)
-        FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid)
-        WHERE column_name <> 'padding' GROUP BY ALL ORDER BY ALL
-        """
-    ).fetchall()
-    tables = {}
-    for name, listed in described:
-        columns = {column[0]: StoredColumn(*column) for column in listed}
-        types = local.sql(f"FROM {name} LIMIT 0").to_arrow_table().schema
-        fields = [*map(types.field, columns), *([] if name == REQUESTS else [(ROW_ID, pa.int64())])]
-        tables[name] = StoredTable(name, columns, pa.schema(fields))
-    return tables
+@cache
+def _migrated() -> tuple[dict[str, StoredTable], dict[str, str]]:
+    """The tables, and the query of each view."""
+    with duckdb.connect(config={"threads": 1}) as local:
+        local.execute("SET TimeZone = 'UTC'")
+        migrate(local)
+        described = local.execute(
+            """
+            SELECT t.table_name, sql, estimated_size > 0,
+                list([column_name, data_type, column_default] ORDER BY column_index)
+            FROM duckdb_columns() JOIN duckdb_tables() t USING (table_oid)
+            WHERE column_name <> 'padding' GROUP BY ALL ORDER BY ALL
+            """
+        ).fetchall()
+        tables = {row[0]: _described(local, *row) for row in described}
+        views = local.execute("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal")
+        queries = {name: sql.partition(" AS ")[2].rstrip(";") for name, sql in views.fetchall()}
+    own = {name: f"SELECT {table.selection} FROM {table.source}" for name, table in tables.items()}
+    return tables, own | queries
+
+
+def _described(
+    local: duckdb.DuckDBPyConnection, name: str, sql: str, has_rows: bool, listed: list[Any]
+) -> StoredTable:
+    columns = {column[0]: StoredColumn(*column) for column in listed}
+    types = local.sql(f"FROM {name} LIMIT 0").to_arrow_table().schema
+    fields = [*map(types.field, columns), *([] if name == REQUESTS else [(ROW_ID, pa.int64())])]
+    table = StoredTable(name, columns, pa.schema(fields), sql[sql.index("(") :])
+    if has_rows:
+        rows = local.execute(f"SELECT {table.as_json} FROM {name}").fetchall()
+        table.first_rows.extend(row for (row,) in rows)
+    return table

@@ -62,11 +62,11 @@ def set_up(postgres: Postgres, transactions: Transactions, schema: LocalSchema, 
             present = dict(transaction.rows(_COLUMNS))
             for table in schema.tables.values():
                 if table.name != REQUESTS:
-                    _bring_up(transaction, schema, table, present.get(table.stored_name))
+                    _bring_up(transaction, table, present.get(table.stored_name))
             if "schema_version" in present:
                 _widen_lake(transaction, lake)
                 versions = schema.tables["schema_version"]
-                state_tables.insert(transaction, versions, schema.seeds[versions.name][-1:])
+                state_tables.insert(transaction, versions, versions.first_rows[-1:])
             transaction.commit()
 
 
@@ -108,9 +108,7 @@ def _create_own(transaction: Transaction, lake: Lake) -> None:
     transaction.rows("INSERT INTO request_lake VALUES (%s, 0, 0, 0)", [table.metadata().id])
 
 
-def _bring_up(
-    transaction: Transaction, schema: LocalSchema, table: StoredTable, present: list[str] | None
-) -> None:
+def _bring_up(transaction: Transaction, table: StoredTable, present: list[str] | None) -> None:
     name, new = (
         table.stored_name,
         [c for c in table.columns.values() if c.name not in (present or ())],
@@ -139,7 +137,7 @@ def _bring_up(
     transaction.rows(";".join(statements))
     transaction.advance(table.name, shrunk=True)
     if present is None:
-        state_tables.insert(transaction, table, schema.seeds.get(table.name, ()))
+        state_tables.insert(transaction, table, table.first_rows)
 
 
 def _widen_lake(transaction: Transaction, lake: Lake) -> None:

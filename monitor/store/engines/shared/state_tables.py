@@ -68,7 +68,7 @@ class StateTables:
                         conditions.append(
                             f"{column.quoted} {sign} %s::text::{column.postgres_type}"
                         )
-                        params.append(str(bound))
+                        params.append(escaped(str(bound)))
             else:
                 listed = f"SELECT json_array_elements_text(%s::json)::{column.postgres_type}"
                 conditions.append(f"{column.quoted} = ANY(ARRAY({listed}))")

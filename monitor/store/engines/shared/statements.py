@@ -14,12 +14,19 @@ from monitor.store import Narrowing
 from monitor.store.engines.engine import Params, short_of_memory
 from monitor.store.engines.shared import scans, state_tables
 from monitor.store.engines.shared.requests import SharedRequests
-from monitor.store.engines.shared.schema import LARGE, REQUESTS, ROW_ID, LocalSchema, StoredTable
+from monitor.store.engines.shared.schema import (
+    BLANK,
+    LARGE,
+    REQUESTS,
+    ROW_ID,
+    LocalSchema,
+    StoredTable,
+)
 from monitor.store.engines.shared.state_tables import StateTables
 from monitor.store.engines.shared.transactions import Transaction
 
 _CHANGE = re.compile(
-    r"\s*(?P<verb>INSERT(?: OR \w+)? INTO|UPDATE|MERGE INTO|DELETE FROM)"
+    r"\s*(?P<verb>INSERT(?: OR \w+)? INTO|UPDATE|MERGE INTO|DELETE\s+FROM)"
     r"\s+(?P<table>\w+)(?P<rest>.*)",
     re.DOTALL,
 )
@@ -57,10 +64,10 @@ class SharedCursor:
             return self.duckdb.execute(query, parameters)
         table, verb = self._schema.tables[change["table"]], change["verb"]
         was_sound, self._has_failed = not self._has_failed, True
-        if verb == "DELETE FROM":
+        if verb.startswith("DELETE"):
             returned = self._delete(table, change["rest"], parameters)
         else:
-            statement = f"{verb} blank.{table.name}{change['rest']}"
+            statement = f"{verb} {BLANK}.{table.name}{change['rest']}"
             returned = self._change(table, statement, parameters, only_adds=verb == "INSERT INTO")
         self._has_failed = not was_sound
         self.register("returned", returned)
@@ -123,32 +130,37 @@ class SharedCursor:
             state_tables.delete(self.transaction, table, ids)
         elif len(ids):
             self._requests.tail.remove(self.transaction, ids)
-        return going.drop_columns(ROW_ID) if parts["returning"] else pa.table({"n": [len(ids)]})
+        return going.drop_columns(ROW_ID) if parts["returning"] else _counted(len(ids))
 
     def _change(self, table: StoredTable, sql: str, params: Params, *, only_adds: bool) -> pa.Table:
         """Runs it on a copy of the rows, and stores the difference."""
         if table.name == REQUESTS:
             raise NotImplementedError("Requests are added with `insert`, and never updated")
-        cursor, copy = self.duckdb, f"blank.{table.name}"
+        cursor, copy = self.duckdb, f"{BLANK}.{table.name}"
         cursor.begin()
         try:
+            cursor.execute(f"CREATE TABLE {copy} {table.definition}")
             if only_adds:
                 difference = f"SELECT {table.as_json} AS new, NULL::BIGINT AS old FROM {copy}"
             else:
                 stored = f"SELECT {table.selection}, {ROW_ID} FROM {table.source}"
                 self.register("before", cursor.sql(stored).to_arrow_table())
                 cursor.execute(f"INSERT INTO {copy} SELECT * EXCLUDE ({ROW_ID}) FROM before")
-                difference = _difference(table)
-            returned = cursor.execute(sql, params).to_arrow_table()
+                difference = _difference(table, copy)
+            returned = cursor.execute(sql, params).fetchall()
             rows = cursor.sql(difference).to_arrow_table()
         finally:
             cursor.rollback()
         state_tables.delete(self.transaction, table, rows["old"].drop_null().to_numpy())
         state_tables.insert(self.transaction, table, rows["new"].drop_null().to_pylist())
-        return returned
+        return _counted(returned[0][0])
 
 
-def _difference(table: StoredTable) -> str:
+def _counted(changed: int) -> pa.Table:
+    return pa.table({"Count": [changed]})
+
+
+def _difference(table: StoredTable, copy: str) -> str:
     """Equal rows are paired off, one for one."""
 
     def numbered(rows: str, place: str) -> str:
@@ -159,12 +171,12 @@ def _difference(table: StoredTable) -> str:
         WITH unpaired AS (
             SELECT o.place AS old, n.place
             FROM {numbered("before", ROW_ID)} o
-            FULL JOIN {numbered(f"blank.{table.name}", "rowid")} n USING (digest, copy)
+            FULL JOIN {numbered(copy, "rowid")} n USING (digest, copy)
             WHERE o.place IS NULL OR n.place IS NULL
         )
         SELECT old, NULL AS new FROM unpaired WHERE old IS NOT NULL
         UNION ALL (
-            SELECT NULL, {table.as_json} FROM blank.{table.name}
+            SELECT NULL, {table.as_json} FROM {copy}
             WHERE rowid IN (SELECT place FROM unpaired) ORDER BY rowid
         )
     """
