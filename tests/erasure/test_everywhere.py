@@ -160,10 +160,10 @@ def test_nothing_of_a_user_is_left_and_all_else_is_as_it_was(full, erase, tmp_pa
 def test_an_erasure_that_is_cut_short_again_and_again_leaves_nothing(full, erase, tmp_path):
     ws, write_lock, writes = full, full.db._engine.write_lock, iter(())
 
-    def failing():
+    def failing(arriving=None):
         if next(writes, None) is None:
             raise KeyboardInterrupt
-        return write_lock()
+        return write_lock(arriving)
 
     counts, ws.db._engine.write_lock = rollups.pipelines(ws.db), failing
     for allowed in range(2, 100, 7):

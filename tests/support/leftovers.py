@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 def tables_holding(ws, text):
     """The rows as a query sees them, however the file has compressed them."""
     tables = ws.db.column("SELECT table_name FROM duckdb_tables() WHERE database_name = 'ragmon'")
+    tables = list(ws.db._engine.schema.tables) if ws.db.is_shared else tables
     return {name for name in tables if text in repr(ws.db.arrow(f"FROM {name}").to_pylist())}
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from monitor.limits import MIB
-from monitor.store import padding
+from monitor.store import Between, padding
 from monitor.store.database import Database
 from monitor.store.traffic.batch import INSTANT
 
@@ -105,6 +105,11 @@ def as_requests(table: str) -> str:
 
 def of_first_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
     """The stored spans of as many of these traces as fit in memory, and of one at least."""
+    with db.narrowed("spans", trace_key=_keys(trace_keys)["trace_key"]):
+        return _of_first_traces(db, trace_keys)
+
+
+def _of_first_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
     rows = db.rows(
         f"""SELECT trace_key, sum({_WEIGHT}) AS weight, count(*) AS spans
             FROM spans SEMI JOIN wanted USING (trace_key) GROUP BY trace_key""",
@@ -160,33 +165,37 @@ def _by_trace(table: pa.Table) -> dict[int, list[Span]]:
 
 def forget(db: Database, quiet_since: datetime) -> bool:
     """Removes the traces that have had no span since then. False if there were none."""
-    expired = """
-        FROM spans_padded WHERE received_at < $since AND (
+    sql = """
+        DELETE FROM spans_padded WHERE received_at < $since AND (
             received_at < $long_before
             OR trace_key NOT IN (SELECT trace_key FROM spans WHERE received_at >= $since)
         )
     """
     bounds = {"since": quiet_since, "long_before": quiet_since - _LONGEST_TRACE}
-    if found := bool(db.value(f"SELECT 1 {expired} LIMIT 1", bounds)):
-        db.execute(f"DELETE {expired}", bounds)
-    return found
+    with db.narrowed("spans", received_at=Between(None, quiet_since)):
+        old = db.arrow("SELECT DISTINCT trace_key FROM spans WHERE received_at < ?", [quiet_since])
+    if not len(old):
+        return False
+    with db.transaction(), db.narrowed("spans", trace_key=old["trace_key"]):
+        return bool(db.value(sql, bounds))
 
 
 def settled_seq(db: Database, now: datetime) -> int | None:
     """The last `seq` before the first request whose trace is still arriving; None if none is."""
     recent = {"start": now - _SETTLES_WITHIN, "end": now + _SETTLES_WITHIN}
-    unfinished_since = db.value(
-        f"""
-        WITH recent AS NOT MATERIALIZED (
-            SELECT *, parent_id = 0 OR parent_is_remote AS is_entry
-            FROM spans WHERE received_at BETWEEN $start AND $end
+    with db.narrowed("spans", received_at=Between(*recent.values())):
+        unfinished_since = db.value(
+            f"""
+            WITH recent AS NOT MATERIALIZED (
+                SELECT *, parent_id = 0 OR parent_is_remote AS is_entry
+                FROM spans WHERE received_at BETWEEN $start AND $end
+            )
+            SELECT min(received_at)
+            FROM (FROM recent WHERE {has_role(REQUESTING)} AND NOT is_entry)
+            ANTI JOIN (FROM recent WHERE is_entry) USING (trace_key)
+            """,
+            recent,
         )
-        SELECT min(received_at)
-        FROM (FROM recent WHERE {has_role(REQUESTING)} AND NOT is_entry)
-        ANTI JOIN (FROM recent WHERE is_entry) USING (trace_key)
-        """,
-        recent,
-    )
     if unfinished_since is None:
         return None
     last: int | None = db.value(
