@@ -1,19 +1,24 @@
 """What ragmon can and cannot see in each pipeline, and what to log so that it can."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from monitor.config.settings import Settings
 from monitor.scheduling import Job
-from monitor.store.traffic import browsing, contents
+from monitor.store.traffic import browsing, contents, senders
 from monitor.store.traffic.browsing import Activity
 from monitor.store.traffic.contents import Contents
+from monitor.store.traffic.senders import ServiceSpans
+from monitor.text import printable, shorten
 from monitor.workspace import Workspace
 
 # Of requests with unknown results. Fewer are odd records, and no way of logging.
 _WORTH_SAYING = 0.05
 _AT_ONCE = 100
+# Through a quiet night, a service still sends the spans of its health checks.
+_LONGEST_LULL = timedelta(days=1)
+_SERVICES_NAMED, _LONGEST_NAME = 3, 60
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,36 @@ class Visibility:
         return f"Sees {listed}{', and so cannot tell whether retrieval is healthy' * self.blind}."
 
 
+@dataclass(frozen=True)
+class NoRetrieval:
+    """The services whose spans arrive, though none is a retrieval."""
+
+    TITLE = "Spans arrive, but none is a retrieval"
+
+    services: list[ServiceSpans]
+    is_all_there_is: bool
+    """Whether no requests come from anywhere else either."""
+
+    @property
+    def lines(self) -> list[str]:
+        named = [_what_it_sent(one) for one in self.services[:_SERVICES_NAMED]]
+        return [
+            *named,
+            *["So do other services."] * (len(self.services) > len(named)),
+            "Instrument the retriever, or mark its span as one: docs/opentelemetry.md says how.",
+        ]
+
+    def of(self, pipeline: str) -> "NoRetrieval":
+        return replace(self, services=[one for one in self.services if one.service == pipeline])
+
+
+def no_retrieval(ws: Workspace, pipelines: Sequence[Activity], now: datetime) -> NoRetrieval:
+    active = {one.name for one in pipelines if one.last_at and now - one.last_at < _LONGEST_LULL}
+    found = senders.without_retrievals(ws.db)
+    services = [one for one in found if one.calls_models or one.service not in active]
+    return NoRetrieval(services, is_all_there_is=bool(services) and not active)
+
+
 def visibilities(
     ws: Workspace, pipelines: Sequence[Activity], now: datetime, most_counted: int | None = None
 ) -> dict[str, Visibility]:
@@ -53,6 +88,16 @@ def visibilities(
 
 def jobs(settings: Settings) -> list[Job]:
     return [Job("visibility", _count_again, every_seconds=60)]
+
+
+def _what_it_sent(one: ServiceSpans) -> str:
+    def short(name: str) -> str:
+        return printable(shorten(name, _LONGEST_NAME)) or "no name"
+
+    listed = [f"{short(name)} ({spans:,})" for name, spans in one.names.items()]
+    listed += ["others"] * (sum(one.names.values()) < one.spans)
+    sent = f"{one.spans:,} span{'s' * (one.spans > 1)}"
+    return f"{short(one.service)} sent {sent}: {', '.join(listed)}."
 
 
 def _count_again(ws: Workspace, now: datetime) -> None:
@@ -90,8 +135,8 @@ def _blind_spots(counts: Contents, has: dict[str, bool]) -> Iterator[BlindSpot]:
         yield BlindSpot(
             "unknown_results",
             f"Results are hidden or unknown in {counts.unknown / counts.sampled:.0%} of requests",
-            "Those are not reviewed or scored. Log retrieved_doc_ids or retrieved_texts, or stop "
-            "hiding the retriever's documents in traces.",
+            "Those are not reviewed or scored. Log retrieved_doc_ids or retrieved_texts. In traces, "
+            "turn on content capture, give documents ids, and raise the SDK's attribute limits.",
             serious=True,
         )
     if counts.ids_churn:

@@ -128,3 +128,12 @@ groups:
         annotations:
           summary: "ragmon's newest backup is {{ $value | humanizeDuration }} old."
           runbook: docs/runbook.md#ragmonbackupold
+
+      - alert: RagmonPipelineBlind
+        expr: ragmon_pipeline_blind == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "ragmon cannot see retrieval in {{ $labels.pipeline }}, so a fault would go unnoticed."
+          runbook: docs/runbook.md#ragmonpipelineblind

@@ -208,3 +208,20 @@ tests:
             exp_annotations:
               summary: ragmon's newest backup is 3d 0h 0m 0s old.
               runbook: docs/runbook.md#ragmonbackupold
+
+  - name: a pipeline that stays blind fires
+    interval: 1m
+    input_series:
+      - series: ragmon_pipeline_blind{pipeline="hidden"}
+        values: 1x70
+      - series: ragmon_pipeline_blind{pipeline="seen"}
+        values: 0x70
+    alert_rule_test:
+      - { alertname: RagmonPipelineBlind, eval_time: 59m }
+      - alertname: RagmonPipelineBlind
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: { severity: warning, pipeline: hidden }
+            exp_annotations:
+              summary: ragmon cannot see retrieval in hidden, so a fault would go unnoticed.
+              runbook: docs/runbook.md#ragmonpipelineblind

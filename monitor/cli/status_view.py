@@ -43,6 +43,9 @@ def say_status(status: Status, settings: Settings, now: datetime) -> None:
             say(f"{name:10} {fact}")
     say()
     _say_pipelines(status.pipelines, now)
+    if (unseen := status.no_retrieval) and not unseen.is_all_there_is:
+        for line in (f"{unseen.TITLE}:", *(f"  {line}" for line in unseen.lines)):
+            say(line)
     for alert in status.firing[:_ALERTS_SHOWN]:
         say(f"{alert.severity.upper()} since {moment(alert.since, zone)}: {alert.message.title}")
     if len(status.firing) > _ALERTS_SHOWN:

@@ -13,6 +13,7 @@ from monitor.exporter import (
     replay,
     review,
     traffic,
+    visibility,
 )
 from monitor.exporter.metric import Collector
 from monitor.scheduling import Job
@@ -29,6 +30,7 @@ def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
         alerts.COLLECTOR,
         kafka.COLLECTOR,
         jobs.collector(scheduled),
+        visibility.COLLECTOR,
         health.stored_collector(),
         *health.DISK_COLLECTORS,
     ]

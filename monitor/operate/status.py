@@ -21,7 +21,7 @@ from monitor.review.queues import queues_in
 from monitor.store.state import jobs, outbox
 from monitor.store.traffic import browsing, rejects
 from monitor.text import readable_size
-from monitor.visibility import Visibility, visibilities
+from monitor.visibility import NoRetrieval, Visibility, no_retrieval, visibilities
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
@@ -63,6 +63,7 @@ class Status:
     pipelines: list[PipelineStatus] = field(default_factory=list)
     """Those that need attention first."""
     firing: list[Alert] = field(default_factory=list)
+    no_retrieval: NoRetrieval | None = None
 
 
 def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
@@ -74,6 +75,10 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
     outlook = forecast(ws, now)
     filling = math.isfinite(outlook.days_left) if outlook else None
     problems = list(_store_problems(ws, free, outlook))
+    activity = browsing.activity(ws.db, now)
+    unseen = no_retrieval(ws, activity, now)
+    if unseen.is_all_there_is:
+        problems.append(" ".join([f"{unseen.TITLE}.", *unseen.lines]))
     if running:
         problems += [*_source_problems(ws), *_job_problems(ws, runs, due, now)]
         problems += _delivery_problems(channels, now)
@@ -91,8 +96,9 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
         rejected=sum(rejects.totals(ws.db).values()),
         channels=channels,
         next_runs={job.name: due[job.name] for job in scheduled if job.cron and job.name in due},
-        pipelines=sorted(_pipelines(ws, now), key=_urgency),
+        pipelines=sorted(_pipelines(ws, activity, now), key=_urgency),
         firing=firing(ws),
+        no_retrieval=unseen if unseen.services else None,
     )
 
 
@@ -132,10 +138,11 @@ def _delivery_problems(channels: list[outbox.Backlog], now: datetime) -> Iterato
             yield f"Messages are waiting for {backlog.channel}{cause}"
 
 
-def _pipelines(ws: Workspace, now: datetime) -> Iterator[PipelineStatus]:
+def _pipelines(
+    ws: Workspace, activity: list[browsing.Activity], now: datetime
+) -> Iterator[PipelineStatus]:
     reviews = histories(ws)
     incidents = Counter(incident.pipeline for incident in list_incidents(ws, open_only=True))
-    activity = browsing.activity(ws.db, now)
     seen = visibilities(ws, activity, now)
     for traffic in activity:
         history = reviews.get(traffic.name) or WeeklyHistory([], None, [])

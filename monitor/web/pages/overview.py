@@ -18,6 +18,7 @@ from monitor.store.traffic import browsing, rejects, rollups
 from monitor.store.traffic.browsing import Activity
 from monitor.store.traffic.rollups import TrafficPoint
 from monitor.uptime import describe_unseen, downtimes
+from monitor.visibility import no_retrieval
 from monitor.web.charts.over_time import MOST_LINES, Period, traffic_chart
 from monitor.web.charts.recall import recall_chart
 from monitor.web.pages.frame import Now, Ws, chosen_pipeline, page
@@ -45,9 +46,12 @@ def overview(
     request: Request, ws: Ws, now: Now, pipeline: str = "", span: Span | None = None
 ) -> Response:
     known = {activity.name: activity for activity in browsing.activity(ws.db, now)}
+    unseen = no_retrieval(ws, list(known.values()), now)
     if not known:
         rejected = sum(rejects.totals(ws.db).values())
-        return page(request, "welcome.html", settings=ws.settings, rejected=rejected)
+        return page(
+            request, "welcome.html", settings=ws.settings, rejected=rejected, no_retrieval=unseen
+        )
     name = chosen_pipeline(pipeline, list(known))
     alerts, silences = open_alerts(ws, name, now), drift.silences(ws, now)
     if name is None:
@@ -58,6 +62,7 @@ def overview(
             standings=standings(ws, list(known.values()), alerts, now),
             shared=by_urgency(alerts.get(None, [])),
             silences=silences,
+            no_retrieval=unseen,
         )
     # What belongs to no pipeline is shown once: on the list of them, or with the only one.
     owners = [name, None] if len(known) == 1 else [name]
@@ -76,6 +81,7 @@ def overview(
         recall_chart=recall_chart(standing.history.weeks, standing.history.target),
         span=span,
         spans=SPANS,
+        no_retrieval=unseen if len(known) == 1 else unseen.of(name),
         **_traffic(ws, name, period, [one for one in incidents if one.pipeline in owners], now),
     )
 
