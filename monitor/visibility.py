@@ -135,8 +135,8 @@ def _blind_spots(counts: Contents, has: dict[str, bool]) -> Iterator[BlindSpot]:
         yield BlindSpot(
             "unknown_results",
             f"Results are hidden or unknown in {counts.unknown / counts.sampled:.0%} of requests",
-            "Those are not reviewed or scored. Log retrieved_doc_ids or retrieved_texts. In traces, "
-            "turn on content capture, give documents ids, and raise the SDK's attribute limits.",
+            "Those are not reviewed or scored. Log retrieved_doc_ids or retrieved_texts. In "
+            "traces, turn on content capture, give documents ids, and raise the SDK's limits.",
             serious=True,
         )
     if counts.ids_churn:

@@ -20,7 +20,7 @@ def test_status_the_overview_and_a_metric_name_what_arrived(start_daemon, ragmon
     sent = [span(1, name=name), span(2, 1, attributes=llm("Hi."), name="chat")]
     daemon.http.post("/v1/traces", content=as_json(sent, {"service.name": "bot"}))
     status = ragmon("status")
-    assert status.status == 1
+    assert status.out.startswith("ragmon needs attention")
     assert (
         "none is a retrieval. bot sent 2 spans: <b>GET</b> /ask\ufffd[2J (1), chat (1)."
         in status.out
@@ -32,7 +32,7 @@ def test_status_the_overview_and_a_metric_name_what_arrived(start_daemon, ragmon
 
     daemon.http.post("/v1/logs", json={"query": "Open when?", "retrieved_doc_ids": [None]})
     status = ragmon("status")
-    assert (status.status, "bot sent 2 spans" in status.out) == (0, True)
+    assert status.out.startswith("ragmon is working") and "bot sent 2 spans" in status.out
     assert "bot sent 2 spans" in daemon.http.get("/").text
     eventually(lambda: daemon.metric("ragmon_pipeline_blind", pipeline="default") == 1)
 

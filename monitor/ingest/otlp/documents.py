@@ -30,15 +30,12 @@ _MOST_EVENTS = 128
 _EVENT_PARTS = {"document": "content", "distance": "score", "entity": "metadata"}
 _GENAI_PARTS = {"id", "score"}
 _ANSWER = ("answer", "response", "result", "generation", "messages")
-_NUMBER = r"(?P<score>-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:e[+-]?[0-9]{1,3})?)"
 # How Haystack and LlamaIndex print a result. The text in there is cut short, so it is left out.
-_PRINTED = (
-    re.compile(
-        rf"Document\(id=(?P<id>[^,]+), (?:(?:.*, )?score: {_NUMBER}(?:, [^']*)?|.*)\)", re.S
-    ),
-    re.compile(rf"<NodeWithScore\(node=\w+\(id_=(?P<id>[^)]+)\), score=(?:{_NUMBER}|None)\)>"),
+_PRINTED_ID = re.compile(
+    r"(?:Document\(id=|<NodeWithScore\(node=\w+\(id_=)(.{1,512}?)(?:, \w+: |\), score=|, \)$)"
 )
-_LONGEST_PRINTED = 64 * 1024
+_PRINTED_SCORE = re.compile(r", score(?:: |=)(-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)[^'\"{}]*$")
+_SCORE_FROM_END = 300
 _ID = re.compile(r"[!-~]{1,200}")
 _UNKNOWN = Passage()
 
@@ -128,10 +125,9 @@ def _from_text(text: str, is_id: bool) -> Passage:
         return _UNKNOWN
     if not is_printed_object(text):
         return Passage(text) if is_id else Passage(text=text)
-    for pattern in _PRINTED if len(text) <= _LONGEST_PRINTED else ():
-        if found := pattern.fullmatch(text):
-            return Passage(found["id"], float(found["score"]) if found["score"] else None)
-    return _UNKNOWN
+    named = _PRINTED_ID.match(text)
+    scored = _PRINTED_SCORE.search(text[-_SCORE_FROM_END:])
+    return Passage(named[1], float(scored[1]) if scored else None) if named else _UNKNOWN
 
 
 def _results(
