@@ -22,7 +22,7 @@ WITHOUT_RETRIEVAL = Metric(
     "gauge",
     f"Recent spans of up to {MOST_SERVICES} services that sent no retrieval, by their "
     f"{MOST_NAMES} commonest names. The rest have an empty name.",
-    ("service", "name"),
+    ("service", "span_name"),
 )
 
 
@@ -33,7 +33,7 @@ def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
     for one in no_retrieval(ws, pipelines, now).services:
         named = {name: spans for name, spans in one.names.items() if name}
         for name, spans in (named | {"": one.spans - sum(named.values())}).items():
-            yield WITHOUT_RETRIEVAL(spans or None, service=one.service, name=name)
+            yield WITHOUT_RETRIEVAL(spans or None, service=one.service, span_name=name)
 
 
 COLLECTOR = Collector([BLIND, WITHOUT_RETRIEVAL], _collect)

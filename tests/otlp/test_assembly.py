@@ -405,3 +405,11 @@ def test_a_trace_that_the_released_version_holds_in_part_is_completed(released_s
     with open_workspace(Settings(data_dir=data_dir)) as ws:
         send(ws, rest)
         assert requests(ws) == EXPECTED
+
+
+def test_a_joined_list_that_names_one_long_passage_again_and_again_goes_without_texts():
+    long = retriever(ids="a") | {"retrieval.documents.0.document.content": "x" * 100_000}
+    (record,) = as_records(
+        span(2, 1, (0, 5), long), span(3, 1, (5, 6), joiner("a" * 100), name=JOINER)
+    )
+    assert (record["retrieved_doc_ids"], record.get("retrieved_texts")) == (["a"] * 100, None)

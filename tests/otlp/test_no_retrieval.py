@@ -28,7 +28,7 @@ def test_status_the_overview_and_a_metric_name_what_arrived(start_daemon, ragmon
     (service,) = json.loads(ragmon("status", "--json").out)["no_retrieval"]["services"]
     assert service["names"] == {name: 1, "chat": 1}
     assert "bot sent 2 spans: &lt;b&gt;GET&lt;/b&gt; /ask" in daemon.http.get("/").text
-    assert daemon.metric("ragmon_spans_without_retrieval", service="bot", name="chat") == 1
+    assert daemon.metric("ragmon_spans_without_retrieval", service="bot", span_name="chat") == 1
 
     daemon.http.post("/v1/logs", json={"query": "Open when?", "retrieved_doc_ids": [None]})
     status = ragmon("status")

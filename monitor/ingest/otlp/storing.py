@@ -1,11 +1,10 @@
 """Stores spans, and with them creates or completes the requests of their traces."""
 
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,17 +13,16 @@ from xxhash import xxh3_64_intdigest
 
 from monitor.config.settings import Settings
 from monitor.ingest.batching import build_batch
+from monitor.ingest.otlp import joined
 from monitor.ingest.otlp.arrivals import Arrival
 from monitor.ingest.otlp.assembly import JOINED, assemble, weight_of
 from monitor.ingest.otlp.reading import Received
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
-from monitor.passages.passage import Passage
-from monitor.passages.results import Results
-from monitor.records import DEFAULT_PIPELINE, RESULT_FIELDS
+from monitor.records import RESULT_FIELDS
 from monitor.store.state import erasures
-from monitor.store.traffic import erased, passages, rejects, revisions, spans
+from monitor.store.traffic import erased, rejects, revisions, spans
 from monitor.store.traffic.append import Counts, append
 from monitor.store.traffic.batch import REJECT, Batch
 from monitor.store.traffic.spans import Span
@@ -137,7 +135,7 @@ def _apply(
         changes = _without_erased(ws, changes, {key for key in known if known[key]}, now)
     keys = {(one.trace_key, one.span_id): one.key for one in changes.added}
     spans.add(ws.db, changes.spans, now, keys)
-    _recall_passages(ws, [one.fields for one in changes.added if JOINED in one.fields])
+    joined.from_store(ws.db, [one.fields for one in changes.added if JOINED in one.fields])
     if changes.removed:
         revisions.remove(ws.db, _batch(changes.removed, now).requests)
         rejects.withdraw(ws.db, [request.key for request in changes.removed])
@@ -165,6 +163,7 @@ def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes)
     before = assemble(some.trace_id, known) if known else {}
     after = assemble(some.trace_id, known + fresh)
     changes.spans += fresh
+    lists = []
     for span_id, fields in after.items():
         earlier = before.pop(span_id, None)
         if earlier and any(earlier.get(name) != fields.get(name) for name in _RESULTS):
@@ -180,54 +179,19 @@ def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes)
         arrival = arrivals.get(span_id)
         whole = _NO_RETRIEVAL | fields | ((arrival and arrival.retrieval) or {})
         if JOINED in fields:
-            whole |= _passages(whole["retrieved_doc_ids"], _retrieved(arrivals.values()))
+            lists.append(whole)
         changes.added.append(_Request(arrival or some, span_id, whole))
     for span_id, fields in before.items():
         changes.removed.append(_Request(some, span_id, _without_results(fields)))
-    return sum(map(weight_of, after.values())) if len(after) > 1 else 0
+    weight = sum(map(weight_of, after.values())) if len(after) > 1 else 0
+    if lists:
+        weight += joined.from_retrievals(lists, (one.retrieval or {} for one in arrivals.values()))
+    return weight
 
 
 def _without_results(fields: dict[str, Any]) -> dict[str, Any]:
     rest = {name: value for name, value in fields.items() if name not in RESULT_FIELDS}
     return _NO_RETRIEVAL | rest | {"query": fields.get("query") or ""}
-
-
-def _retrieved(arrivals: Iterable[Arrival]) -> dict[str, Passage]:
-    lists = (
-        [one.retrieval.get(name) or () for name in RESULT_FIELDS]
-        for one in arrivals
-        if one.retrieval
-    )
-    return {
-        str(doc): Passage(text=text, source=source)
-        for parts in lists
-        for doc, _, text, source in zip_longest(*parts)
-    }
-
-
-def _passages(ids: list[Any], known: Mapping[str, Passage]) -> dict[str, Any]:
-    found = Results.of([known.get(str(doc)) or Passage() for doc in ids])
-    return {"retrieved_texts": found.texts, "retrieved_sources": found.sources}
-
-
-def _recall_passages(ws: Workspace, joined: list[dict[str, Any]]) -> None:
-    """A joined list takes its texts from its retrievers, which may have come in another batch."""
-    lacking = defaultdict(list)
-    for fields in joined:
-        if not all(fields["retrieved_texts"] or [None]):
-            lacking[fields.get("pipeline", DEFAULT_PIPELINE)].append(fields)
-    for pipeline, requests in lacking.items():
-        wanted = {str(doc) for fields in requests for doc in fields["retrieved_doc_ids"]}
-        stored = passages.current(ws.db, wanted, pipeline)
-        for fields in requests:
-            ids = fields["retrieved_doc_ids"]
-            rows = zip_longest(
-                ids, fields["retrieved_texts"] or (), fields["retrieved_sources"] or ()
-            )
-            fresh = {
-                str(doc): Passage(text=text, source=source) for doc, text, source in rows if text
-            }
-            fields |= _passages(ids, ChainMap(fresh, stored))
 
 
 def _without_erased(
