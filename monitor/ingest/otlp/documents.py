@@ -28,7 +28,7 @@ _LARGEST_REMEMBERED_SPAN = 32 * 1024
 # An SDK keeps this many events, and drops the oldest, which are the best results.
 _MOST_EVENTS = 128
 _EVENT_PARTS = {"document": "content", "distance": "score", "entity": "metadata"}
-_GENAI_PARTS = {"id", "score"}
+_USUAL = set(_PARTS)
 _ANSWER = ("answer", "response", "result", "generation", "messages")
 # How Haystack and LlamaIndex print a result. The text in there is cut short, so it is left out.
 _PRINTED_ID = re.compile(
@@ -61,6 +61,9 @@ def listed(value: Any, id_keys: Names, *, objects_only: bool = False) -> Results
         return None
     # One past the limit is enough for the record to be rejected as too long.
     items = items[: MAX_RESULTS + 1]
+    if items and all(map(_is_usual, items)):
+        ids, scores, texts, metadata = ([item.get(part) for item in items] for part in _PARTS)
+        return _results(ids, scores, texts, metadata, id_keys)
     plain = [item for item in items if type(item) is str]
     if has_too_many_values("".join(plain)):
         return None
@@ -84,6 +87,13 @@ def of_events(events: Sequence[Attributes], id_keys: Names) -> Results | None:
 def are_unknown(results: Results) -> bool:
     """Whether something was found, but none of it has an id or a text."""
     return bool(results.ids) and not results.texts and results.ids.count(None) == len(results.ids)
+
+
+def _is_usual(item: Any) -> bool:
+    """As the conventions write a result, which can be read a column at a time."""
+    if type(item) is not dict or not item.keys() <= _USUAL:
+        return False
+    return bool(item.get("content") or not item.get("metadata"))
 
 
 def _items(value: Any, objects_only: bool) -> list[Any] | None:
@@ -110,7 +120,7 @@ def _passage(item: Any, id_keys: Names, are_ids: bool) -> Passage:
             if not item.startswith("{"):
                 return _from_text(item, are_ids)
             item = structured(item)
-        if type(item) is dict and item.keys() <= _GENAI_PARTS:
+        if _is_usual(item):
             item = {"id": None} | item
         found = read_result(item, id_keys) if type(item) in (dict, list, int) else _UNKNOWN
     except (InputError, RecursionError):
