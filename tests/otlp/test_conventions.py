@@ -222,10 +222,11 @@ def event(name, **parts):
         ),
     ],
 )
-def test_a_vector_stores_events_are_its_results(name, attributes, events, ids):
+def test_a_vector_stores_events_are_its_results(ws, name, attributes, events, ids):
     search = span(2, 1, attributes=attributes | {"db.system": "any"}, name=name, events=events)
     task = {"traceloop.span.kind": "task", "traceloop.entity.input": '{"args": ["Open when?"]}'}
-    record = as_record(search, span(1, attributes=task))
+    send(ws, [search, span(1, attributes=task)])
+    record = only_request(ws)
     assert (record["query"], record["retrieved_doc_ids"]) == ("Open when?", ids)
 
 
