@@ -11,6 +11,7 @@ import typer
 
 from monitor.cli import (
     alerts,
+    compare,
     demo,
     documents,
     drift,
@@ -49,6 +50,7 @@ for commands in (
     review,
     gaps,
     documents,
+    compare,
     drift,
     alerts,
     evaluate,

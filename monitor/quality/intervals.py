@@ -51,13 +51,18 @@ def estimate_sums(count: int, total: float, squares: float) -> Estimate | None:
     """The same from the number of values, their sum and the sum of their squares."""
     if count == 0:
         return None
+    return Estimate(total / count, *bounds_of_mean(count, total, squares, TAIL), count)
+
+
+def bounds_of_mean(count: float, total: float, squares: float, tail: float) -> tuple[float, float]:
+    """With a chance of `tail` beyond each."""
     mean = total / count
-    low = _quantile_of_mean(count + 1, total, squares, TAIL)
-    high = _quantile_of_mean(count + 1, total + 1, squares + 1, 1 - TAIL)
-    return Estimate(mean, min(low, mean), max(high, mean), count)
+    low = _quantile_of_mean(count + 1, total, squares, tail)
+    high = _quantile_of_mean(count + 1, total + 1, squares + 1, 1 - tail)
+    return min(low, mean), max(high, mean)
 
 
-def _quantile_of_mean(count: int, total: float, squares: float, level: float) -> float:
+def _quantile_of_mean(count: float, total: float, squares: float, level: float) -> float:
     """A quantile of the mean under uniformly random weights, by a beta of the same moments."""
     mean = total / count
     variance = (squares / count - mean**2) / (count + 1)

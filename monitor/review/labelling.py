@@ -90,7 +90,7 @@ def _tally(sampled: Sequence[SampledRequest], reviewed: Sequence[Reviewed]) -> T
         len(reviewed) + len(waiting),
         reviewed=len(reviewed),
         skipped=sum(position < last for position in waiting),
-        misses=sum(each.relevant.isdisjoint(each.request.shown_doc_ids) for each in answerable),
+        misses=sum(each.is_miss for each in reviewed),
         recalls=Recalls.of(metric_values(answerable, RECALL).tolist()),
     )
 

@@ -8,7 +8,16 @@ from monitor.web.api import dry_run, forget, health, marks, openapi, reading, re
 from monitor.web.api.arriving import BodyLimits
 from monitor.web.api.logs import post_logs
 from monitor.web.context import Services
-from monitor.web.pages import assets, documents, gaps, incidents, overview, reports, requests
+from monitor.web.pages import (
+    assets,
+    compare,
+    documents,
+    gaps,
+    incidents,
+    overview,
+    reports,
+    requests,
+)
 from monitor.web.problems import HANDLERS
 from monitor.web.review import routes as review
 
@@ -31,6 +40,7 @@ ROUTERS = [
         incidents,
         gaps,
         documents,
+        compare,
         requests,
     )
 ]

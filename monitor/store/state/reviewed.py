@@ -27,6 +27,11 @@ class Reviewed:
     unanswerable: bool
     labels: list[Label]
 
+    @property
+    def is_miss(self) -> bool:
+        """Answerable, with no shown passage marked relevant."""
+        return not self.unanswerable and self.relevant.isdisjoint(self.request.shown_doc_ids)
+
     @cached_property
     def text_hashes(self) -> dict[str, int]:
         """Of the passages that had a text, as they were when labelled."""

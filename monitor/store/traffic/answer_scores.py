@@ -48,8 +48,7 @@ def means(
 ) -> dict[str, list[ScoreMean]]:
     """For each step, by the requests' own times, of the `names` most common scores."""
     bounds = {"pipeline": pipeline, "start": start, "end": end}
-    # No more than this many requests have scores, and most teams have none.
-    at_most = rollups.with_answer_scores(db, pipeline, start, end) + _late_count(db, start)
+    at_most = most_scored(db, pipeline, start, end)
     if not at_most:
         return {}
     requests = rollups.request_count(db, pipeline, start, end)
@@ -82,7 +81,9 @@ def means(
     return found
 
 
-def _late_count(db: Database, since: datetime) -> int:
-    """A day's grace is for a sender whose clock runs ahead."""
+def most_scored(db: Database, pipeline: str, start: datetime, end: datetime) -> int:
+    """No more than this many of the period's requests have scores. It reads none of them."""
     sql = "SELECT count(answer_scores) FROM late_feedback WHERE received_at >= ?"
-    return int(db.value(sql, [since - timedelta(days=1)]))
+    # A day's grace is for a sender whose clock runs ahead.
+    late = db.value(sql, [start - timedelta(days=1)])
+    return rollups.with_answer_scores(db, pipeline, start, end) + int(late)

@@ -1,0 +1,1 @@
+"""Compares the values of a tag on live traffic."""
