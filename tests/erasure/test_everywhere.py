@@ -118,7 +118,7 @@ def full(ws, tmp_path, judge, retriever):
 
 
 def test_nothing_of_a_user_is_left_and_all_else_is_as_it_was(full, erase, tmp_path):
-    ws, folders = full, (full.settings.data_dir, tmp_path / "archive")
+    ws, folders = full, (full, tmp_path / "archive")
     assert all(files_holding(secret, *folders) for secret in SECRETS)
     assert set().union(*(tables_holding(ws, secret) for secret in SECRETS)) >= {
         *("late_feedback", "passages", "review_labels", "answer_grades", "golden_baselines"),
@@ -172,7 +172,7 @@ def test_an_erasure_that_is_cut_short_again_and_again_leaves_nothing(full, erase
             finish(ws, NOW) if history(ws) else erase(ws, user=USER)
             break
     assert history(ws)[0]["finished_at"]
-    assert not any(files_holding(s, ws.settings.data_dir, tmp_path / "archive") for s in SECRETS)
+    assert not any(files_holding(s, ws, tmp_path / "archive") for s in SECRETS)
     assert not any(tables_holding(ws, secret) for secret in SECRETS)
     assert rollups.pipelines(ws.db) == counts
 
@@ -212,7 +212,7 @@ def test_a_file_that_cannot_be_searched_is_named_and_the_rest_is_erased(ws, eras
     store(ws, [record(user_id=USER)], NOW)
     with pytest.raises(InputError, match=f"not finished(.|\n)*{damaged.name}"):
         erase(ws, user=USER)
-    assert not files_holding(USER, ws.settings.data_dir)
+    assert not files_holding(USER, ws)
     assert history(ws)[0]["finished_at"] is None
     damaged.unlink()
     finish(ws, NOW)

@@ -61,7 +61,7 @@ def test_a_grade_that_was_under_way_is_not_kept(ws, erase, judge):
     erase(ws, pipeline="default")
     work.run(ws.settings)
     backlog.save(ws, work, NOW)
-    assert files_holding("qx-answer", ws.settings.data_dir)
+    assert files_holding("qx-answer", ws)
     finish(ws, NOW)
-    assert not files_holding("qx-answer", ws.settings.data_dir)
+    assert not files_holding("qx-answer", ws)
     assert not backlog.next_due(ws, WEEK.end(NOW.tzinfo), 10).answers

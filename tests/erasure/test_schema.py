@@ -1,6 +1,8 @@
 """Every column that can hold text is accounted for. A new one fails here until `forget` clears it,
 or until it is listed as holding nothing of a request."""
 
+import pytest
+
 from monitor.store.state import free_text
 
 # `forget` deletes the rows of these that are a subject's, so they may have any columns.
@@ -53,6 +55,7 @@ NOTHING_OF_A_REQUEST = {
 }
 
 
+@pytest.mark.embedded_only
 def test_forget_accounts_for_every_column_that_can_hold_text(ws):
     rows = ws.db.rows(
         """

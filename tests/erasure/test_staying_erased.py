@@ -109,7 +109,7 @@ def test_a_trace_whose_user_is_named_only_after_the_erasure_is_erased_then(ws, e
     assert erase(ws, user="ann", now=START + timedelta(seconds=1)).requests == 0
     send(ws, [ROOT], now=START + timedelta(seconds=2))
     assert finish(ws, AFTER).requests == 1
-    assert not files_holding("qx-", ws.settings.data_dir)
+    assert not files_holding("qx-", ws)
     assert ws.db.column("SELECT query FROM requests") == ["another's"]
 
 

@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from monitor.config.settings import Settings
 from monitor.operate.retention import prune
 from monitor.review.documents import import_documents
@@ -68,16 +70,17 @@ def test_no_byte_of_an_expired_request_or_of_its_passages_is_left(ws):
     store(ws, [b"qx-reject"], LONG_AGO)
     send(ws, [span(1, attributes=llm("qx-span"))], now=START)
     secrets = ("qx-text", "qx-question", "qx-reject", "qx-span")
-    assert all(files_holding(secret, ws.settings.data_dir) for secret in secrets)
+    assert all(files_holding(secret, ws) for secret in secrets)
 
     prune(keeping(ws), NOW)
 
-    assert not files_holding("qx-", ws.settings.data_dir)
+    assert not files_holding("qx-", ws)
     kept = ws.db.column("SELECT text FROM passages JOIN passage_texts USING (text_hash)")
     assert sorted(kept) == ["current", "imported", "logged once"]
     assert ws.db.value("SELECT count(*) FROM passages") == 3
 
 
+@pytest.mark.embedded_only
 def test_a_store_that_was_set_aside_expires_as_a_whole(ws):
     (aside := ws.settings.data_dir / "replaced-1.duckdb").touch()
     for days, left in ((29, [aside]), (32, [])):

@@ -20,8 +20,8 @@ def test_imported_passages_are_redacted_and_keep_the_id_that_a_log_derives(ws):
     import_documents(ws, json.dumps(corpus).encode(), "corpus.json", NOW)
     [stored] = passages.current(ws.db, [derived_id(hash_text(text))], "default").values()
     assert (stored.text, stored.title) == ("Write to [email].", "About [email]")
-    assert files_holding("[email]", ws.settings.data_dir)
-    assert not files_holding(ADDRESS, ws.settings.data_dir)
+    assert files_holding("[email]", ws)
+    assert not files_holding(ADDRESS, ws)
 
 
 def test_notes_are_redacted_from_a_sheet_and_from_the_page(ws):
@@ -30,8 +30,8 @@ def test_notes_are_redacted_from_a_sheet_and_from_the_page(ws):
     rows = [row | {"notes": f"Ask {ADDRESS}"} for row in filled(sheet_rows(ws), misses=0)]
     assert (send(ws, rows).changed, send(ws, rows).changed) == (1, 0)
     assert marking.save_notes(ws, 1, "bo", f"Or {ADDRESS}", NOW).label.notes == "Or [email]"
-    assert files_holding("Ask [email]", ws.settings.data_dir)
-    assert not files_holding(ADDRESS, ws.settings.data_dir)
+    assert files_holding("Ask [email]", ws)
+    assert not files_holding(ADDRESS, ws)
 
 
 def test_a_command_without_the_patterns_stores_marks_but_no_text(ws):

@@ -13,6 +13,8 @@ from monitor.store.state import incidents
 from monitor.workspace import open_workspace
 from tests.support.workspace import record, store
 
+pytestmark = pytest.mark.embedded_only
+
 SECRET = "zz-secret"
 
 

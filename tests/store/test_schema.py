@@ -6,6 +6,8 @@ import pytest
 from monitor.store import migrate
 from monitor.store.engines.folder import DATABASE_FILE
 
+pytestmark = pytest.mark.embedded_only
+
 
 def with_next_version(tmp_path, script):
     folder = shutil.copytree(migrate.MIGRATIONS, tmp_path / "migrations")

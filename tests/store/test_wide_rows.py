@@ -22,6 +22,8 @@ from monitor.workspace import open_workspace
 from tests.support.spans import START, llm, retriever, send, span
 from tests.support.workspace import record, store, write_records
 
+pytestmark = pytest.mark.embedded_only
+
 # Without padding, these do not fit in the least memory.
 COUNT, WIDE = 1_000, "x" * 70_000
 LONG_AGO = datetime.now(UTC) - timedelta(days=60)

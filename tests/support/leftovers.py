@@ -1,8 +1,11 @@
 """Searches all that ragmon keeps for a text."""
 
 import zipfile
+from pathlib import Path
 
 import pyarrow.parquet as pq
+
+from tests.support.postgres import move_to_lake
 
 
 def tables_holding(ws, text):
@@ -12,10 +15,30 @@ def tables_holding(ws, text):
     return {name for name in tables if text in repr(ws.db.arrow(f"FROM {name}").to_pylist())}
 
 
-def files_holding(text, *folders):
-    """A byte search, which also looks inside workbooks and Parquet."""
-    paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+def files_holding(text, *places):
+    """A byte search of folders and workspaces, which also looks inside workbooks and Parquet."""
+    paths = [path for place in places for path in _files(place) if path.is_file()]
     return {path.name for path in paths if text.encode() in _unpacked(path)}
+
+
+def _files(place):
+    if isinstance(place, Path):
+        return list(place.rglob("*"))
+    if not place.db.is_shared:
+        return _files(place.settings.data_dir)
+    # In Postgres, the newest requests are compressed.
+    move_to_lake(place)
+    with place.db._engine.postgres.connection() as connection:
+        connection.rows("CHECKPOINT")
+        relations = connection.rows(
+            """
+            SELECT current_setting('data_directory') || '/' || pg_relation_filepath(relation)
+            FROM pg_class, unnest(ARRAY[oid, nullif(reltoastrelid, 0)]) relation
+            WHERE relnamespace = current_schema()::regnamespace AND relation IS NOT NULL
+            """
+        )
+    folders = place.settings.data_dir, Path(place.settings.store.lake_url)
+    return [*_files(folders[0]), *_files(folders[1]), *(Path(path) for (path,) in relations)]
 
 
 def _unpacked(path):

@@ -271,7 +271,6 @@ class StoreFile:
     def _note_damage(self, found: StoreDamaged) -> StoreDamaged:
         """Writes are refused from now on: a restore would lose them, and senders can keep them."""
         if not self.damage:
-            log.error("%s", found)
             with suppress(OSError):
                 self._damage_flag.touch(0o600)
         self.damage = str(found)

@@ -13,7 +13,7 @@ from monitor.store.traffic import erased, retention, rollups, spans
 from monitor.store.traffic.subject_search import COLUMNS, SOURCED_PASSAGES, SubjectSearch, digest_of
 from monitor.subjects import PIPELINE, SOURCE
 
-_FOUND = "seq BETWEEN $first AND $last AND seq IN (SELECT key FROM found)"
+FOUND = "seq BETWEEN $first AND $last AND seq IN (SELECT key FROM found)"
 _WHOLE = (SOURCE, PIPELINE)
 _TRACE_ID = re.compile(r"[0-9a-f]{32}")
 _RETRIEVER = spans.has_role(spans.REQUESTING)
@@ -49,15 +49,20 @@ def archived_among(db: Database, search: SubjectSearch, archived: pa.Table) -> l
     return list(search.among(db, rows, archived=numbered)["key"].to_pylist())
 
 
+def span_of(found: pa.Table) -> dict[str, int]:
+    """The parameters of `FOUND`."""
+    return {"first": found["key"][0].as_py(), "last": found["key"][-1].as_py()}
+
+
 def delete_requests(db: Database, found: pa.Table) -> None:
     """Their counts stay in the rollups, and their traces are marked as erased."""
-    span = {"first": found["key"][0].as_py(), "last": found["key"][-1].as_py()}
+    span = span_of(found)
     with db.transaction():
         rollups.roll_up(db)
         requests = db.arrow(
             f"""
             SELECT erasure, pipeline, timestamp, id_hash, request_id, place, text_hashes
-            FROM request_log JOIN found ON seq = key WHERE {_FOUND}
+            FROM request_log JOIN found ON seq = key WHERE {FOUND}
             """,
             span,
             found=found,
@@ -66,7 +71,7 @@ def delete_requests(db: Database, found: pa.Table) -> None:
         texts = pc.list_flatten(requests["text_hashes"]).unique().drop_null()
         erased.add_keys(db, {*_traces_of(db, requests), *texts.to_pylist()})
         for table in ("request_log_padded", "traffic_grades"):
-            db.execute(f"DELETE FROM {table} WHERE {_FOUND}", span, found=found)
+            db.execute(f"DELETE FROM {table} WHERE {FOUND}", span, found=found)
 
 
 def _traces_of(db: Database, requests: pa.Table) -> set[int]:

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from monitor.store.database import Database
 from monitor.store.traffic import erased
+from monitor.store.traffic.erasing import FOUND, span_of
 from monitor.subjects import digest
 
 _NAMES = """
@@ -18,10 +19,9 @@ _NAMES = """
 def note(db: Database, names: Collection[str], found: pa.Table) -> None:
     """Records which of the names belong to the requests that a search has found."""
     if names:
-        where = "seq BETWEEN ? AND ? AND seq IN (SELECT key FROM found)"
         had = db.column(
-            f"FROM names SEMI JOIN ({_NAMES} WHERE {where}) USING (name)",
-            [found["key"][0].as_py(), found["key"][-1].as_py()],
+            f"FROM names SEMI JOIN ({_NAMES} WHERE {FOUND}) USING (name)",
+            span_of(found),
             found=found,
             names=pa.table({"name": list(names)}),
         )
