@@ -9,11 +9,12 @@ from monitor.files import write_file
 from monitor.pipelines import pipeline_names
 from monitor.review.export import export_queue, file_name, sheet_folder
 from monitor.review.history import histories
+from monitor.review.pointers import insight_counts, insight_links
 from monitor.review.posting import post_due_verdicts, review_link
 from monitor.review.queues import queues_in
 from monitor.review.sampling import Drawn, draw_sample, last_week
 from monitor.scheduling import Job
-from monitor.store.state import erasures, review_queue, review_state
+from monitor.store.state import alerts, erasures, review_queue, review_state
 from monitor.workspace import Workspace
 
 
@@ -71,12 +72,16 @@ def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:
         with ws.db.lease(review_queue.COPYING):
             erasures.note_folder(ws.db, "sheets", folder)
             write_file(path, export_queue(ws, pipeline, week, "xlsx").data)
+    key = f"sample/{pipeline}/{week}"
+    if alerts.was_announced(ws.db, key):
+        return
     message = Message(
         f"{pipeline}, {week}: {drawn.sampled} requests are ready for review",
         [
             f"They were drawn from the week's {drawn.requests:,} requests.",
             f"Review them in the browser, or fill in the workbook {path.name} and upload it there.",
+            *insight_counts(ws, pipeline, week),
         ],
-        [review_link("Start reviewing", pipeline, week)],
+        [review_link("Start reviewing", pipeline, week), *insight_links(pipeline, week)],
     )
-    announce(ws, f"sample/{pipeline}/{week}", message, pipeline=pipeline, now=now)
+    announce(ws, key, message, pipeline=pipeline, now=now)

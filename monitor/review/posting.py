@@ -10,6 +10,7 @@ from monitor.drift.operations import catch_up
 from monitor.quality.intervals import in_words
 from monitor.review.history import WeeklyHistory, WeekResult, history_of
 from monitor.review.incidents import note_incident
+from monitor.review.pointers import insight_counts, insight_links
 from monitor.review.sampling import draw_batch
 from monitor.review.settled import RECALL
 from monitor.store.state import review_state
@@ -29,9 +30,13 @@ def post_due_verdicts(ws: Workspace, now: datetime) -> None:
 
 def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> WeeklyHistory:
     """Alerts follow the newest reviewed week. Calling it again says nothing twice."""
-    # Drawing reads the week's traffic, so it is kept out of the transaction.
-    for week in _wanting_top_up(history_of(ws, pipeline)):
+    # Drawing and counting read the week's traffic, so they are kept out of the transaction.
+    history = history_of(ws, pipeline)
+    for week in _wanting_top_up(history):
         draw_batch(ws, pipeline, week, TOP_UP, now)
+    counts = {}
+    if (latest := history.latest) and _is_news(ws, latest):
+        counts[latest.week] = insight_counts(ws, pipeline, latest.week)
     with ws.db.transaction():
         history = history_of(ws, pipeline)
         if _wanting_top_up(history):
@@ -40,7 +45,7 @@ def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> WeeklyHistory:
         latest = history.latest
         # A week can lose its verdict to a new draw or an undo. Older news must not end its alert.
         if latest and not review_state.posted_after(ws.db, pipeline, latest.week):
-            _post(ws, latest, history.target, now)
+            _post(ws, latest, history.target, counts.get(latest.week, []), now)
         review_state.set_pending(ws.db, pipeline, None)
     return history
 
@@ -80,14 +85,27 @@ def _wanting_top_up(history: WeeklyHistory) -> list[Week]:
     return [r.week for r in history.weeks if r.judgement.wants_labels and len(r.batches) < TOP_UP]
 
 
-def _post(ws: Workspace, result: WeekResult, target: float | None, now: datetime) -> None:
+def _outcome(result: WeekResult) -> str:
+    return f"{result.verdict}/{len(result.counted)}" + ("/early" if result.drawn_early else "")
+
+
+def _is_news(ws: Workspace, result: WeekResult) -> bool:
+    week = ws.db, result.pipeline, result.week
+    return not (
+        review_state.was_posted(*week, _outcome(result)) or review_state.posted_after(*week)
+    )
+
+
+def _post(
+    ws: Workspace, result: WeekResult, target: float | None, counts: list[str], now: datetime
+) -> None:
     pipeline, key = result.pipeline, f"recall/{result.pipeline}"
-    outcome = f"{result.verdict}/{len(result.counted)}" + ("/early" if result.drawn_early else "")
+    outcome = _outcome(result)
     unposted = review_state.note_posted(ws.db, pipeline, result.week, outcome)
-    message = _message(result, result.headline, target)
+    message = _message(result, result.headline, target, counts)
     if severity := _SEVERITIES.get(result.verdict):
         said = transitions.fire(ws, key, message, pipeline=pipeline, severity=severity, now=now)
-        message = _message(result, _STILL[result.reason or "recall"], target)
+        message = _message(result, _STILL[result.reason or "recall"], target, counts)
     else:
         said = transitions.resolve(ws, key, message, now=now)
     if unposted and not said:
@@ -96,7 +114,7 @@ def _post(ws: Workspace, result: WeekResult, target: float | None, now: datetime
         )
 
 
-def _message(result: WeekResult, headline: str, target: float | None) -> Message:
+def _message(result: WeekResult, headline: str, target: float | None, counts: list[str]) -> Message:
     recall, lines = result.recall, [result.explanation]
     if recall:
         lines.insert(0, f"{RECALL} is {in_words(recall)}, from {recall.count} reviewed requests.")
@@ -111,4 +129,5 @@ def _message(result: WeekResult, headline: str, target: float | None) -> Message
         links.append((f"Open incident {incident.id}", f"/incidents/{incident.id}"))
     if result.top_up and not result.top_up.counted:
         links.append(review_link("Review the top-up", result.pipeline, result.week))
-    return Message(f"{result.pipeline}, {result.week}: {headline}", lines, links)
+    links += insight_links(result.pipeline, result.week)
+    return Message(f"{result.pipeline}, {result.week}: {headline}", lines + counts, links)

@@ -25,6 +25,7 @@ SAME = {
     "/v1/incidents/1": "drift show 1",
     "/v1/reports/latest": "report",
     f"/v1/reports/{WEEK.shift(5)}": f"report --week {WEEK.shift(5)}",
+    "/v1/gaps": "gaps",
     "/v1/documents": "documents",
     "/v1/requests?limit=3&only=down&document=kb/3.md": "requests --limit 3 --only down "
     "--document kb/3.md",
@@ -62,7 +63,8 @@ def site(serve, ws):
         lists = {"retrieved_doc_ids": ["d1", f"{n % 10}-a", "copy"], "reranked_doc_ids": ["d1"]}
         lists |= {"retrieved_texts": [text_of(n % 10)] * 3, "retrieval_scores": [0.9, 0.5, None]}
         about = {"retrieved_sources": [f"kb/{n % 10}.md"] * 3, "tags": {"variant": "ab"[n % 2]}}
-        return rated(n) | lists | about | {"user_id": "u", "answer": "Yes.", "note": {"a": [1]}}
+        about |= {"query": "ship a zeppelin", "answer": "I don't know."} if n % 4 == 1 else {}
+        return rated(n) | {"answer": "Yes."} | lists | about | {"user_id": "u", "note": {"a": [1]}}
 
     for back in (2, 1):
         queue(ws, week_of_requests(WEEK.shift(-back), 50), WEEK.shift(-back))

@@ -76,12 +76,16 @@ def pending(db: Database) -> dict[str, datetime]:
 
 def note_posted(db: Database, pipeline: str, week: Week, outcome: str) -> bool:
     """False if this outcome of the week was posted before."""
-    key = [pipeline, week.monday, outcome]
     with db.transaction():
-        if db.row("FROM review_posts WHERE pipeline = ? AND week = ? AND outcome = ?", key):
+        if was_posted(db, pipeline, week, outcome):
             return False
-        db.execute("INSERT INTO review_posts VALUES (?, ?, ?)", key)
+        db.execute("INSERT INTO review_posts VALUES (?, ?, ?)", [pipeline, week.monday, outcome])
     return True
+
+
+def was_posted(db: Database, pipeline: str, week: Week, outcome: str) -> bool:
+    sql = "FROM review_posts WHERE pipeline = ? AND week = ? AND outcome = ?"
+    return bool(db.row(sql, [pipeline, week.monday, outcome]))
 
 
 def verdicts_before_upgrade(db: Database) -> dict[tuple[str, Week], list[Verdict]]:

@@ -11,6 +11,8 @@ from monitor.drift.operations import get_incident, list_incidents
 from monitor.insights.default_week import choose_week
 from monitor.insights.documents.model import WeekDocuments
 from monitor.insights.documents.operations import weekly_documents
+from monitor.insights.gaps.operations import weekly_gaps
+from monitor.insights.gaps.results import GapGroup
 from monitor.json_values import to_json
 from monitor.operate import replies
 from monitor.operate.request_detail import RequestDetail, read_request
@@ -114,6 +116,12 @@ def report(
     """A week's recall, its verdict, and where retrieval failed. As `ragmon report`."""
     chosen = choose_queue(ws, asked.pipeline, None if week == "latest" else Week.parse(week), now)
     return replies.report_reply(weekly_report(ws, *chosen))
+
+
+@_get("/v1/gaps")
+def gaps(ws: Ws, now: Now, asked: Annotated[_OfWeek, Query()]) -> list[GapGroup]:
+    """The subjects that go unanswered, the most costly first. As `ragmon gaps`."""
+    return weekly_gaps(ws, *choose_week(ws, asked.pipeline, _week(asked.week), now)).gaps
 
 
 @_get("/v1/documents")
