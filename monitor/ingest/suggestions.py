@@ -12,6 +12,7 @@ from monitor.ingest.parsing import RecordParser
 from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, SCORE, SOURCE, tool_of
 from monitor.records import LogRecord
 from monitor.tabular.lists import structure
+from monitor.tabular.reprs import UNREADABLE, shows_an_object
 from monitor.tabular.rows import column_name
 
 ALIASES = {
@@ -29,14 +30,15 @@ ALIASES = {
     "reranked_doc_ids": ("reranked_doc_ids",),
 }
 _IDS, _TEXTS = "retrieved_doc_ids", "retrieved_texts"
-_PASSAGE = r"(doc|document|chunk|passage|node|context|source|result|hit|retrieved|top_?k)s?"
+_PASSAGE = r"(doc|document|chunk|passage|node|context|source|result|hit)"
+_SEVERAL = rf"(\w+_)?({_PASSAGE}s|context|retrieved|top_?k)(_used|_retrieved)?"
 # Tried after the names above.
 _PATTERNS = {
     "query": r"(\w+_)?(query|question)(_text|_str)?|q|user_message",
     "answer": r"(generated|model|llm|rag|final|bot)_(answer|response|output)",
-    _IDS: rf"(\w+_)?{_PASSAGE}(_ids?|_used)?",
+    _IDS: rf"(\w+_)?({_PASSAGE}s?|retrieved|top_?k)_ids|{_SEVERAL}",
     "retrieval_scores": r"\w+_(scores|distances|similarities)",
-    _TEXTS: rf"(\w+_)?{_PASSAGE}(_texts?|_contents?|_used)?",
+    _TEXTS: rf"(\w+_)?({_PASSAGE}s?|retrieved)_(text|content)s?|{_SEVERAL}",
     "reranked_doc_ids": r"reranked\w*",
 }
 _IN_A_RESULT = {
@@ -47,6 +49,10 @@ _IN_A_RESULT = {
 }
 _OF_RESULTS = re.compile(rf"{_PASSAGE}|retriev|match|point|citation|reference|candidate|evidence")
 _NOT_RETRIEVED = re.compile(r"rerank|relevant|expected|gold|truth|^(n|num|total)_")
+_NOTHING_WORKS = (
+    "No mapping that was tried finds a question and a list of ids or texts in them. "
+    "If they are there, set mapping.query and mapping.retrieved_doc_ids to their paths"
+)
 _DEEPEST = 5
 _FIELDS_SHOWN = 20
 _TRIED = 4
@@ -64,7 +70,13 @@ def mapping_hint(payloads: Sequence[bytes], parser: RecordParser) -> str:
     lines = _envelope(values)
     lines = _best(payloads, parser, lines, _values(payloads, parser.with_mapping(lines)))
     if not lines:
-        return f"{hint} Name the paths of the question and the results in the settings' mapping."
+        printed = (
+            path
+            for path, own in values.items()
+            if shows_an_object(str(own[0])[:300]) and type(own[0]) is str
+        )
+        cause = next((f"{path} {UNREADABLE}" for path in printed), _NOTHING_WORKS)
+        return f"{hint} {cause}."
     return "\n".join(
         [
             f"{hint} It can be read with this in the settings file; check each line:",
@@ -92,6 +104,8 @@ def _best(payloads: Sequence[bytes], parser: RecordParser, base: Lines, values: 
     questions = [{}, *({"query": path} for path in _named("query", values))]
     results = [{}, *({"results": path} for path in _lists_of_tools(values))]
     results += [{field: path} for field in (_IDS, _TEXTS) for path in _named(field, values)]
+    # Some logs name only the documents.
+    results += [{_IDS: path} for path in _named("retrieved_sources", values) if "[]" in path]
     trials = (base | question | found for question, found in product(questions, results))
     lines = max(trials, key=lambda lines: len(read(lines)))
     if not (count := len(read(lines))):

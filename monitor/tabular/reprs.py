@@ -29,7 +29,7 @@ _WRAPPERS = (
     r"|(?:Pure)?(?:Posix|Windows)Path"
 )
 _WRAPPER = re.compile(_WRAPPERS)
-_CALL = rf"""(?:[A-Z]\w*+\((?:\w++=|['"\[])|(?:{_WRAPPERS})\([-\d'"\[])"""
+_CALL = rf"""(?:_?[A-Z]\w*+\((?:\w++=|['"\[])|(?:{_WRAPPERS})\([-\d'"\[])"""
 _STARTS_WITH_CALL = re.compile(_CALL)
 _AN_OBJECT = re.compile(
     rf"""[\s\[({{]*+(?:{_CALL}|<[^<>]{{1,200}}\ at\ 0x|page_content=['"]|Node\ ID:\ )""", re.VERBOSE

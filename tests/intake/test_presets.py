@@ -192,6 +192,10 @@ def test_forget_reaches_a_tag_however_it_was_spelled(load, select, ragmon, name)
             {"query": "q", "hits": [["a", 0.5]], "messages": [{"id": 1, "content": "Hello"}]},
             {"retrieved_doc_ids": "hits[][0]", "retrieval_scores": "hits[][1]"},
         ),
+        (
+            {"query": "q", "sources": [{"source": "a.pdf", "page": 6}]},
+            {"retrieved_doc_ids": "sources[].source"},
+        ),
         ({"query": "q", "reranked": tools.azure(), "first": tools.azure()}, {"results": "first"}),
         ({"log": '{"query": "q", "retrieved_doc_ids": ["a"]}'}, {"preset": "fluent-bit"}),
     ],
@@ -203,8 +207,16 @@ def test_a_suggested_mapping_works(load, logged, mapping):
     assert load(lines(logged), "--dry-run", "--json", config=suggested).json["requests"] == 1
 
 
-@pytest.mark.parametrize("cell", [3, [object()]], ids=["a count", "objects"])
-def test_no_mapping_is_suggested_where_none_works(load, cell):
-    err = load(table(["question", "docs"], ["q", cell]), "--dry-run").err
-    assert "Its fields are question, docs." in err
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("docs", 3, "No mapping"),
+        ("top_source", "A report on the year.pdf", "No mapping"),
+        ("result", "We open at nine every day.", "No mapping"),
+        ("docs", [object()], "docs is a printed Python object"),
+    ],
+)
+def test_no_mapping_is_suggested_where_none_works(load, column, cell, cause):
+    err = load(table(["question", column], ["q", cell]), "--dry-run").err
+    assert f"Its fields are question, {column}. {cause}" in err
     assert "[mapping]" not in err
