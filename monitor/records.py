@@ -34,6 +34,7 @@ from monitor.limits import (
 )
 from monitor.passages.ids import FAISS_PADDING, are_distinct
 from monitor.passages.results import Results, completed
+from monitor.tabular.reprs import shows_an_object
 
 DEFAULT_PIPELINE = "default"
 
@@ -47,6 +48,8 @@ EXTRA_FIELDS = (*IDENTITY_FIELDS, "original_query", "answer_scores")
 NAMED_FIELDS = ("tags", "answer_scores")
 """Objects whose entries can each have a column or a path of their own, as `tags.tenant`."""
 
+# What `json.dumps(default=str)` makes of a retriever's results.
+_PRINTED = ("<", "page_content=", "Node ID: ", "Document(", "NodeWithScore(")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A time outside these is a placeholder or a broken clock, and would stretch every window.
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
@@ -218,6 +221,8 @@ class LogRecord(BaseModel):
             raise PydanticKnownError("missing")
         if not ids and (ids is None or texts):
             self.retrieved_doc_ids = ids = [None] * len(texts or ())
+        elif ids and ids[0] and ids[0].startswith(_PRINTED) and shows_an_object(ids[0]):
+            raise ValueError("retrieved_doc_ids holds printed Python objects. Log their ids")
         for name in _BESIDE_IDS:
             values = self.__dict__[name]
             if values is not None and len(values) != len(ids):

@@ -99,11 +99,13 @@ def _word(text: str) -> str | None:
 
 
 def _identifier(text: str) -> Any:
+    if "E+" not in text and not text.endswith((")", ">")):
+        return _word(text)
     # An object fails validation, where the text would pass as another request's id.
     if _ROUNDED_ID.fullmatch(text):
         return {"rounded": text}
     try:
-        return _word(read_id(text) if text[-1:] in ")>" else text)
+        return _word(read_id(text))
     except InputError:
         return {"printed": text}
 

@@ -1,5 +1,6 @@
 """Turns one raw record into a validated one."""
 
+import codecs
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,7 @@ from monitor.ingest.privacy import Privacy
 from monitor.passages.ids import are_distinct
 from monitor.passages.recognition import Recognised, recognise
 from monitor.records import NAMED_FIELDS, RESULT_FIELDS, LateFeedback, LogRecord
+from monitor.tabular.cut_text import mended_json
 from monitor.tabular.paths import FieldPath
 from monitor.tabular.rows import column_name
 
@@ -75,14 +77,16 @@ class RecordParser:
         if record is None:
             return self._reason(error)
         parser = self._for_tool(record) or self
-        try:
-            return parser._validated(record)
-        except ValidationError as failure:
-            error = failure
+        if parser is not self or mended_json(payload.removeprefix(codecs.BOM_UTF8)) != payload:
+            try:
+                return parser._validated(record)
+            except ValidationError as failure:
+                error = failure
         # An empty list has no signature. It is a miss where a tool's results have stood before.
         for known in list(self._by_tool.values()) if parser is self else ():
             with suppress(ValidationError):
-                if not (found := known._validated(self.opened(payload) or {})).retrieved_doc_ids:
+                found = known._validated(self.opened(payload) or {})
+                if found.query and not found.retrieved_doc_ids:
                     return found
         return parser._reason(error)
 
@@ -143,9 +147,11 @@ class RecordParser:
         return parsed
 
     def _ask_for(self, field: str) -> str:
-        for name in (field, "results") if field == "retrieved_doc_ids" else (field,):
-            if name in self._paths:
-                return f"{field}: nothing at {' or '.join(self._paths[name])} (mapping.{name})"
+        fields = ("results", *_NAMING_RESULTS) if field in _NAMING_RESULTS else (field,)
+        if mapped := [name for name in fields if name in self._paths]:
+            tried = mapped if self.settings.mapping.preset else mapped[:1]
+            paths = " or ".join(path for name in tried for path in self._paths[name])
+            return f"{field}: nothing at {paths} (mapping.{mapped[0]})"
         return f"{field}: missing. If it is logged under another name, set mapping.{field}"
 
 

@@ -74,6 +74,7 @@ class _Layout:
         tool = recognised("record", dict.fromkeys(map(column_name, headers), ""))
         presets = (*mapping.preset, tool) if tool else mapping.preset
         known = {*readers, *_columns(MappingSettings(preset=presets), _MAPPABLE)}
+        with_tool = mapping.model_copy(update={"preset": presets})
         for number, header in enumerate(headers, 1):
             own = column_name(header) in known and header not in mapped
             key = column_name(header) if own else header
@@ -93,7 +94,9 @@ class _Layout:
             if count > 1:
                 column = ".".join(entry)
                 raise InputError(f"{name} has the column {column} twice. Rename or delete one.")
-        required = [keys.keys() & {*either[:2], *_columns(mapping, either)} for either in _REQUIRED]
+        required = [
+            keys.keys() & {*either[:2], *_columns(with_tool, either)} for either in _REQUIRED
+        ]
         self._texts_only = required[1] == {"retrieved_texts"} and not mapping.retrieved_doc_ids
         self._required = set.union(*required) if all(required) else set()
 

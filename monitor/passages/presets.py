@@ -9,6 +9,9 @@ from typing import Any, Literal
 from monitor.errors import InputError
 from monitor.tabular.paths import FieldPath
 
+_Signature = list[tuple[FieldPath, bool]]
+"""Paths, each with whether it must be there or absent."""
+
 
 class Shape:
     """Each signature lists paths that only this tool's objects have together. `!path` is absent,
@@ -30,18 +33,13 @@ class Shape:
         shape._parsed = {field: list(map(FieldPath.parse, own)) for field, own in paths.items()}
         return shape
 
-    def may_fit(self, keys: tuple[Any, ...]) -> bool:
-        """As far as an object's own keys tell."""
-        return any(
-            all(path.starts_among(keys) for path, wanted in signature if wanted)
+    def left_to_check(self, keys: tuple[Any, ...]) -> list[_Signature]:
+        """The signatures that an object with these keys could have, less what the keys settle."""
+        return [
+            [(path, wanted) for path, wanted in signature if not (wanted and path.is_among(keys))]
             for signature in self._signatures
-        )
-
-    def fits(self, value: object) -> bool:
-        return any(
-            all(path.is_in(value) == wanted for path, wanted in signature)
-            for signature in self._signatures
-        )
+            if all(path.starts_among(keys) for path, wanted in signature if wanted)
+        ]
 
     def read(self, value: dict[str, Any]) -> dict[str, Any]:
         """The fields that it has."""
@@ -262,11 +260,20 @@ Part = Literal["result", "record", "case", "by_id"]
 
 def recognised(part: Part, value: dict[str, Any]) -> str | None:
     """The name of the preset whose signature this object has. None if several have."""
-    names = _candidates(part, tuple(value))
-    fitting = names and [name for name in names if getattr(PRESETS[name], part).fits(value)]
-    return fitting[0] if len(fitting) == 1 else None
+    found = None
+    for name, signature in _candidates(part, tuple(value)):
+        for path, wanted in signature:
+            if path.is_in(value) != wanted:
+                break
+        else:
+            if found not in (None, name):
+                return None
+            found = name
+    return found
 
 
+# It is asked of every result, and a file has few layouts.
 @lru_cache(512)
-def _candidates(part: Part, keys: tuple[Any, ...]) -> list[str]:
-    return [name for name, preset in PRESETS.items() if getattr(preset, part).may_fit(keys)]
+def _candidates(part: Part, keys: tuple[Any, ...]) -> list[tuple[str, _Signature]]:
+    shapes: dict[str, Shape] = {name: getattr(preset, part) for name, preset in PRESETS.items()}
+    return [(name, left) for name, shape in shapes.items() for left in shape.left_to_check(keys)]

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from monitor.passages.presets import PRESETS, recognised
 from monitor.passages.results import tool_of
 from monitor.tabular.lists import structure
+from monitor.tabular.rows import column_name
 
+_QUESTION = ("query", "question")
 _USABLE_IN_A_PATH = re.compile(r"[^.\[\]]{1,200}(\.[^.\[\]]{1,200}){0,9}")
 
 
@@ -16,6 +18,8 @@ class Recognised(NamedTuple):
     """The key of a list of the tool's results, in a record of the team's own."""
     reply_at: str = ""
     """Likewise of the tool's whole reply."""
+    asked_at: tuple[str, ...] = ()
+    """The keys of such a record that spell a name of the question in another way."""
 
     @property
     def paths(self) -> dict[str, tuple[str, ...]]:
@@ -26,8 +30,8 @@ class Recognised(NamedTuple):
         paths: dict[str, tuple[str, ...]] = {"results": (self.list_at,)}
         if self.reply_at:
             paths = {field: tuple(f"{self.reply_at}.{p}" for p in own[field]) for field in own}
-        asked = [path for path in own.get("query", ()) if "." not in path]
-        return paths | {"query": ("query", "question", *asked, *paths.get("query", ()))}
+        asked = (*_QUESTION, *self.asked_at, *(p for p in own.get("query", ()) if "." not in p))
+        return paths | {"query": (*asked, *paths.get("query", ()))}
 
 
 def recognise(record: dict[str, Any]) -> Recognised | None:
@@ -45,4 +49,5 @@ def recognise(record: dict[str, Any]) -> Recognised | None:
         return None
     # Kept as it was parsed, which is most of the work for a printed list.
     place, key, record[key] = found[0]
-    return place
+    asked = (key for key in record if key not in _QUESTION and column_name(key) in _QUESTION)
+    return place._replace(asked_at=tuple(filter(_USABLE_IN_A_PATH.fullmatch, asked)))

@@ -35,6 +35,8 @@ RESULT_LISTS = (
 TENANT = ("tenant", "tenant_id")
 _METADATA = ("metadata", "payload", "meta", "source")
 _ATTRIBUTES = (*PASSAGE_ID, "id_", *SCORE, *PASSAGE_TEXT, *TENANT, *_METADATA)
+_NAME = (str, Real, UUID)
+_SOURCE_IN_METADATA = (*SOURCE, "title", *DOCUMENT_ID)
 _NO_METADATA = Passage()
 _COLUMNS = {"ids": "id", "distances": "score", "documents": "text", "metadatas": "metadata"}
 
@@ -149,19 +151,20 @@ def read_result(item: Any, id_keys: Names = PASSAGE_ID) -> Passage:
 
     `id_keys` may name the passage in its metadata.
     """
-    if item is None or isinstance(item, str | Real | UUID):
-        return Passage(as_id(item))
-    if isinstance(item, list | tuple) and len(item) == 2:
-        return replace(read_result(item[0], id_keys), score=as_score(item[1]))
-    given = item if type(item) is dict else _as_dict(item)
-    fields = Fields(known := _with_usual_names(given))
+    if type(item) is not dict:
+        if item is None or isinstance(item, _NAME):
+            return Passage(as_id(item))
+        if isinstance(item, list | tuple) and len(item) == 2:
+            return replace(read_result(item[0], id_keys), score=as_score(item[1]))
+        item = _as_dict(item)
+    fields = Fields(known := _with_usual_names(item))
     details = fields.get(_METADATA)
     details = structure(details) if isinstance(details, str) else details
-    if isinstance(details, Mapping):
+    if details is not None and isinstance(details, (dict, Mapping)):
         about = read_metadata(details, id_keys)
     else:
         # Haystack and Azure keep the metadata beside the other fields.
-        about = _NO_METADATA if known is given else _about(fields, id_keys)
+        about = _NO_METADATA if known is item else _about(fields, id_keys)
     doc, text = fields.get(PASSAGE_ID), fields.get(PASSAGE_TEXT)
     # What LangChain serialises has the path of its class for an `id`.
     doc = about.id if doc is None or isinstance(doc, list) else as_id(doc)
@@ -190,10 +193,10 @@ def _about(fields: Fields, id_keys: Names) -> Passage:
     score, text = fields.get(SCORE), fields.get(PASSAGE_TEXT)
     return Passage(
         _name(fields, id_keys) or "",
-        as_score(score) if isinstance(score, Real) else None,
+        as_score(score) if score is not None and isinstance(score, Real) else None,
         cell_text(text) if isinstance(text, str) else None,
         _name(fields, TENANT),
-        _name(fields, (*SOURCE, "title", *DOCUMENT_ID)),
+        _name(fields, _SOURCE_IN_METADATA),
     )
 
 
@@ -223,7 +226,7 @@ def _as_dict(item: Any) -> dict[str, Any]:
 def _name(fields: Fields, names: Names) -> str | None:
     for name in fields.among(names):
         value = fields.values[name]
-        is_name = isinstance(value, str | Real | UUID) and not isinstance(value, bool)
+        is_name = isinstance(value, _NAME) and not isinstance(value, bool)
         if is_name and 0 < len(text := as_text(value)) <= MAX_ID_LENGTH:
             return text
     return None

@@ -12,6 +12,7 @@ from monitor.tabular.cut_text import mended_json
 from monitor.tabular.rows import cell_text
 
 NOTHING = {"", "None", "null", "NULL", "nan", "NaN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "\\N"}
+_QUOTED = re.compile(reprs.QUOTED, re.DOTALL)
 _ITEM = re.compile(rf"{reprs.QUOTED}|[^\s,;'\"][^,;\n]*", re.DOTALL)
 # Titles such as `[EN] Guide; FAQ [old]` only look like a list in brackets.
 _CLOSED_EARLY = re.compile(r""".[^'"\[({]*[\])}].""", re.DOTALL)
@@ -95,7 +96,7 @@ def _bracketed(text: str, bare: Callable[[str], Any]) -> list[Any] | None:
 
 
 def _unquoted(item: str, bare: Callable[[str], Any]) -> Any:
-    if re.fullmatch(reprs.QUOTED, item, re.DOTALL):
+    if _QUOTED.fullmatch(item):
         return reprs.unquoted(item)
     if item == "..." or reprs.shows_an_object(item):
         raise reprs.unreadable_repr(item)

@@ -49,13 +49,17 @@ class FieldPath:
     def starts_among(self, keys: Collection[object]) -> bool:
         return any(key in keys for key, _ in self._keys)
 
+    def is_among(self, keys: Collection[object]) -> bool:
+        return any(key in keys and not rest for key, rest in self._keys)
+
     def is_in(self, value: Any) -> bool:
         """Whether the place is there, even with a null in it."""
         value = structure(value) if type(value) is str else value
         if type(value) is dict:
-            return any(
-                key in value and (not rest or rest.is_in(value[key])) for key, rest in self._keys
-            )
+            for key, rest in self._keys:
+                if key in value and (not rest or rest.is_in(value[key])):
+                    return True
+            return False
         step, rest = self._step, self._next
         if type(value) is not list or type(step) is not int:
             return type(value) is list and step is _EACH

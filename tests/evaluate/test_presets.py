@@ -168,6 +168,12 @@ def test_a_run_with_no_header_or_in_parquet(file, content):
     assert evaluate(GOLDEN, file(content))["mrr"] == 0.5
 
 
+@pytest.mark.parametrize("odd", ["q1\tc\tNaN", "q1\tc", "Total\t\t6", "q1\tc\t4\t5"])
+def test_a_faulty_line_with_no_header_is_named(file, odd):
+    with pytest.raises(InputError, match="line 4: expected a query, a passage and a number"):
+        read_golden(file(f"q1\ta\t1\n  \nq1\tb\t1\n{odd}\nq2\tb\t1\n"))
+
+
 def test_a_third_column_is_not_guessed(file):
     run = file("q1\ta\t3\nq1\tb\t2\n")
     with pytest.raises(InputError, match="--preset msmarco"):

@@ -58,6 +58,12 @@ def test_what_has_two_readings_is_not_read():
     assert parsed({"query": "q", "source_documents": ["An id or a text"]}) is None
 
 
+def test_a_tables_question_in_any_case_and_its_footer(load, select):
+    rows = [["QUESTION", "DOCS", "n"], ["q", tools.azure(), 1], ["r", [], 1], ["", "", 2]]
+    assert load(table(*rows)).json["rejected"] == 1
+    assert select("query, retrieved_doc_ids") == [("q", IDS), ("r", [])]
+
+
 def test_misses_are_kept_with_the_hits(load, select):
     logged = [{"query": "q", "docs": docs} for docs in ([], tools.azure(), [])]
     assert load(lines(*logged)).json["rejected"] == 0
@@ -95,6 +101,12 @@ def test_a_printed_cell_is_read_or_rejected(load, select, column):
     assert load(table(["query", column], *(["q", cell] for cell in cells))).json["rejected"] == 4
     assert select("retrieved_doc_ids, retrieved_texts") == [(IDS, TEXTS)]
     assert all("printed Python object" in reason for reason in select("reason", "rejects"))
+
+
+def test_objects_that_a_logger_turned_into_strings_are_no_ids():
+    for found in (tools.langchain()[0][0], tools.llamaindex()[0], tools.haystack()[0], object()):
+        assert parsed({"query": "q", "retrieved_doc_ids": [str(found)]}) is None
+    assert parsed({"query": "q", "retrieved_doc_ids": ["<1f3a@mail.test>"]})
 
 
 def test_printed_numbers(load, select):

@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,7 @@ def _joined_columns(whole: dict[str, Any]) -> list[Any] | None:
         ):
             return None
         texts, cases = tables.pop("passages"), []
-        for key in tables["question"]:
+        for key in dict.fromkeys(chain(*tables.values())):
             case = {"id": key} | {field: table.get(key) for field, table in tables.items()}
             docs = as_collection(case.get("relevant_doc_ids"))
             cases.append(case | {"relevant_texts": [texts.get(as_text(doc)) for doc in docs]})

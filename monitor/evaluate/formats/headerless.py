@@ -1,6 +1,9 @@
 """Runs and qrels with no header: a query, a passage, and a rank, a score or a grade."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +15,12 @@ from monitor.evaluate.formats import trec
 from monitor.evaluate.formats.passage_lists import PassageLists
 from monitor.passages.presets import Preset
 from monitor.quality.ranking import ranks_within
+from monitor.tabular.grid import find_header
 from monitor.tabular.reader import decode
 
 _NUMBER = r'"?[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"?'
 _LINES = {
-    mark: re.compile(rf"[^\s{{\[{mark}]+ *{mark}[^{mark}]+(?: *{mark} *{_NUMBER}){{1,2}}")
+    mark: re.compile(rf"[^\s{{\[{mark}]++ *+{mark}[^{mark}]++(?:{mark} *+{_NUMBER} *+){{1,2}}")
     for mark in "\t,;"
 } | {" ": re.compile(rf"[^\s{{\[]\S*\s+\S+(?:\s+{_NUMBER}){{1,2}}")}
 _LINES_TRIED = 50
@@ -24,12 +28,17 @@ _LINES_TRIED = 50
 _RANKS_BEYOND_DOUBT = 4
 
 
-def separator_of(start: str) -> str | None:
-    """None unless each of the first lines has this form, as no header does."""
+def separator_of(start: str, known: Collection[str]) -> str | None:
+    """None unless most of the first lines have this form, and no other is a header."""
     lines = [line for line in map(str.strip, start.splitlines()) if line.strip(",;")]
+    # The last may be cut short.
     tried = lines[: min(_LINES_TRIED, len(lines) - 1) or 1]
-    fitting = (mark for mark, form in _LINES.items() if all(map(form.fullmatch, tried)))
-    return next(fitting, None) if tried else None
+    for mark, form in _LINES.items():
+        others = [line for line in tried if not form.fullmatch(line)]
+        if 2 * len(others) < len(tried):
+            headers = (re.split(rf"[{mark}\t,;|]", line) for line in others)
+            return None if find_header(headers, known)[0] else mark
+    return None
 
 
 def read_qrels(
@@ -81,25 +90,37 @@ def _read(data: bytes, name: str, separator: str) -> tuple[trec.Lines, np.ndarra
         data = decode(data, name).encode()
     if separator == " ":
         data = re.sub(rb"(?m)^[ \t]+|[ \t]+(?=[ \t\r\n]|\Z)", b"", data).replace(b"\t", b" ")
-    as_text = {f"f{column}": pa.string() for column in range(8)}
-    try:
-        table = csv.read_csv(
-            pa.BufferReader(data.lstrip() + b"\n"),
-            csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
-            csv.ParseOptions(delimiter=separator),
-            csv.ConvertOptions(column_types=as_text),
-        )
-        cells = [pc.utf8_trim_whitespace(column) for column in table.columns]
-        filled = [pc.not_equal(column, "") for column in cells]
-        used = pc.or_(filled[0], filled[1])
-        queries, docs, *rest = (
-            column.filter(used)
-            for column, any_ in zip(cells, filled, strict=True)
-            if pc.any(any_).as_py()
-        )
-        numbers = [column.cast(pa.float64()).to_numpy() for column in rest]
-    except (pa.ArrowException, ValueError) as error:
-        raise InputError(f"{name}: expected a query, a passage and a number. {error}") from None
-    if pc.any(pc.xor(filled[0], filled[1])).as_py() or not np.isfinite(numbers[0]).all():
-        raise InputError(f"{name} has a line without its query, its passage or its number.")
-    return trec.Lines.of(queries, docs, numbers[0]), numbers[1] if numbers[1:] else None
+    with suppress(pa.ArrowException, ValueError):
+        queries, docs, third, *more = _columns(data, separator)
+        numbers = [column.cast(pa.float64()).to_numpy() for column in (third, *more)]
+        is_whole = not any(pc.any(pc.equal(ids, "")).as_py() for ids in (queries, docs))
+        if is_whole and np.isfinite(numbers[0]).all():
+            return trec.Lines.of(queries, docs, numbers[0]), numbers[1] if more else None
+    lines = [
+        (n, line.strip())
+        for n, line in enumerate(data.decode().splitlines(), 1)
+        if line.strip(" \t,;")
+    ]
+    form, width = _LINES[separator], lines[0][1].count(separator)
+    odd = (one for one in lines if not form.fullmatch(one[1]) or one[1].count(separator) != width)
+    number, line = next(odd, lines[0])
+    raise InputError(
+        f"{name}, line {number}: expected a query, a passage and a number, not {line[:80]!r}. "
+        "A header would have to name query_id and doc_id."
+    )
+
+
+def _columns(data: bytes, separator: str) -> list[pa.ChunkedArray]:
+    """Without the rows and columns that are empty."""
+    table = csv.read_csv(
+        pa.BufferReader(data.lstrip() + b"\n"),
+        csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
+        csv.ParseOptions(
+            delimiter=separator,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        ),
+        csv.ConvertOptions(column_types={f"f{column}": pa.string() for column in range(8)}),
+    )
+    cells = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    used = reduce(pc.or_, (pc.not_equal(column, "") for column in cells))
+    return [column.filter(used) for column in cells if pc.any(pc.not_equal(column, "")).as_py()]

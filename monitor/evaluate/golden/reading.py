@@ -46,7 +46,7 @@ def read_golden(path: str | PathLike[str], preset: str | None = None) -> GoldenS
         return GoldenSet(*trec.as_qrels(trec.read(data, str(file), trec.QRELS), str(file)))
     if trec.RUN.matches(start):
         raise InputError(f"{file} is a TREC run, not a golden set. Are the two files swapped?")
-    if separator := headerless.separator_of(start):
+    if separator := headerless.separator_of(start, KNOWN):
         golden = GoldenSet(*headerless.read_qrels(data, str(file), separator, named))
         has_queries = _beir_queries(file).is_file()
         return GoldenSet.of(_with_beir_queries(list(golden), file)) if has_queries else golden

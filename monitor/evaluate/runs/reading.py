@@ -65,7 +65,7 @@ def _in_columns(
     start = ascii_start(data)
     if trec.RUN.matches(start):
         return trec.as_run(trec.read(data, name, trec.RUN))
-    separator = headerless.separator_of(start)
+    separator = headerless.separator_of(start, _KNOWN)
     run = separator and headerless.read_run(data, name, separator, PRESETS.get(preset or ""))
     if not run and trec.QRELS.matches(start):
         raise InputError(f"{name} holds TREC qrels, not a run. Are the two files swapped?")
