@@ -20,8 +20,6 @@ from monitor.tabular.writer import guard
 
 _FORMS: dict[str, FileForm] = {".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl"}
 _ROW_GROUP_BYTES = 32 * MIB
-# No formula begins with a letter, a digit or a bracket.
-_DOUBTFUL = r"^[^\pL\pN\[{]"
 
 _Batches = Iterable[pa.RecordBatch]
 
@@ -92,7 +90,10 @@ def _write_csv(file: IO[bytes], schema: pa.Schema, batches: _Batches) -> None:
 def _guarded(column: pa.Array) -> pa.Array:
     if not pa.types.is_string(column.type):
         return column
-    doubtful = pc.match_substring_regex(column, _DOUBTFUL).fill_null(False)
+    # No formula begins with a letter, a digit or a bracket.
+    first = pc.utf8_slice_codeunits(column, 0, 1)
+    harmless = pc.or_(pc.utf8_is_alnum(first), pc.is_in(first, pa.array(["[", "{"])))
+    doubtful = pc.invert(harmless).fill_null(False)
     texts = column.filter(doubtful).to_pylist()
     guarded = pa.array(map(guard, texts), pa.string())
     return pc.replace_with_mask(column, doubtful, guarded) if texts else column

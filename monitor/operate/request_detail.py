@@ -69,6 +69,7 @@ class StoredRecord:
     session_id: str | None
     tags: dict[str, str] | None
     feedback: Literal["up", "down"] | None
+    answer_scores: dict[str, float] | None
 
 
 @dataclass(frozen=True)

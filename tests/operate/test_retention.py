@@ -67,7 +67,13 @@ def test_reports_and_incidents_read_the_same_once_their_traffic_is_gone(ws):
     after = weekly_report(ws, PIPELINE, story.broken_week)
     # Thumbs are counted from the requests themselves, of which only the sample is left.
     assert (report.requests_kept > 3_000, after.requests_kept) == (True, 50)
-    counted = {"feedback": None, "requests_kept": None}
+    assert (after.documents.examined, after.documents.requests) == (50, report.documents.requests)
+    for name in ("irrelevant", "missed", "also_missed"):
+        then, now = (getattr(each.documents, name).documents for each in (report, after))
+        assert [(d.name, d.failed, d.judged) for d in now] == [
+            (d.name, d.failed, d.judged) for d in then
+        ]
+    counted = {"feedback": None, "requests_kept": None, "documents": None}
     assert vars(after) | counted == vars(report) | counted
     assert list_incidents(ws) == incidents
 

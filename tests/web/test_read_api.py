@@ -13,6 +13,8 @@ from monitor.store.traffic import browsing
 from monitor.web.access.roles import Role
 from monitor.web.access.tokens import create_token
 from monitor.web.api.openapi import document
+from tests.docs import references
+from tests.docs.test_docs import blocks
 from tests.insights.test_documents import load, rated, requests, text_of
 from tests.support.review import NOW, WEEK, filled, queue, send, sheet_rows, week_of_requests
 from tests.support.workspace import store
@@ -27,6 +29,8 @@ SAME = {
     f"/v1/reports/{WEEK.shift(5)}": f"report --week {WEEK.shift(5)}",
     "/v1/gaps": "gaps",
     "/v1/documents": "documents",
+    "/v1/comparisons?tag=variant&value=b&value=a&baseline=b&until=2026-03-07": "compare "
+    "--tag variant --value b --value a --baseline b --until 2026-03-07",
     "/v1/requests?limit=3&only=down&document=kb/3.md": "requests --limit 3 --only down "
     "--document kb/3.md",
     "/v1/requests/4": "requests show 4",
@@ -64,7 +68,13 @@ def site(serve, ws):
         lists |= {"retrieved_texts": [text_of(n % 10)] * 3, "retrieval_scores": [0.9, 0.5, None]}
         about = {"retrieved_sources": [f"kb/{n % 10}.md"] * 3, "tags": {"variant": "ab"[n % 2]}}
         about |= {"query": "ship a zeppelin", "answer": "I don't know."} if n % 4 == 1 else {}
-        return rated(n) | {"answer": "Yes."} | lists | about | {"user_id": "u", "note": {"a": [1]}}
+        return (
+            rated(n)
+            | {"answer": "Yes."}
+            | lists
+            | about
+            | {"user_id": "u", "note": {"a": [1]}, "answer_scores": {"helpful": n % 3}}
+        )
 
     for back in (2, 1):
         queue(ws, week_of_requests(WEEK.shift(-back), 50), WEEK.shift(-back))
@@ -104,6 +114,19 @@ def test_each_reply_is_what_its_command_prints_and_what_the_document_says(site, 
         assert schema.get("properties") or schema.get("type") == "string", schema
 
 
+def test_the_notebook_example_runs(serve, ws, monkeypatch, capsys):
+    queue(ws, requests(200, lambda n: rated(n) | {"retrieved_texts": [text_of(n % 10), "b"]}))
+    send(ws, [row | {"relevant": 1} for row in sheet_rows(ws)])
+    site, names = serve(http={"require_tokens": True}), {}
+    monkeypatch.setenv("RAGMON_TOKEN", create_token(ws, "notebook", Role.VIEWER, NOW).token)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    [example] = blocks(references.DOCS / "api.md", "python")
+    exec(example.replace("http://127.0.0.1:8741", site.url), names)
+    names["ragmon"].close()
+    assert names["recall"] == {str(WEEK): 1}
+    assert capsys.readouterr().out == f"kb/3.md 20 question 193 of {WEEK} {text_of(3)}\n"
+
+
 def test_a_request_comes_with_its_passages(serve, ws):
     lists = {"retrieved_doc_ids": ["a", "b"], "retrieved_texts": ["A", "B"], "more": [1]}
     store(ws, [{"query": "q", "reranked_doc_ids": ["b"], "retrieval_scores": [2, 1]} | lists])
@@ -134,6 +157,7 @@ def test_an_error_is_json_that_names_its_cause_whoever_asks(serve, ws):
         ("/v1/documents", 400, "one of: default, other"),
         ("/v1/incidents?pipeline=typo", 400, "no pipeline 'typo'"),
         ("/v1/incidents?pipline=other", 400, "pipline"),
+        ("/v1/comparisons", 400, "tag"),
         ("/v1/incidents/7", 404, "no incident 7"),
         (f"/v1/requests/{10**30}", 404, "no request"),
         ("/v1/requests?limit=1001", 400, "limit"),

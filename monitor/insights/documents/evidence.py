@@ -9,7 +9,6 @@ import numpy as np
 from monitor.insights.documents.rates import LEAST_FAILED, rank
 from monitor.passages.passage import Passage
 from monitor.store.database import Database, Row
-from monitor.store.state.review_queue import REPLACED
 from monitor.store.state.reviewed import Reviewed, reviewed_requests
 from monitor.store.traffic import documents
 from monitor.store.traffic.documents import EXAMPLES, TOP, Scope
@@ -60,11 +59,11 @@ def from_thumbs(db: Database, scope: Scope, only_complaints: bool) -> list[Faili
 
 
 def from_labels(db: Database, pipeline: str, week: Week) -> LabelEvidence:
-    """A question that nothing can answer is a gap, and no fault of the documents retrieved."""
+    """From the random samples alone. A question that nothing can answer blames no document."""
     reviewed = [
         each
         for back in range(LABELLED_WEEKS)
-        for each in reviewed_requests(db, pipeline, week.shift(-back), extras=True)
+        for each in reviewed_requests(db, pipeline, week.shift(-back))
         if not (each.unanswerable or each.request.erasure)
     ]
     passages = [(each, passage) for each in reviewed for passage in _judged_passages(each)]
@@ -75,8 +74,7 @@ def from_labels(db: Database, pipeline: str, week: Week) -> LabelEvidence:
         pair = row["key"], each.request.seq
         is_relevant = passage.id in each.relevant
         is_on_top = passage.id in each.final_doc_ids[:TOP]
-        # Extra requests were picked for going badly, which would count against all they retrieved.
-        if is_on_top and each.request.batch != REPLACED:
+        if is_on_top:
             irrelevant[pair] = irrelevant.get(pair, True) and not is_relevant
         if is_relevant:
             missed[pair] = missed.get(pair, False) or not is_on_top

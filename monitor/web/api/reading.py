@@ -7,6 +7,9 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict
 
+from monitor.comparison.operations import compare
+from monitor.comparison.results import Comparison, Question
+from monitor.comparison.scope import parse_day
 from monitor.drift.operations import get_incident, list_incidents
 from monitor.insights.default_week import choose_week
 from monitor.insights.documents.model import WeekDocuments
@@ -53,6 +56,21 @@ class _OfPipeline(_Parameters):
 class _OfWeek(_OfPipeline):
     week: str | None = None
     """Such as 2026-W50. By default, last week."""
+
+
+class _OfComparison(_OfPipeline):
+    tag: str
+    """The tag that names the variant, or `embedding_model` or `llm_model`."""
+    value: list[str] = []
+    """A value to compare; repeat it for each. By default, the busiest."""
+    baseline: str | None = None
+    """The value to hold the others against."""
+    since: str | None = None
+    """The first day, such as 2026-12-07."""
+    until: str | None = None
+    """The last day. By default, that of the newest request."""
+    week: str | None = None
+    """One week, such as 2026-W50."""
 
 
 class _OfRequests(RequestSearch):
@@ -128,6 +146,15 @@ def gaps(ws: Ws, now: Now, asked: Annotated[_OfWeek, Query()]) -> list[GapGroup]
 def documents(ws: Ws, now: Now, asked: Annotated[_OfWeek, Query()]) -> WeekDocuments:
     """The source documents that need attention. As `ragmon documents`."""
     return weekly_documents(ws, *choose_week(ws, asked.pipeline, _week(asked.week), now))
+
+
+@_get("/v1/comparisons")
+def comparison(ws: Ws, now: Now, asked: Annotated[_OfComparison, Query()]) -> Comparison:
+    """The values of a tag side by side, on live traffic. As `ragmon compare`."""
+    span = parse_day(asked.since), parse_day(asked.until), _week(asked.week)
+    return compare(
+        ws, Question(asked.tag, asked.pipeline, tuple(asked.value), asked.baseline, *span), now
+    )
 
 
 @_get("/v1/requests")
