@@ -2,6 +2,7 @@
 
 Calls reach the daemon pickled, over a socket in the data folder that only its owner can open. A
 command keeps its own settings, but for the shared ones, so it gives the same result either way.
+A shared store can be open anywhere, so neither its commands nor its replicas use the socket.
 """
 
 import logging
@@ -45,14 +46,11 @@ class Session:
         """Without `record`, the shared settings in `own` are only tried, and change nothing."""
         with ExitStack() as held:
             self._target = reach(own, held)
-            self.with_daemon = not isinstance(self._target, Workspace)
+            self.with_daemon = True
+            """Whether the daemon, or any replica, is running."""
             if isinstance(self._target, Workspace):
-                from monitor import shared_settings
-
-                given = shared_values(own, given_only=True) if record else {}
-                notes = shared_settings.record(self._target, given, datetime.now(UTC))
-                self.settings = shared_settings.without_daemon(self._target)
-                self._target = replace(self._target, settings=self.settings)
+                notes = self._settle_settings(self._target, record)
+                self.settings = self._target.settings
             else:
                 self.settings, notes = _ask(self._target, own)
             self._held = held.pop_all()
@@ -70,11 +68,25 @@ class Session:
     def close(self) -> None:
         self._held.close()
 
+    def _settle_settings(self, ws: Workspace, record: bool) -> list[str]:
+        from monitor import shared_settings
+
+        given = shared_values(ws.settings, given_only=True) if record else {}
+        notes = shared_settings.record(ws, given, datetime.now(UTC), unless_alive=True)
+        if ws.db.is_shared:
+            shared_settings.stop_at_stricter_privacy(ws)
+        self.with_daemon = bool(shared_settings.replicas_alive(ws))
+        if self.with_daemon:
+            ws.settings, notes = shared_settings.beside_replicas(ws)
+        else:
+            ws.settings = shared_settings.without_daemon(ws)
+        return notes
+
 
 def reach(settings: Settings, held: ExitStack) -> Workspace | socket.socket:
     """The store or the daemon that has it. Waits while another command is using the folder."""
     for attempt in range(_PATIENCE_SECONDS * 10):
-        if line := _dial(settings.data_dir):
+        if line := _dial(settings):
             return held.enter_context(line)
         try:
             return held.enter_context(open_workspace(settings))
@@ -86,7 +98,7 @@ def reach(settings: Settings, held: ExitStack) -> Workspace | socket.socket:
 
 
 def daemon_is_running(settings: Settings) -> bool:
-    line = _dial(settings.data_dir)
+    line = _dial(settings)
     if line:
         line.close()
     return line is not None
@@ -143,7 +155,10 @@ def _perform(
         return RuntimeError(f"The daemon failed:\n{traceback.format_exc()}")
 
 
-def _dial(folder: Path) -> socket.socket | None:
+def _dial(settings: Settings) -> socket.socket | None:
+    if settings.store.is_shared:
+        return None
+    folder = settings.data_dir
     with ExitStack() as on_failure:
         line = on_failure.enter_context(socket.socket(socket.AF_UNIX))
         try:

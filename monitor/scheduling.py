@@ -1,10 +1,13 @@
-"""Runs the daemon's jobs. A cron job that was missed or failed runs as soon as it can."""
+"""Runs the daemon's jobs. A cron job that was missed or failed runs as soon as it can.
+
+Among replicas the leader runs them, each under a lease, since the one before may be finishing.
+"""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Self
 
@@ -18,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_AFTER = timedelta(minutes=1)
 _RECORD_EVERY = timedelta(seconds=30)
+_FAILURE_STANDS = 3 * _RECORD_EVERY
 _CLOCK_JUMP_SECONDS = 5
 
 
@@ -31,6 +35,7 @@ class Job:
     every_seconds: float = 1
     needs_all_traffic: bool = False
     """Whether a cron job waits until the sources have delivered what was sent before its time."""
+    on_every_replica: bool = False
 
     def due_at(self, last: JobRun | None, zone: tzinfo) -> datetime | None:
         """None for a job that has never worked, which is due from the daemon's start."""
@@ -47,35 +52,72 @@ class JobRunner:
     def __init__(self, ws: Workspace, caught_up: Callable[[datetime], bool] | None = None) -> None:
         self._ws = ws
         self._caught_up = caught_up
-        self._unrecorded: dict[str, JobRun] = {}
+        self._own: dict[str, JobRun] = {}
+        self._stored: dict[str, JobRun] = {}
         self._started: datetime | None = None
 
     def run_if_due(self, job: Job, now: datetime) -> None:
-        if self._ws.stopping.is_set():
-            return
+        ws = self._ws
         self._started = min(self._started or now, now)
-        db = self._ws.db
-        with db.lease(f"job {job.name}"):
-            try:
-                stored = job_store.last_runs(db).get(job.name)
-            except StoreUnavailable:
-                # A cron job may not be due. The others go on, since one of them mends the store.
-                if job.cron:
-                    return
-                stored = None
-            last = self._unrecorded.get(job.name, stored)
-            if job.cron and not self._is_due(job, last, now):
+        if ws.stopping.is_set() or not (job.on_every_replica or ws.membership.leads):
+            return
+        # Another's run can only make it due later, so the store is not asked each second.
+        if job.cron and job.name in self._stored and not self._is_due(job, self._last(job), now):
+            return
+        lease = ws.db.lease(f"job {job.name}", wait=False)
+        with (
+            suppress(StoreUnavailable),
+            nullcontext(True) if job.on_every_replica else lease as taken,
+        ):
+            if taken:
+                self._run(job, now)
+
+    def _run(self, job: Job, now: datetime) -> None:
+        try:
+            if job.cron or job.name not in self._stored:
+                self._read(job)
+        except StoreUnavailable:
+            # A cron job may not be due. The others go on, since one of them mends the store.
+            if job.cron:
                 return
-            error = _attempt(job, self._ws, now, last.error if last else None)
-            earlier_success = last.last_success if last else None
-            run = JobRun(job.name, now, earlier_success if error else now, error)
-            self._unrecorded[job.name] = run
-            # Jobs that run every second would otherwise keep the disk busy.
-            stale = not stored or abs(now - stored.last_attempt) >= _RECORD_EVERY
-            if job.cron or stale or (stored and stored.error != error):
-                with suppress(StoreUnavailable):
-                    job_store.record(db, run)
-                    del self._unrecorded[job.name]
+        last, own = self._last(job), self._own.get(job.name)
+        if job.cron and not self._is_due(job, last, now):
+            return
+        error = _attempt(job, self._ws, now, known.error if (known := own or last) else None)
+        earlier_success = last.last_success if last else None
+        run = self._own[job.name] = JobRun(job.name, now, earlier_success if error else now, error)
+        # Jobs that run every second would otherwise keep the disk busy.
+        if job.cron or _is_news(run, self._stored.get(job.name)):
+            self._record(job, run, failed_before=bool(own and own.error))
+
+    def _record(self, job: Job, run: JobRun, failed_before: bool) -> None:
+        stored = self._read(job)
+        if job.on_every_replica and stored and self._ws.membership.replicas > 1:
+            age = abs(run.last_attempt - stored.last_attempt)
+            # That it works here does not end its failure on another replica.
+            if stored.error and not failed_before and not run.error and age < _FAILURE_STANDS:
+                return
+            if stored.error and run.error and age < _RECORD_EVERY:
+                return
+        if job.cron or _is_news(run, stored):
+            successes = [one.last_success for one in (run, stored) if one and one.last_success]
+            if run.error:
+                run = replace(run, last_success=max(successes, default=None))
+            job_store.record(self._ws.db, run)
+            self._stored[job.name] = run
+
+    def _read(self, job: Job) -> JobRun | None:
+        stored = job_store.last_runs(self._ws.db).get(job.name)
+        if stored and stored != self._stored.get(job.name):
+            self._stored[job.name] = stored
+            if not job.on_every_replica:
+                # Another replica has run it since.
+                self._own.pop(job.name, None)
+        return stored
+
+    def _last(self, job: Job) -> JobRun | None:
+        """This daemon's own, which may be unrecorded, or else the store's."""
+        return self._own.get(job.name) or self._stored.get(job.name)
 
     def _is_due(self, job: Job, last: JobRun | None, now: datetime) -> bool:
         if last and last.error and abs(now - last.last_attempt) < _RETRY_AFTER:
@@ -87,6 +129,12 @@ class JobRunner:
         if due > now:
             return False
         return not (job.needs_all_traffic and self._caught_up) or self._caught_up(due)
+
+
+def _is_news(run: JobRun, stored: JobRun | None) -> bool:
+    if not stored or stored.error != run.error:
+        return True
+    return abs(run.last_attempt - stored.last_attempt) >= _RECORD_EVERY
 
 
 def _attempt(job: Job, ws: Workspace, now: datetime, last_error: str | None) -> str | None:
@@ -128,6 +176,10 @@ class Scheduler:
 
     def __exit__(self, *_: object) -> None:
         self._scheduler.shutdown()
+
+    def run_all_now(self) -> None:
+        for scheduled in self._scheduler.get_jobs():
+            scheduled.modify(next_run_time=datetime.now(UTC))
 
     def follow_clock(self) -> None:
         """APScheduler waits on the wall clock, so setting it back would stall every job."""

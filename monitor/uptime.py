@@ -47,6 +47,16 @@ class Heartbeat:
             self(ws, datetime.now(UTC))
 
 
+def time_up(db: Database, now: datetime) -> timedelta:
+    """For how long some daemon has been running without a break."""
+    since = up_until = None
+    for started_at, seen_at in uptime.stretches(db):
+        if started_at <= now:
+            since = since if up_until and started_at <= up_until else started_at
+            up_until = max(up_until or seen_at, seen_at)
+    return now - since if since and up_until and now - up_until <= _SHORTEST else timedelta()
+
+
 def times_down(
     db: Database, start: datetime, end: datetime, now: datetime
 ) -> list[tuple[datetime, datetime]]:

@@ -33,8 +33,11 @@ def deliver(ws: Workspace, now: datetime, only: Sequence[Channel] | None = None)
     if ws.db.problem:
         return
     channels, began = configured(ws.settings), time.monotonic()
+    names = {channel.name for channel in channels}
+    if outbox.is_idle(ws.db, names):
+        return
     with ws.db.lease("alerts"):
-        outbox.set_channels(ws.db, {channel.name for channel in channels}, now - _STILL_NEWS)
+        outbox.set_channels(ws.db, names, now - _STILL_NEWS)
         for event in map(Event.from_row, outbox.take_unlogged(ws.db)):
             is_alarm = event.kind == "firing" and event.severity == "alert"
             text = " | ".join([event.headline, *event.message.lines])

@@ -18,7 +18,7 @@ from monitor.cli.common import (
     settings,
     warn,
 )
-from monitor.errors import InputError, StoreDamaged
+from monitor.errors import InputError, StoreDamaged, StoreUnavailable
 
 app = typer.Typer()
 
@@ -60,8 +60,8 @@ def status(as_json: JsonOption = False) -> None:
         try:
             with open_session() as session:
                 own, found = session.settings, session.call(read_status, session.with_daemon, now())
-        except StoreDamaged as damage:
-            found = Status([str(damage)])
+        except (StoreDamaged, StoreUnavailable) as fault:
+            found = Status([str(fault)])
     if as_json:
         print_json(status_reply(found, own))
     else:

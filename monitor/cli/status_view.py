@@ -22,15 +22,15 @@ def say_status(status: Status, settings: Settings, now: datetime) -> None:
     say("ragmon needs attention:" if status.problems else "ragmon is working.")
     for problem in status.problems:
         say(f"  {problem}")
-    if status.store_bytes is None or status.disk_free_bytes is None:
+    if status.store_bytes is None:
         return
     zone = settings.schedule.timezone
     lag = status.kafka.lag if status.kafka else {}
     channels = ", ".join(f"{one.channel} ({one.waiting} waiting)" for one in status.channels)
     facts = {
         "Pages": status.url,
-        "Store": f"{readable_size(status.store_bytes)} in {settings.data_dir}, "
-        f"{readable_size(status.disk_free_bytes)} free{_outlook(status)}",
+        "Replicas": status.replicas and f"{status.replicas} running",
+        "Store": f"{readable_size(status.store_bytes)} in {_place(status, settings)}",
         "Backup": status.newest_backup_at and _ago(now - status.newest_backup_at),
         "Kafka": ", ".join(f"{count:,} records behind on {topic}" for topic, count in lag.items()),
         "Rejected": status.rejected and f"{status.rejected:,} records; the view `rejects` says why",
@@ -52,6 +52,12 @@ def say_status(status: Status, settings: Settings, now: datetime) -> None:
         say(f"and {len(status.firing) - _ALERTS_SHOWN} more, which `ragmon alerts` lists.")
     elif not status.firing:
         say("No alert is firing.")
+
+
+def _place(status: Status, settings: Settings) -> str:
+    if status.disk_free_bytes is None:
+        return f"Postgres and {settings.store.lake_url}"
+    return f"{settings.data_dir}, {readable_size(status.disk_free_bytes)} free{_outlook(status)}"
 
 
 def _outlook(status: Status) -> str:

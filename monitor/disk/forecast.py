@@ -44,7 +44,9 @@ class Forecast:
 
 
 def forecast(ws: Workspace, now: datetime) -> Forecast | None:
-    """None while nothing shows how quickly it fills."""
+    """None while nothing shows how quickly it fills, and for a shared store, which is not on it."""
+    if ws.db.is_shared:
+        return None
     present = _usage(ws, now)
     measured = _measured_growth([*disk_usage.history(ws.db), present])
     requests, first_at = disk_usage.traffic(ws.db, now - _WEEK, now)

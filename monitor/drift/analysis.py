@@ -5,11 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.drift import reading
 from monitor.drift.incidents import ledger
+from monitor.drift.leases import GENERAL, pipelines_leased
 from monitor.drift.model import Finding
 from monitor.drift.reading import Quarters
 from monitor.drift.sample import DAY, to_datetime, to_time
 from monitor.drift.signals import rejects, volume
-from monitor.store.state import drift_state
+from monitor.store.state import drift_arrivals, drift_state
 from monitor.store.state.drift_state import START, Position, Progress
 from monitor.store.traffic import drift_requests, rollups
 from monitor.store.traffic.cursor import complete_through
@@ -26,58 +27,95 @@ _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 _VOLUME = "volume"
 
 
-def analyse(ws: Workspace, now: datetime, *, in_rounds: bool = False) -> None:
-    with ws.db.lease("drift"):
-        _note_arrivals(ws, now)
-        stale = [one for one in drift_state.progress(ws.db).values() if one.stale_from]
-        for start in range(0, len(stale), _PIPELINES_AT_ONCE):
-            _refresh(ws, stale[start : start + _PIPELINES_AT_ONCE], now, in_rounds)
-        rejects.review(ws, now)
+def analyse(ws: Workspace, now: datetime, *, in_rounds: bool = False) -> list[str]:
+    """A round is this replica's share of the work, less what another is doing.
+
+    Returns the pipelines that it took on.
+    """
+    db, own = ws.db, ws.membership
+    if own.leads or not in_rounds:
+        with db.lease(GENERAL):
+            _note_arrivals(ws, now)
+            rejects.review(ws, now)
+    is_stale = drift_arrivals.pipelines(db)
+    names = [name for name in (own.share_of(is_stale) if in_rounds else is_stale) if is_stale[name]]
+    analysed: list[str] = []
+    for start in range(0, len(names), _PIPELINES_AT_ONCE):
+        some = names[start : start + _PIPELINES_AT_ONCE]
+        with pipelines_leased(db, some, wait=not in_rounds) as taken:
+            if stale := taken and _take_arrivals(ws, taken):
+                _refresh(ws, stale, now, in_rounds)
+            analysed += taken
+    return analysed
 
 
 def note_silence(ws: Workspace, now: datetime) -> None:
     """Counts the time up to `now` against the live pipelines that have sent nothing lately."""
     settled = to_time(now - timedelta(minutes=2)) // QUARTER * QUARTER
-    with ws.db.lease("drift"):
-        quiet = [
-            one
-            for one in drift_state.progress(ws.db).values()
+
+    def quiet() -> dict[str, Progress]:
+        return {
+            name: one
+            for name, one in drift_state.progress(ws.db).items()
             if one.live
             and not one.unread
             and max(_time(one.analysed_through), _time(one.silent_through)) < settled
-        ]
-        for one in quiet:
-            last = _time(one.analysed_through)
-            one.silent_through, one.live = to_datetime(settled), settled - last < volume.HISTORY
-            traffic = reading.counts(ws.db, [one.pipeline], last - 2 * volume.HISTORY, to_time(now))
-            with ws.db.transaction():
-                _record_stops(ws, one, traffic[one.pipeline], last - volume.HISTORY, now)
-                drift_state.save_progress(ws.db, [one])
+        }
+
+    if not (found := quiet()):
+        return
+    names = [n for n in ws.membership.share_of(drift_arrivals.pipelines(ws.db)) if n in found]
+    for start in range(0, len(names), _PIPELINES_AT_ONCE):
+        some = names[start : start + _PIPELINES_AT_ONCE]
+        with pipelines_leased(ws.db, some, wait=False) as taken:
+            for one in filter(None, map(quiet().get, taken)):
+                _count_silence(ws, one, settled, now)
+
+
+def _count_silence(ws: Workspace, one: Progress, settled: int, now: datetime) -> None:
+    last = _time(one.analysed_through)
+    one.silent_through, one.live = to_datetime(settled), settled - last < volume.HISTORY
+    traffic = reading.counts(ws.db, [one.pipeline], last - 2 * volume.HISTORY, to_time(now))
+    with ws.db.transaction():
+        _record_stops(ws, one, traffic[one.pipeline], last - volume.HISTORY, now)
+        drift_state.save_progress(ws.db, [one])
 
 
 def _note_arrivals(ws: Workspace, now: datetime) -> None:
-    """Marks each pipeline as stale from its earliest request that is new or newly rated."""
+    """Notes each pipeline's earliest request that is new or newly rated."""
     marks = drift_state.marks(ws.db)
     last = complete_through(ws.db, now, after=marks["requests"])
     last_feedback = drift_requests.last_feedback(ws.db)
     if (last, last_feedback) == (marks["requests"], marks["feedback"]):
         return
-    progress = drift_state.progress(ws.db)
-    changes = []
-    for row in drift_requests.arrivals(ws.db, marks["requests"], last, now + timedelta(days=1)):
-        one = progress.setdefault(row["pipeline"], Progress(row["pipeline"]))
-        if row["newest"] and _time(row["newest"]) >= _time(one.analysed_through):
-            one.live = row["received_at"] - row["newest"] < _PROMPT
-        changes.append((one, row["earliest"]))
+    rows = drift_requests.arrivals(ws.db, marks["requests"], last, now + timedelta(days=1))
     if last_feedback > marks["feedback"]:
-        rated = drift_requests.rated_late(ws.db, marks["feedback"])
-        changes += [(progress[name], time) for name, time in rated.items() if name in progress]
-    for one, time in changes:
-        one.stale_from = min(time, one.stale_from or time)
-        one.unread = True
+        known = {*drift_arrivals.pipelines(ws.db), *(row["pipeline"] for row in rows)}
+        rows += [
+            {"pipeline": name, "earliest": time, "newest": None, "received_at": None}
+            for name, time in drift_requests.rated_late(ws.db, marks["feedback"]).items()
+            if name in known
+        ]
     with ws.db.transaction():
-        drift_state.save_progress(ws.db, list(progress.values()))
+        drift_arrivals.add(ws.db, rows)
         drift_state.set_marks(ws.db, last, last_feedback)
+
+
+def _take_arrivals(ws: Workspace, names: Sequence[str]) -> list[Progress]:
+    """Marks each pipeline as stale from its earliest arrival. Returns those that are stale."""
+    with ws.db.transaction():
+        stored = drift_state.progress(ws.db)
+        progress = {name: stored.get(name, Progress(name)) for name in names}
+        arrivals = drift_arrivals.take(ws.db, names)
+        for row in arrivals:
+            one = progress[row["pipeline"]]
+            if row["newest"] and _time(row["newest"]) >= _time(one.analysed_through):
+                one.live = row["received_at"] - row["newest"] < _PROMPT
+            one.stale_from = min(row["earliest"], one.stale_from or row["earliest"])
+            one.unread = True
+        if arrivals:
+            drift_state.save_progress(ws.db, list(progress.values()))
+    return [one for one in progress.values() if one.stale_from]
 
 
 def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from monitor.drift.incidents import ledger
+from monitor.drift.leases import analysis_paused
 from monitor.drift.model import LoggedChange, Mark
 from monitor.drift.sample import to_datetime
 from monitor.errors import InputError
@@ -26,7 +27,7 @@ def add(ws: Workspace, text: str, at: datetime, pipeline: str | None = None) -> 
     if not 1970 < at.year < 9999:
         raise InputError(f"A mark cannot be in the year {at.year}.")
     mark = Mark(at=at, text=text, pipeline=pipeline or None)
-    with ws.db.lease("drift"), ws.db.transaction():
+    with analysis_paused(ws.db, pipeline), ws.db.transaction():
         store.add(ws.db, mark.model_dump(exclude={"automatic"}))
         for name in [pipeline] if pipeline else drift_state.progress(ws.db):
             ledger.regroup(ws, name)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from monitor.drift import analysis
 from monitor.drift.incidents import ledger, notify
+from monitor.drift.leases import GENERAL, analysis_paused
 from monitor.drift.model import Incident
 from monitor.drift.reference import WARM_UP
 from monitor.errors import InputError, NotFound
@@ -24,12 +25,14 @@ def watch(ws: Workspace, now: datetime, *, listening: bool = True) -> bool:
 
     A round takes on a few seconds of work. Returns whether that was all there was.
     """
-    analysis.analyse(ws, now, in_rounds=True)
+    analysed = analysis.analyse(ws, now, in_rounds=True)
     if listening:
         analysis.note_silence(ws, now)
-    with ws.db.lease("drift"):
-        notify.send(ws, now, listening=listening)
-    return not any(progress.unread for progress in drift_state.progress(ws.db).values())
+    if analysed or ws.membership.leads:
+        with ws.db.lease(GENERAL):
+            notify.send(ws, now, listening=listening)
+    progress = drift_state.progress(ws.db) if analysed else {}
+    return not any(progress[name].unread for name in analysed if name in progress)
 
 
 def list_incidents(
@@ -67,7 +70,7 @@ def get_incident(ws: Workspace, incident_id: int) -> Incident:
 
 def acknowledge(ws: Workspace, incident_id: int, *, by: str, now: datetime) -> Incident:
     """Records that someone is on it. It stays open until it recovers."""
-    with ws.db.lease("drift"), ws.db.transaction():
+    with ws.db.lease(GENERAL), ws.db.transaction():
         if not (incident := get_incident(ws, incident_id)).acknowledged_at:
             notify.note_told(ws, incident)
             store.mark(ws.db, incident_id, {"acknowledged_at": now, "acknowledged_by": by})
@@ -78,7 +81,7 @@ def silence(
     ws: Workspace, incident_id: int, *, by: str, until: datetime, now: datetime
 ) -> Incident:
     """Sends no alert until then for this signal in this segment, unless it gets worse."""
-    with ws.db.lease("drift"), ws.db.transaction():
+    with ws.db.lease(GENERAL), ws.db.transaction():
         incident = get_incident(ws, incident_id)
         store.lift_silences(ws.db, incident.pipeline, incident.signal, incident.segment)
         if until > now:
@@ -91,7 +94,7 @@ def accept(
     ws: Workspace, incident_id: int, *, by: str, now: datetime, along_with: Sequence[int] = ()
 ) -> Incident:
     """Ends the incident, and has the detector take that fault, in its segment, for normal."""
-    with ws.db.lease("drift"):
+    with analysis_paused(ws.db):
         catch_up(ws, now)
         with ws.db.transaction():
             for number in dict.fromkeys((incident_id, *along_with)):

@@ -16,12 +16,23 @@ def note_folders(ws: Workspace) -> None:
     """So that an erasure finds them under any other settings too."""
     for kind, named in _configured(ws).items():
         for folder in named:
-            erasures.note_folder(ws.db, kind, folder)
+            # Other machines would look in vain. Whoever makes the folder notes it then.
+            if folder.is_dir() or not ws.db.is_shared:
+                erasures.note_folder(ws.db, kind, folder)
+
+
+def out_of_reach(ws: Workspace) -> list[Path]:
+    """Those that have been written in, and that this machine does not have."""
+    kinds: list[FolderKind] = ["archive", "sheets"]
+    return sorted(
+        one for kind in kinds for one in erasures.folders(ws.db, kind) if not one.is_dir()
+    )
 
 
 def _configured(ws: Workspace) -> dict[FolderKind, set[Path]]:
     archive = ws.settings.retention.archive_dir
+    sheets = {sheet_folder(ws.settings), ws.settings.data_dir / "exports"}
     return {
         "archive": {archive} if archive else set(),
-        "sheets": {sheet_folder(ws.settings), ws.settings.data_dir / "exports"},
+        "sheets": set(filter(None, sheets)),
     }

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from uuid import uuid4
 
-from monitor.erasure.folders import note_folders
+from monitor.erasure.folders import note_folders, out_of_reach
 from monitor.erasure.sweep import Found, Sweep
 from monitor.errors import InputError
 from monitor.ingest.privacy import Privacy
@@ -48,22 +48,28 @@ def forget(
             with ws.db.transaction():
                 erasures.add(ws.db, erasure)
                 note_folders(ws)
-            raise_if_any(problems + (found := finish(ws, now)).problems)
+            elsewhere = ws.db.is_shared and bool(out_of_reach(ws))
+            raise_if_any(problems + (found := finish(ws, now, in_part=elsewhere)).problems)
+        if elsewhere:
+            found.warnings.append(
+                "It is not finished: a running replica does the rest, with its own folders, in the "
+                "next minutes. `ragmon forget --history` shows when it has."
+            )
     else:
         found = Sweep(ws, [erasure], remove=False).run(now)
     found.warnings += _hidden_by_privacy(ws, subject)
     return Forgotten(**vars(found), erased=confirmed, set_aside_stores=set_aside)
 
 
-def finish(ws: Workspace, now: datetime) -> Found:
-    """The erasures stay unfinished if the result has any `problems`."""
+def finish(ws: Workspace, now: datetime, *, in_part: bool = False) -> Found:
+    """The erasures stay unfinished if it is done `in_part`, or the result has any `problems`."""
     with ws.db.lease(_LEASE):
         unfinished = erasures.start(ws.db)
         if not unfinished:
             return Found()
-        found = Sweep(ws, unfinished, remove=True).run(now)
+        found = Sweep(ws, unfinished, remove=True).run(now, in_part=in_part)
         ws.db.compact(ws.stopping)
-        if not found.problems:
+        if not (found.problems or in_part):
             erasures.set_finished(ws.db, now)
     log.info("Erased", extra={"erasures": len(unfinished), "requests": found.requests})
     return found

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from monitor.drift.leases import analysis_paused
 from monitor.erasure import archives, names, samples, sheets
 from monitor.erasure.folders import known_folders
 from monitor.erasure.rejects import RejectSearch
@@ -55,7 +56,8 @@ class Sweep:
         self._reject_search = RejectSearch(ws.db, Mentions(one.terms for one in subjects))
         self._sheet_keys = erased_samples.sheet_keys(ws.db, [one.id for one in subjects])
 
-    def run(self, now: datetime) -> Found:
+    def run(self, now: datetime, *, in_part: bool = False) -> Found:
+        """`in_part` where another machine has files to search, in a pass of its own."""
         self._search.add_passages_of_sources(self._db)
         # Retention must not move rows to the archive from under the pass.
         with self._leases("retention"):
@@ -67,7 +69,8 @@ class Sweep:
         if self._sheet_keys:
             self._each_file("sheets", sheets.files_in, self._sheet)
         # Only these say which requests retrieved a document, so they wait for the archive.
-        self._passages()
+        if not in_part:
+            self._passages()
         if self._remove:
             self._what_was_derived()
         return self.found
@@ -142,7 +145,7 @@ class Sweep:
         with db.lease("known answers"):
             known_answers.outdate_watches(db)
             watch_known_answers(ws)
-        with db.lease("drift"):
+        with analysis_paused(db):
             names.remove(db, [one.terms for one in self._erasures])
         # A verdict's file is named for a prompt that can no longer be put together.
         cache = ws.settings.data_dir / CACHE_FOLDER

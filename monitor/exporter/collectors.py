@@ -11,6 +11,7 @@ from monitor.exporter import (
     judge,
     kafka,
     replay,
+    replicas,
     review,
     traffic,
     visibility,
@@ -33,4 +34,5 @@ def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
         visibility.COLLECTOR,
         health.stored_collector(),
         *health.DISK_COLLECTORS,
+        *replicas.COLLECTORS,
     ]

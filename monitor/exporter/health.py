@@ -51,12 +51,14 @@ def _stored(highest: Counter[tuple[str, str]], ws: Workspace, now: datetime) -> 
         yield REJECTED(count, source=source)
 
 
-def _disk(ws: Workspace, now: datetime) -> Iterator[Sample]:
+def _condition(ws: Workspace, now: datetime) -> Iterator[Sample]:
     """Reads nothing from the store, so that it still reports when the store cannot."""
-    disk = shutil.disk_usage(ws.settings.data_dir)
     yield WRITABLE(ws.db.problem is None)
     yield DAMAGED(ws.db.damage is not None)
-    yield STORE_BYTES(ws.db.size_bytes())
+
+
+def _disk(ws: Workspace, now: datetime) -> Iterator[Sample]:
+    disk = shutil.disk_usage(ws.settings.data_dir)
     yield DISK_FREE(disk.free)
     yield DISK_SIZE(disk.total)
 
@@ -78,7 +80,9 @@ def stored_collector() -> Collector:
 
 
 DISK_COLLECTORS = (
-    Collector([WRITABLE, DAMAGED, STORE_BYTES, DISK_FREE, DISK_SIZE], _disk, every_seconds=0.8),
+    Collector([WRITABLE, DAMAGED], _condition, every_seconds=0, per_replica=True),
+    Collector([STORE_BYTES], lambda ws, now: [STORE_BYTES(ws.db.size_bytes())]),
+    Collector([DISK_FREE, DISK_SIZE], _disk, every_seconds=0.8, per_replica=True),
     Collector([TIME_LEFT, FITTING_RETENTION], _outlook),
     Collector([BACKUP_AGE], _backups),
 )

@@ -43,3 +43,8 @@ class Collector:
     metrics: Sequence[Metric]
     collect: Callable[[Workspace, datetime], Iterable[Sample]]
     every_seconds: float = 2
+    """0 for one that reads only memory, which is done at each scrape."""
+    per_replica: bool = False
+    """Otherwise they are the store's figures, which only the leader exports."""
+    take_over: Callable[[Workspace, datetime], object] = lambda ws, now: None
+    """Called before `collect`, where another replica has exported them meanwhile."""

@@ -38,6 +38,7 @@ class _Cached:
     at: float = -math.inf
     cost: float = 0
     failed: bool = False
+    was_anothers: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -47,6 +48,7 @@ class Exporter:
         self._cached = [_Cached(collector) for collector in collectors]
         self._process = ProcessCollector(namespace="ragmon", registry=None)
         self._scraped_at = -math.inf
+        self._led_at_last_scrape = True
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_fresh, name="metrics")
 
@@ -62,7 +64,14 @@ class Exporter:
         if not self._watched:
             self._refresh()
         self._scraped_at = time.monotonic()
-        return b"".join(cached.text for cached in self._cached) + generate_latest(self._process)
+        # One scrape after taking over, Prometheus has dropped the series of the leader before.
+        led, self._led_at_last_scrape = self._led_at_last_scrape, self._ws.membership.leads
+        leads = led and self._led_at_last_scrape
+        shown = [cached for cached in self._cached if leads or cached.collector.per_replica]
+        for cached in shown:
+            if not cached.collector.every_seconds:
+                self._collect(cached)
+        return b"".join(cached.text for cached in shown) + generate_latest(self._process)
 
     @property
     def _watched(self) -> bool:
@@ -75,7 +84,12 @@ class Exporter:
 
     def _refresh(self) -> None:
         for cached in self._cached:
+            if not cached.collector.every_seconds:
+                continue
             with cached.lock:
+                if not (cached.collector.per_replica or self._ws.membership.leads):
+                    cached.text, cached.at, cached.was_anothers = b"", -math.inf, True
+                    continue
                 changed = cached.commits != self._ws.db.commits
                 wait = cached.collector.every_seconds * (1 if changed else 2.5)
                 if time.monotonic() - cached.at >= max(wait, cached.cost * _REST):
@@ -84,6 +98,9 @@ class Exporter:
     def _collect(self, cached: _Cached) -> None:
         started, cached.commits = time.monotonic(), self._ws.db.commits
         try:
+            if cached.was_anothers:
+                cached.collector.take_over(self._ws, datetime.now(UTC))
+                cached.was_anothers = False
             cached.text = render(cached.collector.collect(self._ws, datetime.now(UTC)))
             cached.failed = False
         except Exception as error:

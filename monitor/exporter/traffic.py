@@ -123,6 +123,10 @@ class _Traffic:
                 buckets = histograms[stage].buckets(_LATENCY_BOUNDS_MS, unit=1000)
                 yield LATENCY_HISTOGRAM(buckets, stage=stage, **labels)
 
+    def take_over(self, ws: Workspace, now: datetime) -> None:
+        """What has come meanwhile is in another replica's histograms."""
+        self._counted_through = complete_through(ws.db, now, self._counted_through)
+
     def _read_scores(self, ws: Workspace, now: datetime, live: Iterable[_Series]) -> None:
         started = time.monotonic()
         if started > self._reread_at or not self._readings.keys() >= set(live):
@@ -149,4 +153,5 @@ class _Traffic:
 
 
 def collector() -> Collector:
-    return Collector(METRICS, _Traffic().collect, every_seconds=0.4)
+    traffic = _Traffic()
+    return Collector(METRICS, traffic.collect, every_seconds=0.4, take_over=traffic.take_over)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from monitor.config.settings import Settings
 from monitor.scheduling import Job
 from monitor.store.traffic import spans
+from monitor.uptime import times_down
 from monitor.workspace import Workspace
 
 # Senders and Kafka hold spans back while the daemon is down. Their traces must still be here.
@@ -18,7 +19,9 @@ def jobs(settings: Settings) -> list[Job]:
     def forget_spans(ws: Workspace, now: datetime) -> None:
         nonlocal started
         started = min(started or now, now)
-        if now - started >= min(wait, _TIME_TO_CATCH_UP):
+        since = now - min(wait, _TIME_TO_CATCH_UP)
+        # A daemon outlasts an outage of its store.
+        if started <= since and not times_down(ws.db, since, now, now):
             spans.forget(ws.db, now - wait)
 
     return [Job("spans", forget_spans, every_seconds=60)]

@@ -1,9 +1,11 @@
 """Grades sampled answers in three steps, so that the store is never held over a model call."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError
@@ -25,6 +27,16 @@ RECENT_WEEKS = 4
 CACHE_FOLDER = "judge-cache"
 
 
+@contextmanager
+def verdict_folder(settings: Settings) -> Iterator[Path]:
+    """With a shared store it lasts for one run, since `forget` cannot reach other machines."""
+    if not settings.store.is_shared:
+        yield settings.data_dir / CACHE_FOLDER
+        return
+    with TemporaryDirectory(prefix=f"{CACHE_FOLDER}-", dir=settings.data_dir) as folder:
+        yield Path(folder)
+
+
 @dataclass
 class Work:
     answers: dict[int, Answer]
@@ -37,8 +49,10 @@ class Work:
         self, settings: Settings, progress: Callable[[int, int], None] = lambda done, total: None
     ) -> None:
         """What was done before an interruption is kept."""
-        cache = Cache(settings.data_dir / CACHE_FOLDER)
-        with closing(open_judge(settings.judge, cache, self.spent_before)) as judge:
+        with (
+            verdict_folder(settings) as folder,
+            closing(open_judge(settings.judge, Cache(folder), self.spent_before)) as judge,
+        ):
             results = judge.grade_each(list(self.answers.values()))
             for seq, result in zip(self.answers, results, strict=True):
                 self.results[seq] = result

@@ -21,7 +21,7 @@ from monitor.config.settings import Settings
 from monitor.config.shared import shared_values, with_values
 from monitor.control import Session, daemon_is_running
 from monitor.disk.forecast import forecast
-from monitor.errors import RagmonError
+from monitor.errors import InputError, RagmonError
 from monitor.limits import MIB
 from monitor.operate.schedule import all_jobs
 from monitor.pipelines import readings
@@ -138,7 +138,14 @@ def _folder(name: str, folder: Path, setting: str) -> Check:
 def _port(settings: Settings, listen: Listen) -> str:
     if daemon_is_running(settings):
         return "not tried, since the daemon is running"
-    listen(settings.http).close()
+    try:
+        listen(settings.http).close()
+    except InputError:
+        if settings.store.is_shared:
+            with closing(Session(settings, lambda note: None, record=False)) as session:
+                if session.with_daemon:
+                    return "in use, as it is where one of the running replicas listens"
+        raise
     return f"{settings.http.host}:{settings.http.port} is free"
 
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from monitor.alerts.message import Message
-from monitor.alerts.transitions import fire, resolve
+from monitor.alerts.transitions import fire, is_firing, resolve
 from monitor.disk.forecast import WARNING_DAYS, forecast, measure
 from monitor.workspace import Workspace
 
@@ -18,6 +18,11 @@ _ABANDONED_AFTER = timedelta(minutes=10)
 
 
 def watch_disk(ws: Workspace, now: datetime) -> None:
+    if ws.db.is_shared:
+        # It may have been moved here because of this alert.
+        if is_firing(ws, _ALERT):
+            resolve(ws, _ALERT, Message("The store is no longer on that disk"), now=now)
+        return
     measure(ws, now)
     found = forecast(ws, now)
     if found and found.is_urgent:

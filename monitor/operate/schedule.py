@@ -12,10 +12,19 @@ from monitor.replay import jobs as replay
 from monitor.review import jobs as review
 from monitor.scheduling import Job
 
+# What it finds is a metric of the replica's own.
+_LAKE = Job(
+    "lake_check",
+    lambda ws, now: ws.db.cluster and ws.db.cluster.try_lake(),
+    every_seconds=10,
+    on_every_replica=True,
+)
+
 
 def all_jobs(settings: Settings) -> list[Job]:
     features = (ingest, visibility, review, drift, replay, judge, alerts, operate, erasure)
     return [
         *(job for feature in features for job in feature.jobs(settings)),
-        Job("store", lambda ws, now: ws.db.upkeep(), every_seconds=2),
+        Job("store", lambda ws, now: ws.db.upkeep(), every_seconds=2, on_every_replica=True),
+        *([_LAKE] if settings.store.is_shared else []),
     ]

@@ -16,16 +16,19 @@ from monitor.ingest.kafka.status import status as kafka_status
 from monitor.operate.check import LOW_DISK_BYTES
 from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
+from monitor.replica import WORKING
 from monitor.review.history import WeeklyHistory, histories
 from monitor.review.queues import queues_in
+from monitor.shared_settings import replicas_alive
 from monitor.store.state import jobs, outbox
 from monitor.store.traffic import browsing, rejects
-from monitor.text import readable_size
+from monitor.text import duration, readable_size
 from monitor.visibility import NoRetrieval, Visibility, no_retrieval, visibilities
 from monitor.weeks import Week
 from monitor.workspace import Workspace
 
 _LATE_JOB = timedelta(hours=1)
+_LATE_MOVE = timedelta(minutes=10)
 _LATE_DELIVERY = timedelta(minutes=1)
 
 
@@ -50,8 +53,11 @@ class Status:
     """What is wrong with ragmon itself. What is wrong with retrieval is in `firing`."""
     url: str | None = None
     """None while no daemon runs."""
+    replicas: int | None = None
+    """How many are running. None for an embedded store."""
     store_bytes: int | None = None
     disk_free_bytes: int | None = None
+    """None for a shared store."""
     disk_days_left: float | None = None
     """None where it is not known, or the disk is not filling."""
     disk_filling: bool | None = None
@@ -67,14 +73,15 @@ class Status:
 
 
 def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
-    free = shutil.disk_usage(ws.settings.data_dir).free
+    free = None if ws.db.is_shared else shutil.disk_usage(ws.settings.data_dir).free
+    replicas = replicas_alive(ws) if ws.db.is_shared else None
     runs, zone = jobs.last_runs(ws.db), ws.settings.schedule.timezone
     scheduled = all_jobs(ws.settings)
     due = {job.name: at for job in scheduled if (at := job.due_at(runs.get(job.name), zone))}
     channels = outbox.backlog(ws.db)
     outlook = forecast(ws, now)
     filling = math.isfinite(outlook.days_left) if outlook else None
-    problems = list(_store_problems(ws, free, outlook))
+    problems = [*_store_problems(ws, free, outlook), *_cluster_problems(ws, replicas, now)]
     activity = browsing.activity(ws.db, now)
     unseen = no_retrieval(ws, activity, now)
     if unseen.is_all_there_is:
@@ -83,10 +90,16 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
         problems += [*_source_problems(ws), *_job_problems(ws, runs, due, now)]
         problems += _delivery_problems(channels, now)
     else:
-        problems.insert(0, "The daemon is not running. Start it with `ragmon run`.")
+        who = (
+            "No replica is running. Start one"
+            if ws.db.is_shared
+            else "The daemon is not running. Start it"
+        )
+        problems.insert(0, f"{who} with `ragmon run`.")
     return Status(
         problems,
         url=ws.settings.http.base_url if running else None,
+        replicas=replicas,
         store_bytes=ws.db.size_bytes(),
         disk_free_bytes=free,
         disk_days_left=round(outlook.days_left, 1) if outlook and filling else None,
@@ -102,20 +115,34 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
     )
 
 
-def _store_problems(ws: Workspace, free: int, outlook: Forecast | None) -> Iterator[str]:
+def _store_problems(ws: Workspace, free: int | None, outlook: Forecast | None) -> Iterator[str]:
     if ws.db.problem:
         yield ws.db.problem
-    if free < LOW_DISK_BYTES:
+    if free is not None and free < LOW_DISK_BYTES:
         yield f"The disk has only {readable_size(free)} free."
     if outlook and outlook.is_urgent:
         yield f"{outlook.headline}. {outlook.remedy}"
+
+
+def _cluster_problems(ws: Workspace, replicas: int | None, now: datetime) -> Iterator[str]:
+    if not (cluster := ws.db.cluster):
+        return
+    if replicas and (idle := replicas - cluster.attendance(WORKING).present) > 0:
+        yield (
+            f"{idle} of the {replicas} replicas take no part: they are stopping, or lack a privacy "
+            "rule of the store. Their logs say which."
+        )
+    if problem := cluster.try_lake():
+        yield problem
+    if (since := cluster.unmoved().since) and replicas and now - since > _LATE_MOVE:
+        yield f"Requests have waited in Postgres for {duration(now - since)} to go to the lake."
 
 
 def _source_problems(ws: Workspace) -> Iterator[str]:
     consumer = kafka_status(ws)
     if consumer and consumer.problem:
         yield f"Kafka: {consumer.problem}"
-    elif ws.settings.kafka.bootstrap_servers and not consumer:
+    elif ws.settings.kafka.bootstrap_servers and not (consumer or ws.db.is_shared):
         yield "The daemon has not heard from Kafka. `ragmon check` tries the brokers."
 
 

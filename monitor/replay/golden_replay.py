@@ -21,7 +21,7 @@ from monitor.evaluate.output.summary import describe_misses, summarise
 from monitor.evaluate.runs.endpoint import Endpoint
 from monitor.evaluate.runs.live import Progress
 from monitor.evaluate.scoring.answers import with_grades
-from monitor.judge.backlog import CACHE_FOLDER
+from monitor.judge.backlog import verdict_folder
 from monitor.pipelines import choose_pipeline
 from monitor.quality.intervals import with_interval
 from monitor.quality.questions import question_key
@@ -59,10 +59,9 @@ def replay(ws: Workspace, pipeline: str | None, now: datetime, *, accept: bool =
     with ws.db.lease(lease_name(pipeline)):
         golden = _golden_set(ws, pipeline, settings)
         progress = partial(_give_up_if_stopping, ws)
-        judge = ws.settings.judge.model_copy(
-            update={"cache_dir": ws.settings.data_dir / CACHE_FOLDER}
-        )
-        result = with_grades(_ask(golden, settings, progress), judge, progress)
+        with verdict_folder(ws.settings) as folder:
+            judge = ws.settings.judge.model_copy(update={"cache_dir": folder})
+            result = with_grades(_ask(golden, settings, progress), judge, progress)
         saved = None if accept else replays.baseline(ws.db, pipeline)
         # A new judge starts a new series here. Only answers that have stopped coming are a fault.
         answers_stopped = judge.enabled and not result.grading

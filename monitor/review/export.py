@@ -71,9 +71,10 @@ def export_queue(
     )
 
 
-def sheet_folder(settings: Settings) -> Path:
-    """Where the daemon leaves each week's workbook."""
-    return settings.review.export_dir or settings.data_dir / "exports"
+def sheet_folder(settings: Settings) -> Path | None:
+    """Where the daemon leaves each week's workbook. Nobody could find one in a replica's folder."""
+    own = None if settings.store.is_shared else settings.data_dir / "exports"
+    return settings.review.export_dir or own
 
 
 def file_name(pipeline: str, week: Week, form: Form) -> str:

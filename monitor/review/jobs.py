@@ -65,21 +65,21 @@ def _is_untouched(ws: Workspace, drawn: Drawn) -> bool:
 
 def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:
     pipeline, week = drawn.pipeline, drawn.week
-    folder = sheet_folder(ws.settings)
-    path = folder / file_name(pipeline, week, "xlsx")
+    folder, name = sheet_folder(ws.settings), file_name(pipeline, week, "xlsx")
     # A workbook that is there already may have someone's marks in it.
-    if not path.exists():
+    if folder and not (folder / name).exists():
         with ws.db.lease(review_queue.COPYING):
             erasures.note_folder(ws.db, "sheets", folder)
-            write_file(path, export_queue(ws, pipeline, week, "xlsx").data)
+            write_file(folder / name, export_queue(ws, pipeline, week, "xlsx").data)
     key = f"sample/{pipeline}/{week}"
     if alerts.was_announced(ws.db, key):
         return
+    workbook = f"the workbook {name}" if folder else "the workbook that it offers"
     message = Message(
         f"{pipeline}, {week}: {drawn.sampled} requests are ready for review",
         [
             f"They were drawn from the week's {drawn.requests:,} requests.",
-            f"Review them in the browser, or fill in the workbook {path.name} and upload it there.",
+            f"Review them in the browser, or fill in {workbook} and upload it there.",
             *insight_counts(ws, pipeline, week),
         ],
         [review_link("Start reviewing", pipeline, week), *insight_links(pipeline, week)],

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,20 @@ class Between(NamedTuple):
 
 Narrowing = Mapping[str, Any]
 """For each column, a `Between` or an Arrow array of values."""
+
+
+class Attendance(NamedTuple):
+    present: int
+    rank: int
+    """Of the one who asks, from 0."""
+
+
+class Unmoved(NamedTuple):
+    """The changes to requests that are in Postgres, and not yet in the lake."""
+
+    changes: int
+    nbytes: int
+    since: datetime | None
 
 
 @dataclass(frozen=True)

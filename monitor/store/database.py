@@ -1,6 +1,8 @@
 """The open store: statements, transactions and a cache, on any engine."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
@@ -25,7 +27,9 @@ class Database:
     """
 
     def __init__(self, engine: Engine) -> None:
-        self.is_shared = engine.is_shared
+        self.is_shared, self.cluster = engine.is_shared, engine.cluster
+        self.objection: Callable[[], str | None] = lambda: None
+        """Why this process must not write. It is asked again as each transaction begins."""
         self.session, self.lease, self.upkeep = engine.connect, engine.lease, engine.upkeep
         self.back_up, self.size_bytes = engine.back_up, engine.size_bytes
         self.spare_room, self.verify = engine.spare_room, engine.verify
@@ -34,6 +38,7 @@ class Database:
         self._engine = engine
         self._thread = threading.local()
         self._cache: dict[str, tuple[object, list[Any]]] = {}
+        self._checked_at: dict[str, float] = {}
         self._commits = 0
 
     @property
@@ -43,7 +48,7 @@ class Database:
 
     @property
     def problem(self) -> str | None:
-        return self._engine.problem
+        return self._engine.problem or self.objection()
 
     @property
     def damage(self) -> str | None:
@@ -105,12 +110,12 @@ class Database:
             return
         self._refuse_if_unwritable()
         with self._engine.write_lock(arriving), self.session() as cursor:
-            self._refuse_if_unwritable()
             self._thread.transaction = cursor
             stale: dict[str, bool] = {}
             self._thread.stale = stale
             committed = False
             try:
+                self._refuse_if_unwritable()
                 cursor.begin()
                 yield
                 self._engine.commit(cursor)
@@ -153,14 +158,22 @@ class Database:
         if self._transaction:
             self._thread.stale.setdefault(key, False)
         # A slot that is dropped while `read` runs takes the outdated value with it.
-        version = self._engine.version_of(key)
+        asked_at, version = time.monotonic(), self._engine.version_of(key)
         slot: list[T]
         known, slot = self._cache.setdefault(key, (version, []))
         if known != version:
             known, slot = self._cache[key] = version, []
         if not slot:
             slot.append(read())
+        self._checked_at[key] = asked_at
         return slot[0]
+
+    def cached_lately(self, key: str, seconds: float) -> Any:
+        """What `cached` gave within that time, else None. It never waits, so it may miss what
+        another process has changed since."""
+        checked_at, slot = self._checked_at.get(key, -math.inf), self._cache.get(key, (None, []))[1]
+        is_recent = not self.is_shared or time.monotonic() - checked_at < seconds
+        return slot[0] if slot and is_recent else None
 
     def invalidate(self, key: str) -> None:
         """Call it inside the transaction that changes what is cached."""

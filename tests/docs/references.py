@@ -51,6 +51,9 @@ METRICS = f"""# Metrics
   busiest first. No metric has more than {MAX_SERIES:,} series, or a label longer than
   {MAX_LABEL_LENGTH} characters.
 - Values are worked out in the background, so a scrape does not wait for the store.
+- Among replicas, only the leader exports the store's figures, so `sum` over them is right. After a
+  hand-over they are absent for a scrape or two. Each exports its own: `ragmon_process_*`, and those
+  marked with an asterisk.
 """
 
 
@@ -115,7 +118,12 @@ def settings_page():
 
 def metrics_page():
     rows = [
-        [f"`{metric.name}`", metric.kind, ", ".join(metric.labels), metric.help]
+        [
+            f"`{metric.name}`" + " \\*" * collector.per_replica,
+            metric.kind,
+            ", ".join(metric.labels),
+            metric.help,
+        ]
         for collector in all_collectors([])
         for metric in collector.metrics
     ]

@@ -1,4 +1,4 @@
-"""A real Prometheus on loopback, scraping one port."""
+"""A real Prometheus on loopback, scraping the daemon or its replicas."""
 
 import shutil
 import socket
@@ -23,11 +23,12 @@ def free_port():
 
 
 class Prometheus:
-    """Scrapes `port` as the job `ragmon`. `config` is added to its configuration file."""
+    """Scrapes `port`, or several, as the job `ragmon`. `config` is added to its configuration."""
 
     def __init__(self, folder, port, **config):
         folder.mkdir()
-        scrape = {"job_name": "ragmon", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+        targets = [f"127.0.0.1:{one}" for one in (port if isinstance(port, list) else [port])]
+        scrape = {"job_name": "ragmon", "static_configs": [{"targets": targets}]}
         timing = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         (folder / "prometheus.yml").write_text(
             yaml.safe_dump({"global": timing, "scrape_configs": [scrape], **config})

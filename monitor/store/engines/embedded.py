@@ -24,6 +24,7 @@ class EmbeddedEngine(StoreFile):
     """No other process can write, so its locks are the threads'."""
 
     is_shared = False
+    cluster = None
     changes_seen = 0
 
     def __init__(self, path: Path, memory_limit_mb: int) -> None:

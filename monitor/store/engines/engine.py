@@ -4,7 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -12,6 +12,9 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from monitor.errors import StoreUnavailable
 from monitor.store import Narrowing
 from monitor.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from monitor.store.engines.shared.cluster import Cluster
 
 Params = Mapping[str, Any] | Sequence[Any] | None
 
@@ -33,6 +36,10 @@ class Engine(Protocol):
     """Whether other processes use the store at the same time."""
     damage: str | None
     """What has been found damaged, and how to recover."""
+
+    @property
+    def cluster(self) -> "Cluster | None":
+        """None unless it is shared."""
 
     @property
     def problem(self) -> str | None:

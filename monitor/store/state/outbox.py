@@ -32,6 +32,16 @@ class Backlog:
     last_error: str | None
 
 
+def is_idle(db: Database, channels: set[str]) -> bool:
+    """Whether these are the channels, and there is nothing to log or to send."""
+    [found] = db.rows(
+        """SELECT (SELECT list(name) FROM alert_channels) AS names,
+                  EXISTS (FROM alert_events WHERE NOT logged)
+                  OR EXISTS (FROM outbox SEMI JOIN alert_channels ON channel = name) AS waiting"""
+    )
+    return set(found["names"] or ()) == channels and not found["waiting"]
+
+
 def take_unlogged(db: Database) -> list[Row]:
     """The events that no daemon has seen, oldest first."""
     rows = db.rows(f"SELECT {EVENT_COLUMNS} FROM alert_events WHERE NOT logged ORDER BY id")

@@ -24,8 +24,12 @@ class Recorded:
 
 def changes(db: Database) -> list[Recorded]:
     """Oldest first."""
-    rows = db.rows("FROM shared_settings ORDER BY id")
-    return [Recorded(row["name"], json.loads(row["value"]), row["since"]) for row in rows]
+
+    def read() -> list[Recorded]:
+        rows = db.rows("FROM shared_settings ORDER BY id")
+        return [Recorded(row["name"], json.loads(row["value"]), row["since"]) for row in rows]
+
+    return list(db.cached("shared settings", read))
 
 
 def add(db: Database, change: Recorded, old_value: Any) -> None:
@@ -34,6 +38,7 @@ def add(db: Database, change: Recorded, old_value: Any) -> None:
         db.insert(
             "shared_settings", [row | {"id": db.value("SELECT count(*) FROM shared_settings") + 1}]
         )
+        db.invalidate("shared settings")
         if change.name in (ZONE, *VERDICT_RULES):
             unknown = "UPDATE week_settings SET value = ? WHERE name = ? AND value IS NULL"
             db.execute(unknown, [row["value"], change.name])

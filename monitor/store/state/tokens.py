@@ -38,6 +38,12 @@ def active(db: Database) -> Mapping[str, Token]:
     return db.cached("tokens", read)
 
 
+def lately_active(db: Database, seconds: float) -> Mapping[str, Token] | None:
+    """From memory, where they were read within that time."""
+    known: Mapping[str, Token] | None = db.cached_lately("tokens", seconds)
+    return known
+
+
 def every(db: Database) -> list[Token]:
     """Oldest first, with the revoked ones."""
     rows = db.rows("SELECT * EXCLUDE (secret_hash) FROM tokens ORDER BY created_at, name")

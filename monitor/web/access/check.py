@@ -1,6 +1,7 @@
 """Decides who may do what. Plain ASGI and no query, since every posted record passes through."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -9,11 +10,11 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from monitor.config.http import is_loopback
-from monitor.errors import RagmonError
+from monitor.errors import RagmonError, StoreUnavailable
 from monitor.store.state import tokens
 from monitor.store.state.tokens import Token
+from monitor.web.access.recognising import Recogniser
 from monitor.web.access.roles import READING, Role, may_reach, role_for
-from monitor.web.access.tokens import recognise
 from monitor.web.problems import problem, wants_page
 from monitor.web.rendering import url
 from monitor.workspace import Workspace
@@ -29,6 +30,7 @@ _REACH = {
     Role.VIEWER: "can read, but not review or change anything",
     Role.REVIEWER: "reaches only the review pages",
 }
+_REFUSAL_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _SIGNED_OUT = "You are signed out. Open your sign-in link again."
 _OTHER_ADDRESS = (
     "ragmon is not set up to be reached at this address. "
@@ -47,8 +49,9 @@ class Refusal:
 
 def load_tokens(ws: Workspace) -> None:
     """Before the first request, which then need not wait for the store."""
-    if ws.settings.http.tokens_required and not tokens.active(ws.db):
-        log.warning(f"Tokens are required and there is none yet. {_MAKE_ONE} admin")
+    with suppress(StoreUnavailable):
+        if ws.settings.http.tokens_required and not tokens.active(ws.db):
+            log.warning(f"Tokens are required and there is none yet. {_MAKE_ONE} admin")
 
 
 class AccessCheck:
@@ -57,32 +60,31 @@ class AccessCheck:
     def __init__(self, app: ASGIApp, ws: Workspace) -> None:
         http = ws.settings.http
         self._app = app
-        self._ws = ws
+        self._recognise = Recogniser(ws)
         self._tokens_required = http.tokens_required
         self._trusts_proxy = http.require_tokens is False
         self._public_origin = http.base_url.lower()
         self._public_host = urlsplit(http.base_url).hostname
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["path"] in _ALWAYS_OPEN else self._check(scope)
+        refusal = None if scope["path"] in _ALWAYS_OPEN else await self._check(scope)
         respond = _refuse(Request(scope), refusal) if refusal else self._app
         await respond(scope, receive, send)
 
-    def _check(self, scope: Scope) -> Refusal | None:
+    async def _check(self, scope: Scope) -> Refusal | None:
         headers = dict(scope["headers"])
-        token = scope["user"] = self._token(headers) if self._tokens_required else None
+        token = scope["user"] = None
+        if self._tokens_required:
+            try:
+                token = scope["user"] = await self._recognise(_secret(headers))
+            except StoreUnavailable as error:
+                return Refusal(503, str(error), str(error))
         if scope["method"] not in READING and self._is_cross_site(headers):
             reason = "A page of another site may not change anything here."
             return Refusal(403, reason, reason)
         if self._tokens_required:
             return self._check_role(token, scope["method"], scope["path"])
         return self._check_is_local(headers)
-
-    def _token(self, headers: Headers) -> Token | None:
-        scheme, _, secret = _text(headers, b"authorization").partition(" ")
-        if scheme.lower() != "bearer":
-            secret = cookie_parser(_text(headers, b"cookie")).get(TOKEN_COOKIE, "")
-        return recognise(self._ws, secret.strip())
 
     def _check_role(self, token: Token | None, method: str, path: str) -> Refusal | None:
         if token:
@@ -117,6 +119,13 @@ class AccessCheck:
         return origin.partition("://")[2] != _text(headers, b"host").lower()
 
 
+def _secret(headers: Headers) -> str:
+    scheme, _, secret = _text(headers, b"authorization").partition(" ")
+    if scheme.lower() != "bearer":
+        secret = cookie_parser(_text(headers, b"cookie")).get(TOKEN_COOKIE, "")
+    return secret.strip()
+
+
 def _text(headers: Headers, name: bytes) -> str:
     return headers.get(name, b"").decode("latin-1")
 
@@ -134,9 +143,8 @@ def _refuse(request: Request, refusal: Refusal) -> Response:
             return RedirectResponse(url("/sign-in", next=_page_wanted(request)), 303)
         if request.method == "GET" and path == "/" and token and token.role == Role.REVIEWER:
             return RedirectResponse(f"/review{_page_wanted(request)[1:]}", 303)
-    challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
     error = RagmonError(in_terminal=refusal.reason, in_browser=refusal.in_browser)
-    return problem(request, refusal.status, error, challenge)
+    return problem(request, refusal.status, error, _REFUSAL_HEADERS.get(refusal.status))
 
 
 def _page_wanted(request: Request) -> str:

@@ -26,9 +26,7 @@ _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]{0,2000}")
 
 
 @router.get("/sign-in")
-async def show_form(
-    request: Request, ws: Ws, next: str = "", link: LinkState | None = None
-) -> Response:
+def show_form(request: Request, ws: Ws, next: str = "", link: LinkState | None = None) -> Response:
     if not ws.settings.http.tokens_required:
         return RedirectResponse("/#", 303)
     nobody = all(token.role == Role.INGEST for token in tokens.active(ws.db).values())
@@ -45,7 +43,7 @@ async def sign_in(request: Request, ws: Ws, now: Now) -> Response:
     # Anyone may post here, so the form is held to two short fields.
     form = await request.form(max_files=0, max_fields=2, max_part_size=4096)
     secret = str(form.get("token", "")).rpartition("#")[2].strip()
-    token = recognise(ws, secret)
+    token = await asyncio.to_thread(recognise, ws, secret)
     if token is None or token.role == Role.INGEST:
         error = "That token is for sending logs." if token else _NO_SUCH_LINK
         return page(request, "sign_in.html", status=403, error=error, nobody=False, link_state=None)

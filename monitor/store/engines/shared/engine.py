@@ -13,6 +13,7 @@ from monitor.errors import StoreUnavailable
 from monitor.store import Narrowing
 from monitor.store.engines.engine import Cursor, insert_by_name, refuse_if
 from monitor.store.engines.shared import lake_upkeep, purging
+from monitor.store.engines.shared.cluster import Cluster
 from monitor.store.engines.shared.lake_upkeep import LakeUpkeep
 from monitor.store.engines.shared.postgres import Postgres
 from monitor.store.engines.shared.requests import SharedRequests
@@ -54,6 +55,7 @@ class SharedEngine:
             self.requests = SharedRequests(lake_url, self.schema.tables[REQUESTS].schema)
             self._state = StateTables(self.schema)
             self._upkeep = LakeUpkeep(self.transactions, self.requests)
+            self.cluster = Cluster(self.postgres, self.transactions, self.requests)
             set_up(self.postgres, self.transactions, self.schema, self.requests.lake)
             define_text_lookup(self.schema.duckdb, self._texts)
             self._opened = opened.pop_all()

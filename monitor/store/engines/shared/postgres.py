@@ -161,6 +161,10 @@ class Postgres:
         while not self._closed.wait(SILENT_SECONDS / 4):
             for connection in self._in_use.copy():
                 connection.keep_alive()
+            if self.problem:
+                # Writes are refused until a dial works, and a full pool needs none.
+                with suppress(StoreUnavailable):
+                    self.dial().close()
 
 
 def _unavailable(error: psycopg.Error) -> StoreUnavailable:
