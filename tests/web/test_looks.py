@@ -8,11 +8,14 @@ from monitor.drift import operations as drift
 from monitor.drift import reported
 from monitor.drift.model import Evidence, Example, Point
 from monitor.judge import backlog
+from monitor.quality.labels import Label
 from monitor.review import marking
 from monitor.review.report import weekly_report
+from monitor.store.state.review_labels import add_labels
 from monitor.store.state.review_queue import sampled_requests
 from monitor.web.pages.report_file import report_html
 from monitor.web.rendering import url
+from tests.insights.test_documents import listing, load, rated, requests, text_of
 from tests.support.review import DOCS, NOW, WEEK, queue, week_of_requests
 from tests.support.workspace import record, store
 
@@ -124,6 +127,28 @@ def test_full_pages_keep_text_as_text_fit_a_phone_and_load_nothing_else(page, fu
         assert "default-src 'none'" in reply.headers["content-security-policy"]
         assert faults_of(page) == [], path
     assert all(address.startswith(site.url) for address in asked)
+
+
+def test_every_ranking_of_documents_keeps_text_as_text_and_fits_a_phone(page, serve, ws):
+    def logged(n):
+        own = f"{AWKWARD} {n % 10}"
+        results = [(own, text_of(n % 10), own), (AWKWARD, AWKWARD, None), ("copy", AWKWARD, None)]
+        return rated(n) | listing(*results)
+
+    queue(ws, requests(200, logged))
+    load(ws, [{"id": AWKWARD, "text": AWKWARD}, {"id": f"{AWKWARD} lost", "text": f"{AWKWARD}!"}])
+    labels = [
+        (r.seq, Label("expert", {r.retrieved_doc_ids[0]}, missing={f"{AWKWARD} lost"}))
+        for r in sampled_requests(ws.db, "default")
+    ]
+    add_labels(ws.db, labels, "file", NOW)
+    site = serve()
+    for path, part in (("/documents", "main"), (f"/reports/{WEEK}", "#documents")):
+        page.goto(site.url + path)
+        assert page.locator(f"{part} table").count() == 5
+        assert faults_of(page) == [], path
+    page.locator("#documents table a").first.click()
+    expect(page.locator("tbody tr")).to_have_count(20)
 
 
 def test_the_saved_report_is_whole_and_needs_no_other_file(page, full_site, tmp_path):

@@ -17,6 +17,8 @@ router = APIRouter()
 
 MOST_RESULTS_SHOWN = 200
 _LISTED_LENGTH = 200
+# Seconds. A ranking links here, and its few requests may be spread over a whole busy week.
+_FOR_A_DOCUMENT = 1.5
 
 
 @router.get("/requests")
@@ -25,7 +27,7 @@ def search_requests(
 ) -> Response:
     names = pipeline_names(ws)
     name = chosen_pipeline(form.pipeline, names)
-    found = find_requests(ws, form, now, SEARCH_SECONDS)
+    found = find_requests(ws, form, now, _FOR_A_DOCUMENT if form.document else SEARCH_SECONDS)
     further = form.model_dump(exclude_defaults=True) | {"before": found.next}
     return page(
         request,
