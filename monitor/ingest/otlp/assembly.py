@@ -6,7 +6,7 @@ late span gives what sending them all together would have given.
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import chain, islice, takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -83,13 +83,13 @@ class _Trace:
         self._below: defaultdict[tuple[SpanRole, int], list[Span]] = defaultdict(list)
         """By role and span id, the spans that count at or under that span, by their end."""
         self._rerankers_in: defaultdict[int, list[Span]] = defaultdict(list)
-        self._wrappers = {
-            outer.span_id
-            for span in spans
-            if span.role is SpanRole.RETRIEVER
-            for outer in self._ancestors(span)
-        }
+        self._roles = set(map(_ROLE, spans))
+        """Most traces lack most roles, which then need not be looked for."""
+        self._wrappers: set[int] = set()
         """The spans that hold a retriever with known results."""
+        for span in spans if SpanRole.FALLBACK in self._roles else ():
+            if span.role is SpanRole.RETRIEVER:
+                self._wrappers.update(map(_ID, self._ancestors(span)))
         self._with_tools: set[int] = set()
         self._parts: dict[int, list[Span]] = {}
         """By joiner, the retrievers whose lists it joins."""
@@ -102,7 +102,7 @@ class _Trace:
                 if "calls_tool" in span.facts:
                     self._with_tools.update(self._lineage(span))
         outermost = [span for span in ordered if span.role in REQUESTING and self._counts(span)]
-        for span in self._joined(outermost):
+        for span in self._joined(outermost) if SpanRole.JOINER in self._roles else outermost:
             self._add(SpanRole.RETRIEVER, span)
         self._asked = {
             span.query_mark for span in self._below[SpanRole.RETRIEVER, _WHOLE_TRACE]
@@ -145,23 +145,24 @@ class _Trace:
         fields = _own(span, self._name, whole) | self._questions(span)
         if is_answered:
             fields |= self._generation(calls.spans)
-            if (agent := _outermost(ancestors, _is_agent)) and "answer" in agent.facts:
+            if (agent := self._agent(span)) and "answer" in agent.facts:
                 fields["answer"] = agent.facts["answer"]
         elif model := _last(calls.spans, "llm_model"):
             fields["llm_model"] = model
         if embedder := self._embedder(span, "embedding_model"):
             fields["embedding_model"] = embedder.facts["embedding_model"]
-        if reranked := self._reranked(span):
+        if SpanRole.RERANKER in self._roles and (reranked := self._reranked(span)):
             split = span.facts.get("retrieved_doc_ids", ())
             fields["reranked_doc_ids"] = [
                 named_as_retrieved(doc, split) if type(doc) is str else doc for doc in reranked
             ]
         # Some instrumentors name the user and the session only on calls of a model.
-        fields |= {name: one for name in IDENTITY_FIELDS if (one := _last(calls.spans, name))}
         tags: Fields = {}
-        for outer in (*reversed(ancestors), span):
-            tags |= outer.facts.get("tags", {})
-            fields |= {name: outer.facts[name] for name in _INHERITED if name in outer.facts}
+        for other in (*calls.spans, *reversed(ancestors), span):
+            if facts := other.facts:
+                tags |= facts.get("tags", ())
+                for name in facts.keys() & _INHERITED:
+                    fields[name] = facts[name]
         fields |= span.facts | ({"tags": dict(islice(tags.items(), MAX_TAGS))} if tags else {})
         return fields | _results_in_prompt(span, calls.spans)
 
@@ -169,7 +170,7 @@ class _Trace:
         """Also whether they may give the answer, rather than lead to another search for it."""
         ancestors = self._ancestors(span)
         asked = _outermost(ancestors, _is_asked)
-        agent = _outermost(ancestors, _is_agent)
+        agent = self._agent(span)
         if not agent and asked and asked.span_id in self._with_tools:
             agent = asked
         # What a model says inside an agent's tool is for the agent.
@@ -186,7 +187,9 @@ class _Trace:
         """The query where the retriever's span has none, and what was typed where that differs."""
         ancestors = self._ancestors(span)
         typed = _outermost(ancestors, _is_asked)
-        if not typed or any(map(_is_agent, ancestors[ancestors.index(typed) + 1 :])):
+        if self._with_tools and (
+            not typed or any(map(_is_agent, ancestors[ancestors.index(typed) + 1 :]))
+        ):
             typed = self._first_tool_call(span) or typed
         fields, mark = {}, span.query_mark
         if not mark:
@@ -198,9 +201,13 @@ class _Trace:
             fields[_TYPED] = typed.facts[_TYPED]
         return fields
 
+    def _agent(self, span: Span) -> Span | None:
+        has_one = SpanRole.AGENT in self._roles
+        return _outermost(self._ancestors(span), _is_agent) if has_one else None
+
     def _first_tool_call(self, span: Span) -> Span | None:
         """Of those that led to the retrieval. Its prompt ends with the user's question."""
-        for holder in self._lineage(span)[1:] if self._with_tools else ():
+        for holder in self._lineage(span)[1:]:
             calls = self._below.get((SpanRole.LLM, holder), [])
             if stop := bisect_left(calls, span.end_ns, key=_END):
                 before = reversed(calls[max(stop - _MOST_CALLS, 0) : stop])
@@ -256,7 +263,7 @@ class _Trace:
         return _last(same_query or unclaimed or inside, "reranked_doc_ids")
 
     def _embedder(self, span: Span, fact: str) -> Span | None:
-        for holder in self._lineage(span):
+        for holder in self._lineage(span) if SpanRole.EMBEDDING in self._roles else ():
             calls: list[Span] = self._below.get((SpanRole.EMBEDDING, holder), [])
             before = (
                 len(calls) if holder == span.span_id else bisect_right(calls, span.end_ns, key=_END)
@@ -367,5 +374,8 @@ def _duration(span: Span) -> float | None:
     return (span.end_ns - span.start_ns) / 1e6 if 0 < span.start_ns <= span.end_ns else None
 
 
-def _last(spans: Iterable[Span], fact: str) -> Any:
-    return next((span.facts[fact] for span in reversed(list(spans)) if fact in span.facts), None)
+def _last(spans: list[Span], fact: str) -> Any:
+    for span in reversed(spans):
+        if fact in span.facts:
+            return span.facts[fact]
+    return None

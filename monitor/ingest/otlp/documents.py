@@ -45,9 +45,11 @@ def flattened(span: WireSpan, prefix: str, id_keys: Names) -> Results | None:
     attributes = span.attributes
     layout = _remembered_layout if span.size <= _LARGEST_REMEMBERED_SPAN else _layout
     columns = layout(prefix, tuple(attributes))
+    if not any(columns):
+        return None
     ids, scores, texts, metadata = [keys and list(map(attributes.get, keys)) for keys in columns]
     ids = ids or [None] * max(len(scores), len(texts), len(metadata))
-    return _results(ids, scores, texts, metadata, id_keys) if ids else None
+    return _results(ids, scores, texts, metadata, id_keys)
 
 
 def listed(value: Any, id_keys: Names, *, objects_only: bool = False) -> Results | None:
@@ -154,8 +156,12 @@ def _results(
         scores = [one.score if score is None else score for score, one in given]
         sources = [one.source for one in about]
     scored = scores and (scores[0] is not None or scores.count(None) < len(scores))
-    known = (part if any(part) else None for part in (texts, sources))
-    return Results(ids, scores if scored else None, *known)
+    return Results(
+        ids,
+        scores if scored else None,
+        texts if any(texts) else None,
+        sources if any(sources) else None,
+    )
 
 
 def _about(metadata: Any, id_keys: Names) -> Passage:

@@ -320,9 +320,7 @@ def _context(
     tags = tags | _tags(attributes, settings)
     if usable := tags and [pair for pair in tags.items() if type(pair[1]) in _SCALARS]:
         facts["tags"] = dict(usable[:MAX_TAGS])
-    if not attributes.keys().isdisjoint(_REQUEST_ID) and (
-        request_id := _name(attributes, _REQUEST_ID)
-    ):
+    if request_id := _name(attributes, _REQUEST_ID):
         facts["request_id"] = request_id
     return attributes, facts
 
@@ -357,7 +355,9 @@ def _model(attributes: Attributes, convention: Convention) -> str | None:
 
 def _name(attributes: Attributes, keys: Keys, quoted: bool = False) -> str | None:
     for key in keys:
-        name = unquoted(attributes.get(key)) if quoted else attributes.get(key)
+        if key not in attributes:
+            continue
+        name = unquoted(attributes[key]) if quoted else attributes[key]
         if type(name) in (str, int) and shown(text := str(name)):
             return text[:MAX_NAME_LENGTH]
     return None

@@ -15,12 +15,12 @@ _UNNAMED = ("args", "inputs")
 _NO_QUESTION = {"metadata", "meta", "config", "filter", "filters", "where", "init_state", "self"}
 _USER = ("user", "human")
 _REPLY = (
-    *("choices", "candidates", "generations", "replies", "message", "kwargs", "parts", "blocks"),
-    *("content", "output", "answer", "response", "result", "text"),
+    *("parts", "content", "blocks", "choices", "candidates", "generations", "replies"),
+    *("message", "kwargs", "output", "answer", "response", "result", "text"),
 )
 _TOOL_CALLS = ("tool_calls", "function_call", "tool_call", "toolUse", "functionCall")
 _TOOL_PARTS = ("tool_call", "tool_use", "function_call")
-_THOUGHTS = ("reasoning", "thinking")
+_NOT_SAID = ("reasoning", "thinking", "blob", "tool_result", "tool_call_response")
 _DEEPEST, _WIDEST = 8, 32
 
 _JSON = re.compile(r'\{\s*["}]|\[\s*[\[\]{"]')
@@ -40,7 +40,9 @@ class Reply(NamedTuple):
 
 def query_in(value: Any) -> str:
     """For a call that is known to take a question, under any name."""
-    text, value = shown(value), _opened(value)
+    if (text := shown(value)) and text[0] not in "{[":
+        return text
+    value = _opened(value)
     if text and type(value) not in (dict, list):
         return "" if _CUT_ARGUMENTS.match(text) else text
     if type(value) is dict and type(value.get("kwargs")) is dict:
@@ -162,22 +164,19 @@ def _typed(message: Any) -> str | None:
 
 def _collect(value: Any, texts: list[str], depth: int) -> bool:
     """Adds a message's texts, and says whether it calls a tool."""
-    if type(value) is str and shown(value):
-        texts.append(value)
-    if depth == _DEEPEST:
-        return False
-    if type(value) is list:
+    calls_tool = False
+    while type(value) is dict and depth < _DEEPEST:
+        if (kind := value.get("type")) in _NOT_SAID:
+            return calls_tool
+        # An agent's result lists the calls that it made on the way.
+        calls = "response" not in value and any(map(value.get, _TOOL_CALLS))
+        calls_tool = calls_tool or calls or kind in _TOOL_PARTS
+        value, depth = next(filter(None, map(value.get, _REPLY)), None), depth + 1
+    if type(value) is list and value and depth < _DEEPEST:
         # Of several replies only the first counts, and of a reply's parts all do.
-        first = value[0] if value else None
-        are_replies = type(first) is dict and not first.keys().isdisjoint(("role", "message"))
-        calls = [_collect(one, texts, depth + 1) for one in (value[:1] if are_replies else value)]
-        return any(calls)
-    if type(value) is not dict or (kind := value.get("type")) in _THOUGHTS:
-        return False
-    if kind in ("blob", "tool_result", "tool_call_response"):
-        return False
-    inner = next((value[key] for key in _REPLY if value.get(key)), None)
-    calls_tool = _collect(inner, texts, depth + 1)
-    # An agent's result lists the calls that it made on the way.
-    is_result = "response" in value
-    return calls_tool or kind in _TOOL_PARTS or (not is_result and any(map(value.get, _TOOL_CALLS)))
+        are_replies = type(value[0]) is dict and ("role" in value[0] or "message" in value[0])
+        for one in value[:1] if are_replies else value:
+            calls_tool |= _collect(one, texts, depth + 1)
+    elif shown(value):
+        texts.append(value)
+    return calls_tool

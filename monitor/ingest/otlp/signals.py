@@ -47,10 +47,10 @@ def signal_of(body: Body) -> str | None:
     with suppress(BrokenMessage):
         for group in islice(messages(body, FIRST, 0, len(body)), _MOST_LOOKED_AT):
             for scope in islice(messages(body, SECOND, *group), _MOST_LOOKED_AT):
-                items = islice(messages(body, SECOND, *scope), _MOST_LOOKED_AT)
-                signals |= {_signal_of_item(body, *item) for item in items}
-                if "traces" in signals:
-                    return "traces"
+                for item in islice(messages(body, SECOND, *scope), _MOST_LOOKED_AT):
+                    signals.add(_signal_of_item(body, *item))
+                    if "traces" in signals:
+                        return "traces"
     return min(signals, default=None)
 
 
