@@ -64,6 +64,9 @@ def _say_results(ws: "Workspace", story: "Story", url: str | None) -> None:
     if url:
         say(f"Open the pages      {url}/")
         say(f"Finish the review   {url}/review")
+        say(f"See what to write   {url}/gaps")
+        say(f"See what to fix     {url}/documents")
+        say(f"Compare variants    {url}/compare?tag=variant")
         say(f"See the metrics     {url}/metrics")
         say(f"Try a command       ragmon --data-dir {ws.settings.data_dir} status")
         say("\nSimulated traffic keeps coming. Ctrl-C stops the demo and removes its data.")

@@ -61,6 +61,7 @@ class Story:
             drift.watch(ws, self._clock, listening=False)
         yield self._review(ws, self.broken_week)
 
+        self.traffic.announce_feature()
         self._run_until(ws, self._now)
         drawn = draw_sample(ws, PIPELINE, self.open_week, self._now)
         answers = self.traffic.answers

@@ -9,8 +9,11 @@ from monitor.alerts.events import firing
 from monitor.demo.corpus import load_corpus
 from monitor.demo.retriever import Retriever
 from monitor.demo.story import Story
-from monitor.demo.traffic import LOST_SECTIONS, PIPELINE
+from monitor.demo.traffic import LOST_SECTIONS, NEW_SUBJECT, PIPELINE
 from monitor.drift.operations import list_incidents
+from monitor.insights.documents.operations import weekly_documents
+from monitor.insights.gaps.analysis import find_gaps
+from monitor.insights.gaps.sampling import read_week, week_context
 from monitor.review.history import weekly_history
 from monitor.review.queues import list_queues
 from tests.support.commands import RAGMON
@@ -49,6 +52,11 @@ def test_the_story_ends_in_an_incident_a_drop_and_an_open_queue(ws, now):
     queue = list_queues(ws)[0]
     assert (queue.needs_review, queue.remaining, queue.is_overdue(now)) == (True, 20, False)
     assert ws.db.value("SELECT max(timestamp) FROM requests") <= now
+
+    gaps = find_gaps(read_week(ws, week_context(ws, PIPELINE, story.open_week))).gaps[:10]
+    assert [gap.trend for gap in gaps if NEW_SUBJECT in gap.title.lower()][:1] == ["new"]
+    documents = weekly_documents(ws, PIPELINE, story.open_week)
+    assert (documents.duplicated.count, documents.never_retrieved.count) == (2, 22)
 
 
 def test_it_serves_live_traffic_and_touches_nothing_of_the_users(data_dir, scratch, slack):
