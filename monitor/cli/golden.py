@@ -67,7 +67,7 @@ def export(
     from monitor.evaluate import read_golden
     from monitor.evaluate.golden.merging import merge
     from monitor.pipelines import choose_pipeline
-    from monitor.replay.reviewed import reviewed_cases, with_stored_texts
+    from monitor.replay.reviewed import reviewed_cases, unlabelled_cases, with_stored_texts
 
     existing = _cases_in(output)
     others = list(read_golden(merge_from)) if merge_from else []
@@ -76,6 +76,8 @@ def export(
     other = merge(known, others, prefer_incoming=False)
     reviewed = call(reviewed_cases, name)
     merged = merge(other.cases, _with_only(tags, reviewed.cases), prefer_reviews)
+    sent = merge(merged.cases, _with_only(tags, call(unlabelled_cases, name)), False)
+    merged = replace(merged, cases=sent.cases, added=merged.added + sent.added)
     if not merged.cases:
         raise InputError("No reviewed request has a relevant passage or is marked unanswerable.")
     if merged.cases != existing:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from datetime import timedelta
@@ -45,6 +46,9 @@ def test_the_command_lists_gaps_and_sends_one_to_the_golden_set(ragmon, tmp_path
     questions = {one["query"] for one in gap["questions"]}
     assert ragmon("gaps", "--to-golden", 1, "--json").json["added"] == len(questions)
     assert ragmon("gaps", "--to-golden", 1, "--json").json["added"] == 0
+    assert ragmon("golden", "export", "-o", tmp_path / "golden.jsonl").status == 0
+    cases = list(map(json.loads, (tmp_path / "golden.jsonl").read_text().splitlines()))
+    assert {case["question"] for case in cases} == questions
 
 
 def test_its_own_process_gives_the_same_and_keeps_scikit_learn_out_of_the_daemon(ws, request):
