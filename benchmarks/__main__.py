@@ -27,6 +27,7 @@ RUNS = [
     "drift_questions",
     "drift_speed",
     "verdict",
+    "gaps",
     "answer_alerts",
 ]
 

@@ -89,7 +89,7 @@ def test_labels_count_for_a_gap_and_against_one(ws):
     for request in sampled_requests(ws.db, "default"):
         if request.request_id.startswith("bitcoin"):
             marking.mark_unanswerable(ws, request.seq, "ann", True, NOW)
-        else:
+        elif request.request_id.startswith("payroll"):
             marking.mark_passage(ws, request.seq, "ann", request.retrieved_doc_ids[0], True, NOW)
     [gap] = gaps_of(ws)
     assert (subjects([gap]), signals(gap), gap.confirmed) == ([{"bitcoin"}], ["labels"], True)

@@ -9,18 +9,25 @@ from monitor.insights.gaps import grouping, titles
 from monitor.insights.gaps.failure import FailureModel, Failures
 from monitor.insights.gaps.grouping import Numbers, SubjectGraph
 from monitor.insights.gaps.reasons import reasons
-from monitor.insights.gaps.results import GapGroup, GapQuestion, NearestDocument, WeekGaps
+from monitor.insights.gaps.results import (
+    MOST_GAPS,
+    GapGroup,
+    GapQuestion,
+    NearestDocument,
+    WeekGaps,
+)
 from monitor.insights.gaps.sampling import WeekEvidence
-from monitor.insights.gaps.terms import terms
+from monitor.insights.gaps.terms import STOP_TERMS, terms
 from monitor.insights.gaps.trends import EarlierWeeks
 from monitor.quality.diagnosis import TOP
 from monitor.quality.questions import question_key
 
-MOST_GAPS, MOST_QUESTIONS, MOST_EXAMPLES, MOST_DOCUMENTS = 50, 20, 10, 3
+MOST_QUESTIONS, MOST_EXAMPLES, MOST_DOCUMENTS = 20, 10, 3
 LEAST_SHARE = 0.2
 """A group of which fewer fail is no gap."""
 STRAYS = "Questions with no subject in common"
 _FRAGMENT, _TITLED_FROM = 12, 200
+_COMMON, _REWORDING = 0.1, 0.7
 
 
 def find_gaps(evidence: WeekEvidence) -> WeekGaps:
@@ -71,16 +78,17 @@ class _Analysis:
         # A question that is hardly like the others of its group would only mislead there.
         strays = grouping.likeness_to_others(graph.features, groups) < grouping.LEAST_LIKENESS
         groups = grouping.renumbered(np.where(strays, groups.max() + 1, groups))
+        topical = ~np.isin(self._names, list(STOP_TERMS)) & (self._overall < _COMMON)
         for _ in range(2):
             failing = _failing(self.model.by_group(groups))
-            groups = graph.merged(groups, np.setdiff1d(failing, groups[strays]))
+            groups = graph.merged(groups, np.setdiff1d(failing, groups[strays]), topical)
         return groups, strays
 
     def _describe(self, failures: Failures, group: int) -> GapGroup:
         is_member = self._groups == group
         members = np.flatnonzero(is_member)
-        merit = _standardised(self._typical[members]) + _standardised(self._suspicion[members])
-        rows = [self._rows[one] for one in members[np.argsort(-merit, kind="stable")]]
+        merit = _standardised(self._typical[members]) / 2 + _standardised(self._suspicion[members])
+        rows = [self._rows[one] for one in self._varied(members[np.argsort(-merit, kind="stable")])]
         questions = [
             GapQuestion(row["seq"], row["request_id"], row["query"])
             for row in _repeats_last(rows)[:MOST_QUESTIONS]
@@ -104,6 +112,14 @@ class _Analysis:
             questions,
             self._documents(members),
         )
+
+    def _varied(self, ranked: Numbers) -> Numbers:
+        """Among the better half, outliers and mere rewordings of a better one move to the end."""
+        best = ranked[: min(max(len(ranked) // 2, MOST_EXAMPLES), _TITLED_FROM)]
+        alike = np.tril((self._words[best] @ self._words[best].T).toarray(), -1)
+        outlying = self._typical[best] < 0.75 * np.median(self._typical[ranked])
+        order = np.argsort(2 * outlying + (alike.max(axis=1) >= _REWORDING), kind="stable")
+        return np.append(best[order], ranked[len(best) :])
 
     def _documents(self, members: Numbers) -> list[NearestDocument]:
         reach: dict[tuple[str | None, str], float] = {}

@@ -29,7 +29,7 @@ _USUAL_LOGIT, _PER_DEVIATION, _DOUBT = -2.3, 2, 1.5
 # Quantiles of the rate's posterior. Among a hundred groups, some look bad by chance.
 _CAUTION, _PROOF = 0.4, 0.05
 _LEAST_RELEVANCE = 0.5
-_WEIGHTS: dict[Signal, float] = {"scores": 0.7, "word_match": 0.3}
+_WEIGHTS: dict[Signal, float] = {"scores": 0.6, "word_match": 0.4}
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class FailureModel:
         self.word_match = _word_matches(evidence)
         self.weakness: dict[Signal, Numbers] = {
             "scores": _weak_scores(evidence, self.weight, lengths),
-            "word_match": _deviations(self.word_match, self.weight, 0.1),
+            "word_match": _deviations(self.word_match, self.weight, 0.18),
         }
 
     @property

@@ -26,6 +26,8 @@ _NEIGHBOURS, _MOST_LANDMARKS, _DIMENSIONS = 12, 5_000, 120
 _GROUPS_BY_ROOT = 1.8
 # Either is enough to join two groups: the cosine of their words, or the share of links between.
 _SAME_WORDS, _LINKED = 0.5, 0.06
+# The share of a term's uses that must be in failing groups for it to join those that it names.
+_OWN_TERM = 0.6
 LEAST_LIKENESS = 0.07
 
 
@@ -102,8 +104,8 @@ class SubjectGraph:
                 dots[fragment] = dots[:, fragment] = 0
         return renumbered(names[groups])
 
-    def merged(self, groups: Numbers, chosen: Numbers) -> Numbers:
-        """Joins those of the chosen groups that share their words or many links."""
+    def merged(self, groups: Numbers, chosen: Numbers, topical: Numbers) -> Numbers:
+        """Joins those of the chosen groups that share a `topical` term, their words or links."""
         if len(chosen) < 2:
             return groups
         members = membership(groups)
@@ -120,6 +122,9 @@ class SubjectGraph:
         words = (middles @ middles.T).toarray() / _SAME_WORDS
         # Unrelated gaps often retrieve the same stray passages, so links need some words too.
         alike = words + np.minimum((linked + linked.T) / 2 / _LINKED, 3 * words)
+        telling = self.words.sign()[:, topical & (own >= _OWN_TERM)]
+        named = normalize(members[chosen], "l1") @ telling > 0.5
+        alike += (named @ named.T).toarray()
         joining = AgglomerativeClustering(
             None, metric="precomputed", linkage="average", distance_threshold=1
         )
@@ -132,7 +137,7 @@ class SubjectGraph:
         count, blocks = min(_NEIGHBOURS, landmarks.shape[1]), []
         for start in range(0, self.features.shape[0], 500):
             alike = (self.features[start : start + 500] @ landmarks).toarray()
-            best = np.argpartition(alike, -count, axis=1)[:, -count:]
+            best = np.argpartition(-alike, count - 1, axis=1)[:, :count]
             values = np.take_along_axis(alike, best, axis=1).ravel()
             rows = np.arange(len(best) + 1) * count
             blocks.append(sparse.csr_array((values, best.ravel(), rows), alike.shape))

@@ -55,5 +55,5 @@ def reasons(
         found.append(GapReason("scores", f"The top score averages {scores}."))
     if failures.weakness["word_match"][group] >= _WEAK:
         match = means(model.word_match, everyone, ".0%")
-        found.append(GapReason("word_match", f"Of the question's words, passages have {match}."))
+        found.append(GapReason("word_match", f"Word match with the passages averages {match}."))
     return found

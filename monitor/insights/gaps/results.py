@@ -5,6 +5,8 @@ from typing import Literal
 
 from monitor.weeks import Week
 
+MOST_GAPS = 50
+
 Trend = Literal["new", "rising", "steady", "falling"]
 Signal = Literal["empty", "refusals", "labels", "thumbs", "relevance", "scores", "word_match"]
 

@@ -4,6 +4,8 @@ import re
 from functools import cache
 from unicodedata import category, normalize
 
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
 from monitor.search import fold
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins its particles on.
@@ -36,3 +38,9 @@ def _stem(word: str) -> str:
     if not folded.isalpha() and folded.isascii():
         return folded  # A code or a number means something else once it is cut.
     return re.sub("(?<=...)(?:ing|ed|es|e|s)$", "", folded)[:_STEM_LENGTH]
+
+
+# They name no subject. In other languages, only their being common says so.
+STOP_TERMS = set(terms(" ".join(ENGLISH_STOP_WORDS) + " did does hi hello ve ll"))
+STOP_TERMS |= set(terms("don didn doesn isn hasn haven wasn won couldn"))
+STOP_TERMS -= set(terms("top up bill amount system name call interest fire"))

@@ -29,7 +29,7 @@ class EarlierWeeks:
         """The same rule picks out questions in every week, and the group's size sets the scale."""
         own, members = len(self._groups), self._groups == group
         alike = self._alike[:, group]
-        floor = max(np.quantile(alike[:own][members], 0.2), 0.1) - 1e-4
+        floor = max(np.median(alike[:own][members]), 0.1) - 1e-4
         matched = (alike >= floor) & (alike >= 0.8 * self._best)
         weights = self._weight[matched[:own]]
         if not len(weights):

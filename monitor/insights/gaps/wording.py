@@ -1,6 +1,6 @@
 """The sentences that the command and the page share."""
 
-from monitor.insights.gaps.results import GapGroup, Signal, WeekGaps
+from monitor.insights.gaps.results import MOST_GAPS, GapGroup, Signal, WeekGaps
 
 _SIGNALS: dict[Signal, str] = {
     "empty": "empty results",
@@ -34,7 +34,10 @@ def basis(found: WeekGaps) -> str:
             "None came back empty or was refused. Log scores, passage texts or thumbs to see more."
         )
     text = f"From {found.requests:,} request{'s' * (found.requests > 1)}, by their "
-    text += ", ".join(_SIGNALS[name] for name in found.signals) + "."
+    *others, last = (_SIGNALS[name] for name in found.signals)
+    text += f"{', '.join(others)} and {last}." if others else f"{last}."
+    if len(found.gaps) == MOST_GAPS:
+        text += f" Only the first {MOST_GAPS} are listed."
     if found.grouped < found.requests:
         text += f" Counts are estimated from a weighted sample of {found.grouped:,}."
     return text
@@ -44,5 +47,7 @@ def trend(gap: GapGroup) -> str:
     known = [count for count in gap.earlier if count is not None]
     if not known:
         return "No earlier week to compare with"
+    if not any(known):
+        return "New: not seen in the weeks before" if gap.trend else "Not seen in the weeks before"
     usual = f"about {sum(known) / len(known):,.0f} a week before"
     return f"{gap.trend.capitalize()}: {usual}" if gap.trend else usual.capitalize()
