@@ -19,6 +19,8 @@ _PHRASES = (
     rf"\bnot (?:mentioned|covered|found|available|specified) in the (?:\w+ )?{_TEXTS}",
     r"\bno (?:relevant )?(?:information|answer|documents?) (?:\w+ )?(?:found|available|provided)",
     r"\bthere is(?: no|n.t enough| not enough) (?:\w+ )?(?:information|mention)",
+    rf"\bi {_LACKS} have access to|\b(?:outside|beyond) (?:of )?(?:my scope|what i can)",
+    rf"\bisn.t (?:mentioned|covered|available|specified) in the (?:\w+ )?{_TEXTS}",
     r"^(?:not enough|insufficient) (?:information|context)|^empty response$",
     "ich wei(?:ß|ss) (?:es |das )?(?:leider )?nicht|keine (?:\\w+ )?informationen",
     "(?:ich kann|kann ich) [^.]{0,40}nicht beantworten",

@@ -13,15 +13,18 @@ _TEXTS = (
 )
 _COURTESY = (
     r"(?:hi|hello|hey|greetings|dear|good (?:morning|afternoon|evening|day))(?: \w+)?"
-    r"|(?:many )?thanks?(?: you)?(?: (?:so|very) much)?(?: for [^,.!]*)?"
+    r"|(?:many )?thanks?(?: you)?(?: (?:so|very) much)?(?: for [^,.!\d]{0,80})?"
     r"|(?:that.s |that is |what )?(?:an? )?(?:really |very )?"
     r"(?:great|good|excellent|interesting) question"
-    r"|(?:i.m |i am |we.re |we are )?(?:so |very |really )?sorry(?: (?:to|for|about) [^,.!]*)?"
-    r"|(?:(?:i|we) apologi[sz]e|(?:my )?apologies)(?: for [^,.!]*)?"
-    r"|(?:i.m |i am |i.d be |i would be )?(?:happy|glad) to (?:help|assist|explain)[^,.!]*"
-    r"|i can (?:certainly |definitely )?help[^,.!]*|you.re welcome|you are welcome|welcome"
+    r"|(?:i.m |i am |we.re |we are )?(?:so |very |really )?sorry"
+    r"(?: (?:to|for|about) [^,.!\d]{0,80})?"
+    r"|(?:(?:i|we) apologi[sz]e|(?:my )?apologies)(?: for [^,.!\d]{0,80})?"
+    r"|(?:i.m |i am |i.d be |i would be )?(?:happy|glad) to (?:help|assist|explain)[^,.!\d]{0,80}"
+    r"|i can (?:certainly |definitely )?help[^,.!\d]{0,80}|you.re welcome|you are welcome"
+    r"|welcome(?: back| to [^,.!\d]{0,40})?|(?:nice|pleased|good) to (?:meet|see) you|my pleasure"
+    r"|(?:i.m )?glad (?:i|we|that|it|you|to) [^,.!\d]{0,30}"
     r"|sure(?: thing)?|certainly|of course|absolutely|no problem|no worries|ok(?:ay)?|great"
-    r"|(?:best|kind|warm) regards|regards|sincerely|cheers|(?:good)?bye|take care|good luck"
+    r"|cheers|(?:good)?bye|take care|good luck"
 )
 # By itself it states nothing that a passage could be searched for.
 _ASSENT = (
@@ -33,7 +36,7 @@ _ASSENT = (
 _CONNECTIVE = (
     r"yes|yeah|yep|no|oh|ah|well|so|however|also|additionally|in addition|furthermore|moreover"
     r"|overall|in (?:summary|short|conclusion)|to (?:summari[sz]e|sum up)|therefore|finally"
-    r"|unfortunately|actually|(?:short |final )?answer|note|tl;dr"
+    r"|unfortunately|actually|(?:short |final )?answer|note|tl;dr|step \d+"
     rf"|(?:according to|based on|as (?:\w+ )?in|per|from) {_TEXTS}"
 )
 _OPENING = re.compile(
@@ -45,7 +48,9 @@ _OPENING = re.compile(
 _NO_STATEMENT = re.compile(
     r"\blet (?:me|us) know\b|\bfeel free to (?:ask|reach|contact)|\bhesitate to\b"
     r"|^(?:i )?hope (?:this|that|it|you)\b|^have a (?:\w+ ){1,2}(?:day|evening|weekend|one)"
-    r"|^if you (?:have|need) (?:any )?(?:\w+ )?(?:questions|help|assistance|anything else)\b"
+    r"|^if you (?:have|need) (?:any )?(?:\w+ )?(?:questions|help|assistance)\b[^\d@/]*$"
+    r"|^(?:is there )?anything else\b|^(?:i.m|i am) (?:the|your) (?:\w+ ){0,3}(?:assistant|bot)\b"
+    rf"|^{_TEXTS} (?:only )?(?:discuss|cover|focus|are about|is about)|^(?:see|n/a)\W*$"
     r"|^here(?:.s| is| are) (?:what|how|an? (?:\w+ )?(?:summary|overview|breakdown)|the steps)"
     r"|^(?:i.m|i am) (?:here to|(?:just |only )?an? (?:\w+ )?(?:ai|assistant|language model))"
     r"|^(?:i.m|i am) not (?:sure|certain)|^i have no idea"
@@ -58,8 +63,11 @@ _NO_STATEMENT = re.compile(
 _RHETORICAL = re.compile(
     r"did you know (?:that )?(.+?) ?\?|(.+?) ?, (?:you know|right|is ?n.t it) ?\?", re.IGNORECASE
 )
-_SOURCES = re.compile(r"(?:sources?|references?|citations?)\W*", re.IGNORECASE)
-_BUT = re.compile(r"\b(?:but|however|although)\b,? ", re.IGNORECASE)
+# What follows is a list of titles, or a signature.
+_LAST_LINE = re.compile(
+    r"(?:sources?|references?|citations?|(?:\w+ )?regards|sincerely)\W*", re.IGNORECASE
+)
+_BUT = re.compile(r"\b(?:but|however|although)\b,? |[,;] (?=let me know|feel free)", re.IGNORECASE)
 _REFERRAL = re.compile(r"\b(?:contact(?:ing)?|reach(?:ing)? out|consult(?:ing)?|try)\b", re.I)
 
 
@@ -68,7 +76,7 @@ def claims_of(answer: str) -> list[Sentence]:
     claims: list[Sentence] = []
     declined = False
     for sentence in prose(answer):
-        if _SOURCES.fullmatch(sentence.text):
+        if _LAST_LINE.fullmatch(sentence.text):
             break
         declined |= is_refusal(sentence.text)
         stated = "" if sentence.is_title else _statement(sentence.text)
@@ -89,6 +97,6 @@ def _statement(text: str) -> str:
             break
         first, *rest = _BUT.split(text, 1)
         if rest and not (is_refusal(first) or _NO_STATEMENT.search(first)):
-            return first.rstrip(" ,;")
+            return first.rstrip(" ,;") + "."
         text = "".join(rest)
     return text

@@ -8,17 +8,19 @@ from itertools import pairwise
 from monitor.judge.local.sentences import CITATION, LONGEST, Span, sentences
 
 _CODE_OR_THINKING = re.compile(r"<think>.*?(?:</think>|\Z)|^[ \t]*```.*?(?:```|\Z)", re.S | re.M)
+_HTML_BREAK = re.compile(r"</?(?:p|div|br|[ou]l|li|h[1-6]|tr)(?: [^<>]{0,200})?/?>")
 _MARKER = r"(?:[-*+•\u2013]|\d{1,3}[.)])[ \t]"
 # A line that goes on in lower case was only wrapped.
 _BLOCK = re.compile(
     rf"^[ \t>]*(?P<marker>{_MARKER})?(?P<body>.+(?:(?<![:|])\n[ \t]*[a-z].*)*)", re.M
 )
 _HEADING = re.compile(r"#{1,6} .*|(\*\*|__)(?:[^\s*_.]+ ?){1,6}\1:?\s*")
+_FOOTNOTE = re.compile(rf"(?:{CITATION}):? ")
 _TABLE_RULE = re.compile(r"\|?(?: *:?-{2,}:? *\|)+(?: *:?-{2,}:?)?\s*")
 _MARKUP = re.compile(
     rf" ?(?:{CITATION})|!?\[(?P<link>[^\[\]]*)\]\([^()\s]*\)|</?[a-z]{{1,6}} ?/?>|\*+|__|`"
     r"| ?[(\[](?:see )?(?:(?:sources?|ref):|(?:source|doc|document|passage|context)s? \d)"
-    r"[^()\[\]]{0,200}[)\]]",
+    r"[^()\[\]]{0,200}[)\]]| ?\[[^\s\[\]]{1,100}\.(?:md|pdf|txt|html?|docx?)[^\[\]]{0,30}\]",
     re.IGNORECASE,
 )
 
@@ -29,12 +31,12 @@ class Sentence:
     text: str
     """Without markup and citations. A table's row has the names of its columns."""
     is_title: bool = False
-    """A heading, or what leads in to a list."""
+    """A heading, a footnote, or what leads in to a list."""
 
 
 def prose(text: str, with_code: bool = False) -> Iterator[Sentence]:
-    if not with_code:
-        text = _CODE_OR_THINKING.sub(lambda found: "\n" * len(found[0]), text)
+    for gap in [_HTML_BREAK] if with_code else [_CODE_OR_THINKING, _HTML_BREAK]:
+        text = gap.sub(lambda found: "\n" * len(found[0]), text)
     columns: list[str] = []
     for block, following in pairwise([*_BLOCK.finditer(text), None]):
         assert block
@@ -47,6 +49,7 @@ def prose(text: str, with_code: bool = False) -> Iterator[Sentence]:
         else:
             columns = []
             is_heading = bool(following and not block["marker"] and _HEADING.fullmatch(body))
+            is_heading |= bool(block.start() and _FOOTNOTE.match(body))
             for start, stop in sentences(text, *span):
                 plain = _plain(text[start:stop])
                 leads_in = bool(following) and plain.endswith(":")
