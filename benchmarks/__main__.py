@@ -29,6 +29,7 @@ RUNS = [
     "verdict",
     "gaps",
     "answer_alerts",
+    "faithfulness_alerts",
 ]
 
 

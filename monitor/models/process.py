@@ -19,6 +19,7 @@ from monitor.shutdown import unless_stopping
 
 # The first call may download the model.
 _LONGEST_CALL_SECONDS = 1800
+_PAIRS_A_CALL = 64
 _BACKGROUND_NICENESS = 10
 
 
@@ -40,6 +41,15 @@ class LocalModel:
                 f"{self.setting} needs the models extra. "
                 "In ragmon's checkout: pip install '.[models]'"
             )
+        # Each pair once, and with others of its length, since a batch is padded to its longest.
+        distinct = sorted(dict.fromkeys(pairs), key=lambda pair: len(pair[0]) + len(pair[1]))
+        found: dict[tuple[str, str], float] = {}
+        for start in range(0, len(distinct) or 1, _PAIRS_A_CALL):
+            some = distinct[start : start + _PAIRS_A_CALL]
+            found.update(zip(some, self._ask(some), strict=True))
+        return [found[pair] for pair in pairs]
+
+    def _ask(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         # A tokeniser refuses half an emoji.
         whole = [[text.encode(errors="replace").decode() for text in pair] for pair in pairs]
         request = json.dumps({"task": self.task, "name": self.name, "pairs": whole})
@@ -76,7 +86,7 @@ class ModelWorker:
                     return reply
         raise ModelFailed(
             f"The local model's process ended twice, with status {process.returncode}. "
-            "It needs about 1 GiB of free memory."
+            "It needs about 1.5 GiB of free memory."
         )
 
     def _start(self, threads: int) -> "subprocess.Popen[str]":

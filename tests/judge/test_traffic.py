@@ -199,3 +199,10 @@ def test_settings_choose_the_models(tmp_path, monkeypatch):
     assert not JudgeSettings(local_model="").enabled
     with pytest.raises(ValidationError, match="not both"):
         JudgeSettings(**LOCAL, base_url="http://127.0.0.1:1/v1", model="m")
+
+
+def test_a_level_that_lasts_two_weeks_becomes_the_baseline(healthy):
+    for day in range(1, 19):
+        said = grade_day(healthy, day, 0.6)
+    assert said == ["firing", "resolved"]
+    assert "now the baseline" in history(healthy)[0].message.lines[0]

@@ -11,6 +11,7 @@ from monitor.judge.audit import audit_question, save_audit
 from monitor.judge.failures import week_diagnoses
 from monitor.judge.jobs import Grader
 from monitor.judge.weekly import weekly_answers
+from monitor.operate.request_detail import read_request
 from monitor.review.report import weekly_report
 from monitor.store.state.review_queue import retire_batches, sampled_requests
 from monitor.weeks import Week
@@ -277,3 +278,17 @@ def test_a_week_that_is_drawn_again_loses_its_grades_but_not_its_alert(ws):
     post_alerts(ws, after(WEEK.shift(2)))
     assert weekly_answers(ws, "default", WEEK.shift(2)) is None
     assert said(ws) == [("firing", "answers/faithfulness/default")]
+
+
+def test_a_requests_page_has_the_weekly_grade_unless_a_reviewer_must_not_see_it(ws):
+    grade_week(ws, WEEK, bad=5, size=5)
+    requests = sampled_requests(ws.db, "default", WEEK)
+    audited, other = (read_request(ws, each.seq).grade for each in requests[:2])
+    assert audited is None
+    assert (other.claims, other.unsupported) == (1, ("it is instant",))
+
+
+def test_an_empty_account_leaves_the_answers_waiting(ws, judge):
+    judge.fail_with = 400, '{"error": {"message": "Your credit balance is too low."}}'
+    assert grade_week(ws, WEEK, size=5) is None
+    assert len(backlog.next_due(ws, after(WEEK), 9).answers) == 5

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from monitor.config.judge import JudgeSettings
 from monitor.judge.local.claims import claims_of
@@ -11,7 +11,7 @@ from monitor.judge.local.figures import invents_a_number, numbers
 from monitor.judge.local.language import is_english
 from monitor.judge.local.markdown import Sentence
 from monitor.models.process import LocalModel
-from monitor.quality.grades import Answer, Claim, Grade
+from monitor.quality.grades import Answer, Claim, Grade, Support
 from monitor.quality.refusals import is_refusal
 
 VERSION = 1
@@ -20,6 +20,7 @@ VERSION = 1
 # The log-odds of entailment that a window must reach, and how far they rise where it has none of
 # the claim's words: a small model finds vague claims entailed by almost anything.
 _LOWEST_BAR, _BAR_RISE = -3, 8
+_ANSWERS_AT_ONCE = 50
 MOST_CLAIMS = 200
 MOST_CHARACTERS = 400_000
 
@@ -28,6 +29,19 @@ _TOO_LONG = (
     f"and {MOST_CHARACTERS:,} characters with the passages."
 )
 _NOT_ENGLISH = "They are not in English. If the model reads them, set judge.local_multilingual."
+
+
+@dataclass
+class _Check:
+    sentence: Sentence
+    as_written: str
+    untried: list[str]
+    supported: bool
+
+    @property
+    def claim(self) -> Claim:
+        support: Support = "supported" if self.supported else "unsupported"
+        return Claim(self.as_written, support, self.sentence.span)
 
 
 class LocalJudge:
@@ -47,12 +61,20 @@ class LocalJudge:
         """The model stays loaded for the next run."""
 
     def grade_each(self, answers: Sequence[Answer]) -> Iterator[Grade]:
-        return map(self.grade, answers)
+        # The model is much quicker on many pairs at once.
+        for start in range(0, len(answers), _ANSWERS_AT_ONCE):
+            prepared = list(map(self._prepare, answers[start : start + _ANSWERS_AT_ONCE]))
+            self._settle([check for each in prepared if isinstance(each, list) for check in each])
+            for each in prepared:
+                if isinstance(each, list):
+                    each = Grade("answered", tuple(check.claim for check in each))
+                yield replace(each, local=True)
 
     def grade(self, answer: Answer) -> Grade:
-        return replace(self._grade(answer), local=True)
+        return next(self.grade_each([answer]))
 
-    def _grade(self, answer: Answer) -> Grade:
+    def _prepare(self, answer: Answer) -> Grade | list[_Check]:
+        """A grade, where there is nothing for the model to do."""
         text, passages = answer.text, answer.passages
         if text is None:
             return Grade("failed", error="There was no answer to grade.")
@@ -60,9 +82,7 @@ class LocalJudge:
             return Grade("answered", error=_TOO_LONG)
         claims = claims_of(text)
         if not claims:
-            return (
-                Grade("refused") if is_refusal(text) or not text.strip() else Grade("answered", ())
-            )
+            return Grade("refused") if is_refusal(text) or not text.strip() else []
         if passages is None:
             return Grade("answered")
         if len(claims) > MOST_CLAIMS:
@@ -70,35 +90,22 @@ class LocalJudge:
         stated = " ".join(claim.text for claim in claims)
         if not (self._any_language or (is_english(stated) and is_english(" ".join(passages)))):
             return Grade("answered", error=_NOT_ENGLISH)
-        supported = self._supported(claims, answer.question, passages)
-        checked = (
-            Claim(
-                text[slice(*c.span)], "supported" if c.text in supported else "unsupported", c.span
-            )
-            for c in claims
-        )
-        return Grade("answered", tuple(checked))
+        evidence, known = Evidence(passages), numbers(" ".join([answer.question, *passages]))
+        checks = []
+        for claim in claims:
+            windows = evidence.windows(claim.text)
+            quoted = bool(windows) and _is_quoted(claim.text, windows[0])
+            if invents_a_number(claim.text, known, " ".join(windows)):
+                windows = []
+            checks.append(_Check(claim, text[slice(*claim.span)], windows, quoted))
+        return checks
 
-    def _supported(
-        self, claims: Sequence[Sentence], question: str, passages: Sequence[str]
-    ) -> set[str]:
-        evidence, known = Evidence(passages), numbers(" ".join([question, *passages]))
-        supported, untried = set(), {}
-        for claim in dict.fromkeys(each.text for each in claims):
-            windows = evidence.windows(claim)
-            if windows and _is_quoted(claim, windows[0]):
-                supported.add(claim)
-            elif not invents_a_number(claim, known, " ".join(windows)):
-                untried[claim] = windows
-        # Most claims are settled by their first window.
-        while pairs := [
-            (own.pop(0), c) for c, own in untried.items() if own and c not in supported
-        ]:
-            scores = zip(pairs, self._model.scores(pairs), strict=True)
-            supported |= {
-                claim for (window, claim), score in scores if score >= _bar(window, claim)
-            }
-        return supported
+    def _settle(self, checks: list[_Check]) -> None:
+        """A window at a time, since most claims need only their first."""
+        while checks := [check for check in checks if check.untried and not check.supported]:
+            pairs = [(check.untried.pop(0), check.sentence.text) for check in checks]
+            for check, pair, score in zip(checks, pairs, self._model.scores(pairs), strict=True):
+                check.supported = score >= _bar(*pair)
 
 
 def _bar(window: str, claim: str) -> float:

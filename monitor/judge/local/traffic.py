@@ -75,15 +75,16 @@ class TrafficWork:
 
     def run(self, settings: JudgeSettings) -> None:
         """What was done before an interruption is kept."""
-        judge = LocalJudge(settings) if settings.local_model else None
+        answers = [drawn.answer for drawn in self.requests]
+        grades = LocalJudge(settings).grade_each(answers) if settings.local_model else None
         reranker = relevance.reranker(settings)
         for drawn in self.requests:
             row = drawn.key | {"relevance_model": None, "passage_relevance": None}
+            if grades:
+                row |= _faithfulness(drawn.answer, next(grades))
+                row["judge"] = series_of(settings).name()
             if reranker and not self.reranker_problem:
                 row |= self._relevance(settings, reranker, drawn)
-            if judge:
-                row |= _faithfulness(drawn.answer, judge.grade(drawn.answer))
-                row["judge"] = series_of(settings).name()
             self.rows.append(row)
 
     def _relevance(self, settings: JudgeSettings, model: LocalModel, drawn: Drawn) -> Row:
