@@ -213,6 +213,12 @@ def event(name, **parts):
         ),
         ("pinecone.query", {"pinecone.query.top_k": 5}, [], []),
         ("milvus.search", {}, [event("db.search.result", id=7, distance="0.5")], ["7"]),
+        (
+            "chroma.query",
+            {"db.chroma.query.n_results": 4},
+            [event("db.query.result", id="a")],
+            ["a", None],
+        ),
         ("qdrant.query_points", {}, [], [None]),
         (
             "chroma.query",

@@ -33,6 +33,8 @@ class Convention:
     """With one of these, a retriever that records no results found none."""
     several_if: Keys = ()
     """Where one of these is over 1, the results are those of several questions."""
+    cut_if: Keys = ()
+    """Where one of these is over 1, a lone result may be only the first of several."""
     model: Keys = ()
     embedded: str = ""
     prompt: str = ""
@@ -178,6 +180,8 @@ CONVENTIONS = (
         },
         empty_if=("db.chroma.query.n_results", "pinecone.query.top_k"),
         several_if=("db.chroma.query.embeddings_count", "db.chroma.query.texts_count"),
+        # Older releases record only Chroma's first result.
+        cut_if=("db.chroma.query.n_results",),
         metadata=(_ASSOCIATION,),
     ),
 )

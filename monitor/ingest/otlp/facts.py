@@ -219,9 +219,11 @@ def _retrieved(span: WireSpan, convention: Convention, settings: OtlpSettings) -
     if found and not (span.dropped_attributes and None in found.ids[:1]):
         return found
     attributes = span.attributes
-    if any(attributes.get(key, 1) != 1 for key in convention.several_if):
+    if _is_over_one(attributes, convention.several_if):
         return Results([None])
     returned = _returned(span, convention, settings)
+    if returned and len(returned.ids) == 1 and _is_over_one(attributes, convention.cut_if):
+        return Results._make(part and [*part, None] for part in returned)
     if returned and not (found and documents.are_unknown(returned)):
         return returned
     if found := found or next(_anywhere(attributes, settings), None):
@@ -230,6 +232,10 @@ def _retrieved(span: WireSpan, convention: Convention, settings: OtlpSettings) -
     is_whole = not (is_unread or span.dropped_attributes or span.events or span.events is None)
     is_empty = is_whole and any(key in attributes for key in convention.empty_if)
     return Results([] if span.failed or is_empty else [None])
+
+
+def _is_over_one(attributes: Attributes, keys: Keys) -> bool:
+    return any(attributes.get(key, 1) != 1 for key in keys)
 
 
 def _named(span: WireSpan, keys: Keys, settings: OtlpSettings) -> Results | None:
