@@ -68,7 +68,9 @@ class _Cluster(SettingsTable):
     otlp_topic: Topic | None = None
     """A topic of OTLP traces, such as the OpenTelemetry Collector's `otlp_spans`."""
     group_id: str = "ragmon"
-    """The consumer group that is told the stored offsets, so that lag tools work."""
+    """The consumer group. It is told the stored offsets, and shares partitions among replicas."""
+    session_timeout_seconds: int = Field(default=6, ge=1, le=1800)
+    """How long a replica can be silent before its partitions pass to the others."""
     security_protocol: Annotated[
         Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], _ANY_CASE
     ] = "PLAINTEXT"

@@ -33,6 +33,7 @@ NOTHING_OF_A_REQUEST = {
     "job_runs": "job",
     "kafka_gaps": "topic reason",
     "kafka_positions": "topic topic_id",
+    "kafka_readers": "problem lag",
     "known_answer_hours": "question",
     "outbox": "channel",
     "reject_totals": "source",

@@ -110,7 +110,7 @@ def test_an_aborted_transaction_is_not_stored_and_leaves_no_lag(source):
             producer.flush()
             (producer.abort_transaction if number % 2 else producer.commit_transaction)()
         # Each transaction takes two offsets: its record and its marker.
-        eventually(lambda: [p.next_offset for p in positions(source.ws.db)] == [8, 0])
+        eventually(lambda: [p.next_offset for p in positions(source.ws.db).values()] == [8, 0])
         source.wait_for_status(lambda status: status.lag == {source.topic: 0})
     assert source.stored() == [0, 2]
 

@@ -26,7 +26,7 @@ def test_every_codec_and_partition_is_read_and_a_restart_goes_on_from_the_store(
         source.send(range(n * 100, n * 100 + 100), partition=n % 2, compression_type=codec)
     with source:
         source.expect(range(500))
-    assert [position.next_offset for position in positions(source.ws.db)] == [300, 200]
+    assert [position.next_offset for position in positions(source.ws.db).values()] == [300, 200]
     source.send([500])
     with source:
         source.expect(range(501))
@@ -55,6 +55,7 @@ def test_a_record_without_a_timestamp_gets_kafkas(source):
     assert source.ws.db.value("SELECT timestamp FROM requests") == sent_at
 
 
+@pytest.mark.embedded_only
 def test_rows_are_not_stored_without_their_offsets(source):
     with source:
         source.wait_for_status(lambda status: not status.problem)

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kafka.errors import AuthorizationError, CorruptRecordError, KafkaError
+from kafka.errors import (
+    AuthorizationError,
+    CorruptRecordError,
+    GroupAuthorizationFailedError,
+    InconsistentGroupProtocolError,
+    InvalidSessionTimeoutError,
+    KafkaError,
+)
 
 from monitor.config.kafka import KafkaSettings
 from monitor.errors import RagmonError
@@ -39,7 +46,16 @@ def explain(error: BaseException, settings: KafkaSettings) -> str:
     if isinstance(error, RagmonError):
         return str(error)
     text = str(error) or type(error).__name__
-    if isinstance(error, AuthorizationError):
+    if isinstance(error, GroupAuthorizationFailedError):
+        fix = f"allow this user to read the group {settings.group_id}, which replicas need"
+    elif isinstance(error, InconsistentGroupProtocolError):
+        fix = (
+            f"the group {settings.group_id} is in use by another application, or by replicas with "
+            "another store.lake_url, so give this store a kafka.group_id of its own"
+        )
+    elif isinstance(error, InvalidSessionTimeoutError):
+        fix = "set kafka.session_timeout_seconds within the broker's group.*.session.timeout.ms"
+    elif isinstance(error, AuthorizationError):
         fix = f"allow this user to describe and read {' and '.join(settings.topics)}"
     elif isinstance(error, CorruptRecordError):
         fix = "the broker holds a damaged batch; pass it with kafka-delete-records.sh"

@@ -85,6 +85,39 @@ def seek(consumer: Any, partition: TopicPartition, offset: int, leader_epoch: in
     consumer._subscription.seek(partition, OffsetAndMetadata(offset, "", leader_epoch))
 
 
+class Rebalances:
+    """Does the group's part of a subscribed consumer's poll(), and fetches nothing.
+
+    A poll() that times out forgets a join that ends before the next one, and joins again for ever.
+    """
+
+    def __init__(self, consumer: Any) -> None:
+        self._coordinator = consumer._coordinator
+        self._joining: Any = None
+
+    @property
+    def is_settled(self) -> bool:
+        return self._joining is None and not self._coordinator.need_rejoin()
+
+    def follow(self) -> bool:
+        """Does not wait. Returns `is_settled`."""
+        coordinator = self._coordinator
+        if self._joining is None and coordinator.need_rejoin():
+            coordinator.request_rejoin()
+            self._joining = coordinator._manager.call_soon(coordinator.ensure_active_group_async)
+        if self._joining is not None and self._joining.is_done:
+            joined, self._joining = self._joining, None
+            if joined.failed():
+                raise joined.exception
+        coordinator.poll_heartbeat()
+        return self.is_settled
+
+    def leave(self, seconds: float) -> None:
+        # A join that is under way would try again, and the group would wait for it.
+        self._coordinator.need_rejoin = lambda: False
+        self._coordinator.close(timeout_ms=seconds * 1000)
+
+
 class Skipped(NamedTuple):
     partition: TopicPartition
     fault: Fault

@@ -1,8 +1,9 @@
 """Turn fetched Kafka records into something that the store can append."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -13,7 +14,9 @@ from monitor.ingest.kafka.fetch import Fetched
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.schemas.framing import Unframer
-from monitor.store.traffic.append import append
+from monitor.store.database import Database
+from monitor.store.traffic.append import appending
+from monitor.store.traffic.batch import Batch
 from monitor.workspace import Workspace
 
 Write = Callable[[], object]
@@ -23,26 +26,40 @@ _TRACE_PARTS_READ_AHEAD = 4
 _SCHEMA_HEADER = "__value_schema_id"
 
 
+@dataclass
+class Parsed:
+    logs: Batch | None = None
+    traces: Write | None = None
+
+    @contextmanager
+    def storing(self, db: Database) -> Iterator[None]:
+        """What is written inside commits with the records."""
+        with appending(db, self.logs) if self.logs else db.transaction():
+            yield
+            if self.traces:
+                self.traces()
+
+
 def parse(
     ws: Workspace,
     parser: RecordParser,
     unframer: Unframer,
     fetched: Fetched,
     topic_ids: dict[str, str | None],
-) -> list[Write]:
-    """Does the slow part now. The writes are for the transaction that also moves the offsets."""
+) -> Parsed:
+    """Does the slow part now, ahead of the transaction that also moves the offsets."""
     now = datetime.now(UTC)
-    writes: list[Write] = []
+    parsed = Parsed()
     for topic, topic_id in topic_ids.items():
         records = list(chain.from_iterable(fetched[p] for p in fetched if p.topic == topic))
         if not records:
             continue
         if topic == ws.settings.kafka.otlp_topic:
-            writes.append(_parse_traces(ws, payloads_of(records, topic_id or topic), now))
+            parsed.traces = _parse_traces(ws, payloads_of(records, topic_id or topic), now)
         else:
             payloads = unframer.unframed(payloads_of(records, topic_id or topic))
-            writes.append(partial(append, ws.db, build_batch(payloads, parser, now)))
-    return writes
+            parsed.logs = build_batch(payloads, parser, now)
+    return parsed
 
 
 def _parse_traces(ws: Workspace, payloads: Payloads, now: datetime) -> Write:

@@ -1,11 +1,10 @@
-"""Read the topics for as long as their topology stays the same."""
+"""Read the topics for as long as their topology, and this daemon's share of it, stay the same."""
 
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
@@ -14,34 +13,30 @@ from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 from monitor.ingest.kafka import resume, topics
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, Fetched, fetch
-from monitor.ingest.kafka.group import GroupOffsets
+from monitor.ingest.kafka.group import Group, reading_alone
 from monitor.ingest.kafka.internals import guard_batches, seek
-from monitor.ingest.kafka.parse import Write, parse
-from monitor.ingest.kafka.status import KafkaStatus
+from monitor.ingest.kafka.parse import Parsed, parse
+from monitor.ingest.kafka.progress import Progress
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.schemas.framing import Unframer
 from monitor.ingest.schemas.registry import SchemasUnavailable
 from monitor.store.state import kafka
-from monitor.store.state.kafka import OffsetGap, PartitionOffset
+from monitor.store.state.kafka import KafkaStatus, OffsetGap, PartitionOffset, PositionMoved
 from monitor.workspace import Workspace
 
 _SURVEY_SECONDS = 2
 
 
 @contextmanager
-def open_reader(ws: Workspace) -> Iterator["Reader"]:
+def open_reader(ws: Workspace, member: Group | None) -> Iterator["Reader"]:
     settings = ws.settings.kafka
     with ExitStack() as stack:
         admin = stack.enter_context(open_client(KafkaAdminClient, settings))
         consumer = stack.enter_context(open_client(KafkaConsumer, settings, **CONSUMER_OPTIONS))
-        member = stack.enter_context(
-            open_client(
-                KafkaConsumer, settings, group_id=settings.group_id, enable_auto_commit=False
-            )
-        )
+        group = member or stack.enter_context(reading_alone(settings))
         # Left first, so that the last write has ended before anyone reads the positions again.
         writer = stack.enter_context(ThreadPoolExecutor(1, "kafka-write"))
-        yield Reader(ws, admin, consumer, GroupOffsets(member), writer)
+        yield Reader(ws, admin, consumer, group, writer)
 
 
 class Reader:
@@ -55,7 +50,7 @@ class Reader:
         ws: Workspace,
         admin: Any,
         consumer: Any,
-        group: GroupOffsets,
+        group: Group,
         writer: ThreadPoolExecutor,
     ) -> None:
         self._ws, self._admin, self._consumer = ws, admin, consumer
@@ -64,19 +59,26 @@ class Reader:
         self._writing: Future[None] | None = None
         self._optional_topic = ws.settings.kafka.optional_topic
         # Once a topic has been read, its loss is a fault.
-        if any(stored.topic == self._optional_topic for stored in kafka.positions(ws.db)):
+        if any(topic == self._optional_topic for topic, _ in kafka.positions(ws.db)):
             self._optional_topic = None
         self._topology = self._describe()
+        self._share = group.share(self._topology)
+        self._progress = Progress(ws.db, admin, self._topology)
         self._parser = RecordParser(ws.settings)
         self._unframer = Unframer(ws.settings)
         self._stored: dict[TopicPartition, PartitionOffset] = {}
-        self._stored_through: datetime | None = None
-        self._goal: tuple[datetime, dict[TopicPartition, int]] | None = None
 
     def run(self, stopping: Callable[[], bool], report: Callable[[KafkaStatus], None]) -> None:
         """Returns when stopped, or when a new reader has to work out where to go on."""
-        if not self._seek():
-            return
+
+        def is_over() -> bool:
+            return stopping() or self._group.share(self._topology) != self._share
+
+        with suppress(PositionMoved):
+            if self._seek():
+                self._read(is_over, report)
+
+    def _read(self, stopping: Callable[[], bool], report: Callable[[KafkaStatus], None]) -> None:
         next_survey = 0.0
         while not stopping():
             try:
@@ -86,9 +88,9 @@ class Reader:
                 if (fetched or self._skipped or survey_due) and self._topology_changed():
                     break
                 if fetched or self._skipped:
-                    if (writes := self._parse(fetched, stopping, report)) is None:
+                    if (parsed := self._parse(fetched, stopping, report)) is None:
                         break
-                    self._write_behind(fetched, writes)
+                    self._write_behind(fetched, parsed)
                 if survey_due:
                     report(self._survey())
                     next_survey = time.monotonic() + _SURVEY_SECONDS
@@ -101,13 +103,14 @@ class Reader:
         self._group.publish_last(self._stored.values())
 
     def _seek(self) -> bool:
+        stored = kafka.positions(self._ws.db)
         first = topics.first_offsets(self._admin, self._topology)
         end = topics.end_offsets(self._admin, self._topology)
         if self._topology_changed():
             return False
-        held = [(self._position(partition, first[partition]), end[partition]) for partition in end]
-        self._consumer.assign(list(end))
-        for start in resume.resume(self._ws, held, datetime.now(UTC)):
+        held = [(self._position(p, first[p]), end[p]) for p in sorted(self._share)]
+        self._consumer.assign(list(self._share))
+        for start in resume.resume(self._ws, stored, held, datetime.now(UTC)):
             partition = TopicPartition(start.topic, start.partition)
             self._stored[partition] = start
             seek(self._consumer, partition, start.next_offset, start.leader_epoch)
@@ -125,7 +128,7 @@ class Reader:
 
     def _parse(
         self, fetched: Fetched, stopping: Callable[[], bool], report: Callable[[KafkaStatus], None]
-    ) -> list[Write] | None:
+    ) -> Parsed | None:
         """Waits for the schema registry. None if it is stopped first.
 
         A new reader would look healthy until it met these records, and so end the alert each time.
@@ -139,25 +142,21 @@ class Reader:
                 return parse(self._ws, self._parser, self._unframer, fetched, topic_ids)
             except SchemasUnavailable as error:
                 self._finish_writing()
-                lag = self._lag(topics.end_offsets(self._admin, self._topology))
-                report(
-                    KafkaStatus(f"Reading from Kafka is paused. {error}", lag, self._stored_through)
-                )
+                report(self._progress.status(f"Reading from Kafka is paused. {error}"))
                 next_try = time.monotonic() + _SURVEY_SECONDS
         return None
 
-    def _write_behind(self, fetched: Fetched, writes: list[Write]) -> None:
+    def _write_behind(self, fetched: Fetched, parsed: Parsed) -> None:
         moved = {
             p: self._position(p, records[-1].offset + 1, records[-1].leader_epoch)
             for p, records in fetched.items()
         }
-        if self._skipped:
-            writes.append(self._pass_skipped(moved))
+        gaps = self._pass_skipped(moved)
         self._finish_writing()
-        self._writing = self._writer.submit(self._write, moved, writes)
+        self._writing = self._writer.submit(self._write, parsed, moved, gaps)
 
-    def _pass_skipped(self, moved: dict[TopicPartition, PartitionOffset]) -> Write:
-        """Moves the positions past the unreadable batches. The write reports them."""
+    def _pass_skipped(self, moved: dict[TopicPartition, PartitionOffset]) -> list[OffsetGap]:
+        """Moves the positions past the unreadable batches."""
         now, gaps = datetime.now(UTC), []
         for partition, fault, start, end in self._skipped:
             gaps.append(
@@ -166,13 +165,13 @@ class Reader:
             if partition not in moved or moved[partition].next_offset < end:
                 moved[partition] = self._position(partition, end)
         self._skipped.clear()
-        return partial(resume.move, self._ws, [], gaps, now)
+        return gaps
 
-    def _write(self, moved: dict[TopicPartition, PartitionOffset], writes: list[Write]) -> None:
-        with self._ws.db.transaction():
-            for write in writes:
-                write()
-            kafka.save_positions(self._ws.db, list(moved.values()))
+    def _write(
+        self, parsed: Parsed, moved: dict[TopicPartition, PartitionOffset], gaps: list[OffsetGap]
+    ) -> None:
+        with parsed.storing(self._ws.db):
+            resume.move(self._ws, self._stored, list(moved.values()), gaps, datetime.now(UTC))
         self._stored |= moved
 
     def _finish_writing(self) -> None:
@@ -180,7 +179,6 @@ class Reader:
             self._writing.result()
 
     def _survey(self) -> KafkaStatus:
-        asked_at, end = datetime.now(UTC), topics.end_offsets(self._admin, self._topology)
         self._finish_writing()
         # Markers and aborted records move the consumer on without giving it anything to store.
         passed = {
@@ -190,28 +188,10 @@ class Reader:
             > stored.next_offset
         }
         if passed:
-            self._write(passed, [])
+            self._write(Parsed(), passed, [])
         self._group.publish(self._stored.values())
-        if self._topology.whole_topics == set(self._topology.topic_ids):
-            self._track_progress(asked_at, end)
-        return KafkaStatus(
-            ". ".join(self._topology.problems) or None, self._lag(end), self._stored_through
-        )
-
-    def _lag(self, end: dict[TopicPartition, int]) -> dict[str, int]:
-        lag = dict.fromkeys(self._topology.whole_topics, 0)
-        for partition, stored in self._stored.items():
-            if partition.topic in lag:
-                lag[partition.topic] += max(0, end[partition] - stored.next_offset)
-        return lag
-
-    def _track_progress(self, asked_at: datetime, end: dict[TopicPartition, int]) -> None:
-        """Lag is never 0 under steady traffic, so progress is measured against an earlier end."""
-        for at, goal in filter(None, [self._goal, (asked_at, end)]):
-            self._goal = (at, goal)
-            if any(self._stored[p].next_offset < offset for p, offset in goal.items()):
-                return
-            self._stored_through = at
+        problems = filter(None, [*self._topology.problems, self._group.problem])
+        return self._progress.status(". ".join(problems) or None)
 
     def _rewind(self, divergent: dict[TopicPartition, Any]) -> None:
         """A new leader lacks records that were read, and gives their offsets to other records."""
@@ -229,4 +209,4 @@ class Reader:
                     now, partition.topic, partition.partition, "rewound", expected, offset, None
                 )
             )
-        resume.move(self._ws, starts, gaps, now)
+        resume.move(self._ws, self._stored, starts, gaps, now)

@@ -11,17 +11,19 @@ from monitor.alerts.transitions import announce
 from monitor.ingest.kafka.compression import MAX_BATCH_BYTES
 from monitor.limits import MIB
 from monitor.store.state import kafka
-from monitor.store.state.kafka import OffsetGap, PartitionOffset
+from monitor.store.state.kafka import OffsetGap, PartitionOffset, Positions
 from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
 def resume(
-    ws: Workspace, held: Sequence[tuple[PartitionOffset, int]], now: datetime
+    ws: Workspace, stored: Positions, held: Sequence[tuple[PartitionOffset, int]], now: datetime
 ) -> list[PartitionOffset]:
-    """`held` has the first position and the end offset of each partition on the broker."""
-    stored = {(p.topic, p.partition): p for p in kafka.positions(ws.db)}
+    """`held` has the first position and the end offset of each partition on the broker.
+
+    `stored` must be read before those, or another replica's progress would look like a lost end.
+    """
     starts, gaps = [], []
     for first, end in held:
         position = stored.get((first.topic, first.partition))
@@ -29,7 +31,8 @@ def resume(
         if gap:
             gaps.append(gap)
         starts.append(replace(position, topic_id=first.topic_id) if position and not gap else first)
-    move(ws, starts, gaps, now)
+    moved = [one for one in starts if one != stored.get((one.topic, one.partition))]
+    move(ws, stored, moved, gaps, now)
     return starts
 
 
@@ -49,14 +52,18 @@ def find_gap(
 
 
 def move(
-    ws: Workspace, starts: Sequence[PartitionOffset], gaps: Sequence[OffsetGap], now: datetime
+    ws: Workspace,
+    since: Positions,
+    starts: Sequence[PartitionOffset],
+    gaps: Sequence[OffsetGap],
+    now: datetime,
 ) -> None:
     """Store the new positions together with the gaps that explain them."""
     alike = defaultdict(list)
     for gap in gaps:
         alike[gap.topic, gap.reason].append(gap)
     with ws.db.transaction():
-        kafka.save_positions(ws.db, starts)
+        kafka.move_positions(ws.db, since, starts)
         for (topic, reason), found in alike.items():
             kafka.add_gaps(ws.db, found)
             message = _message(found)

@@ -1,7 +1,7 @@
 """How far each Kafka partition is stored, and where reading could not carry on."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -36,12 +36,38 @@ class GapTotals:
     lost: int = 0
 
 
-def positions(db: Database) -> list[PartitionOffset]:
-    return [PartitionOffset(**row) for row in db.rows("SELECT * FROM kafka_positions ORDER BY ALL")]
+@dataclass(frozen=True)
+class KafkaStatus:
+    # Why not every partition can be read, or None.
+    problem: str | None
+    # By topic, over all its partitions. One whose lag is not known is left out.
+    lag: dict[str, int] = field(default_factory=dict)
+    # Everything that was in Kafka at this time is stored.
+    stored_through: datetime | None = None
 
 
-def save_positions(db: Database, moved: Sequence[PartitionOffset]) -> None:
-    if moved:
+class PositionMoved(Exception):
+    """Another replica has written the partition since this one read its position."""
+
+
+Positions = Mapping[tuple[str, int], PartitionOffset]
+"""By topic and partition."""
+
+
+def positions(db: Database) -> Positions:
+    rows = db.rows("SELECT * FROM kafka_positions ORDER BY ALL")
+    return {(row["topic"], row["partition"]): PartitionOffset(**row) for row in rows}
+
+
+def move_positions(db: Database, since: Positions, moved: Sequence[PartitionOffset]) -> None:
+    """Fails the caller's transaction unless each is still stored as it is in `since`."""
+    if not moved:
+        return
+    with db.transaction():
+        stored = positions(db)
+        keys = [(one.topic, one.partition) for one in moved]
+        if any(stored.get(key) != since.get(key) for key in keys):
+            raise PositionMoved
         db.execute(
             """INSERT OR REPLACE INTO kafka_positions
                SELECT unnest(?), unnest(?), unnest(?::VARCHAR[]), unnest(?), unnest(?)""",
@@ -65,3 +91,21 @@ def gap_totals(db: Database) -> dict[str, GapTotals]:
            FROM kafka_gaps GROUP BY topic"""
     )
     return {row["topic"]: GapTotals(row["gaps"], row["lost"]) for row in rows}
+
+
+def reports(db: Database, since: datetime) -> list[KafkaStatus]:
+    """The latest of each replica, oldest first."""
+    sql = """SELECT problem, lag, stored_through FROM kafka_readers
+             WHERE reported_at >= ? ORDER BY reported_at"""
+    return [KafkaStatus(**row) for row in db.rows(sql, [since])]
+
+
+def save_report(
+    db: Database, reader: int, latest: KafkaStatus | None, now: datetime, keep_since: datetime
+) -> None:
+    """With None, the reader has stopped."""
+    with db.transaction():
+        sql = "DELETE FROM kafka_readers WHERE reader = ? OR reported_at < ?"
+        db.execute(sql, [reader, keep_since])
+        if latest:
+            db.insert("kafka_readers", [{"reader": reader, "reported_at": now, **asdict(latest)}])
