@@ -29,6 +29,7 @@ def all_collectors(scheduled: Sequence[Job]) -> list[Collector]:
         judge.COLLECTOR,
         answer_scores.COLLECTOR,
         alerts.COLLECTOR,
+        kafka.OWN_COLLECTOR,
         kafka.COLLECTOR,
         jobs.collector(scheduled),
         visibility.COLLECTOR,

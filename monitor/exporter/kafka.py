@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from monitor.exporter.metric import Collector, Metric, Sample
-from monitor.ingest.kafka.status import status
+from monitor.ingest.kafka.status import overall_status, status
 from monitor.store.state.kafka import GapTotals, gap_totals
 from monitor.workspace import Workspace
 
@@ -31,11 +31,16 @@ LOST = Metric(
 )
 
 
+def _collect_own(ws: Workspace, now: datetime) -> Iterator[Sample]:
+    if ws.settings.kafka.bootstrap_servers:
+        latest = status(ws)
+        yield UP(latest is not None and latest.problem is None)
+
+
 def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
     if not ws.settings.kafka.bootstrap_servers:
         return
-    latest, totals = status(ws), gap_totals(ws.db)
-    yield UP(latest is not None and latest.problem is None)
+    latest, totals = overall_status(ws), gap_totals(ws.db)
     for topic in ws.settings.kafka.topics:
         missed = totals.get(topic, GapTotals())
         yield LAG(latest.lag.get(topic) if latest else None, topic=topic)
@@ -43,4 +48,5 @@ def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
         yield LOST(missed.lost, topic=topic)
 
 
-COLLECTOR = Collector([UP, LAG, GAPS, LOST], _collect, every_seconds=0.8)
+OWN_COLLECTOR = Collector([UP], _collect_own, every_seconds=0, per_replica=True)
+COLLECTOR = Collector([LAG, GAPS, LOST], _collect, every_seconds=0.8)

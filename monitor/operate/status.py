@@ -11,8 +11,7 @@ from monitor.alerts.events import Alert, firing
 from monitor.disk.backups import newest_backup_at
 from monitor.disk.forecast import Forecast, forecast
 from monitor.drift.operations import list_incidents
-from monitor.ingest.kafka.status import KafkaStatus
-from monitor.ingest.kafka.status import status as kafka_status
+from monitor.ingest.kafka.status import KafkaStatus, overall_status
 from monitor.operate.check import LOW_DISK_BYTES
 from monitor.operate.schedule import all_jobs
 from monitor.quality.verdict import Verdict
@@ -105,7 +104,7 @@ def read_status(ws: Workspace, running: bool, now: datetime) -> Status:
         disk_days_left=round(outlook.days_left, 1) if outlook and filling else None,
         disk_filling=filling,
         newest_backup_at=newest_backup_at(ws.settings),
-        kafka=kafka_status(ws),
+        kafka=overall_status(ws),
         rejected=sum(rejects.totals(ws.db).values()),
         channels=channels,
         next_runs={job.name: due[job.name] for job in scheduled if job.cron and job.name in due},
@@ -139,10 +138,10 @@ def _cluster_problems(ws: Workspace, replicas: int | None, now: datetime) -> Ite
 
 
 def _source_problems(ws: Workspace) -> Iterator[str]:
-    consumer = kafka_status(ws)
+    consumer = overall_status(ws)
     if consumer and consumer.problem:
         yield f"Kafka: {consumer.problem}"
-    elif ws.settings.kafka.bootstrap_servers and not (consumer or ws.db.is_shared):
+    elif ws.settings.kafka.bootstrap_servers and not consumer:
         yield "The daemon has not heard from Kafka. `ragmon check` tries the brokers."
 
 

@@ -8,7 +8,7 @@ import pytest
 from kafka import TopicPartition
 
 from monitor.config.settings import Settings
-from monitor.ingest.kafka import reader
+from monitor.ingest.kafka import member, reader
 from monitor.ingest.kafka.check import check
 from monitor.ingest.kafka.clients import KafkaUnavailable
 from monitor.ingest.kafka.source import consume
@@ -42,6 +42,7 @@ class Group:
         }
         self.command = self.replica()
         self.sent = 0
+        assert check(self.command.settings).endswith(f"group {self.topic}: 0")
 
     def replica(self):
         return self._open(kafka=self.kafka)
@@ -68,7 +69,7 @@ class Group:
     def expect_shares(self, *sizes):
         def shares():
             members = self.admin.describe_groups([self.topic])[self.topic]["members"]
-            assigned = [member["member_assignment"] for member in members]
+            assigned = [one["member_assignment"] for one in members]
             return sorted(
                 sum(len(topic["partitions"]) for topic in one["assigned_partitions"]) if one else -1
                 for one in assigned
@@ -195,3 +196,17 @@ def test_another_store_in_the_same_group_is_refused_and_takes_no_traffic(group, 
             group.send(5)
             group.expect_all()
         assert stranger.db.value("SELECT count(*) FROM requests") == 0
+
+
+def test_a_replica_that_cannot_write_hands_over_until_it_can(group, monkeypatch):
+    monkeypatch.setattr(member, "_UNWRITABLE_SECONDS", 0.5)
+    barred = group.replica()
+    with reading(barred), reading(group.replica()):
+        group.expect_shares(2, 2)
+        barred.db.objection = lambda: "It may not write."
+        group.expect_shares(4)
+        group.send(5)
+        group.expect_all()
+        eventually(lambda: "may not write" in (status(barred).problem or ""))
+        barred.db.objection = lambda: None
+        group.expect_shares(2, 2)

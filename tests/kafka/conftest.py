@@ -1,7 +1,10 @@
 import threading
+from datetime import UTC, datetime
 
 import pytest
 
+from monitor.exporter.kafka import COLLECTOR, OWN_COLLECTOR
+from monitor.exporter.registry import render
 from monitor.ingest.kafka.source import consume
 from monitor.ingest.kafka.status import status
 from tests.support.daemon import eventually
@@ -46,6 +49,11 @@ class Source:
 
     def wait_for_status(self, check):
         return eventually(lambda: (latest := status(self.ws)) and check(latest) and latest)
+
+    def scrape(self):
+        now = datetime.now(UTC)
+        samples = [*OWN_COLLECTOR.collect(self.ws, now), *COLLECTOR.collect(self.ws, now)]
+        return render(samples).decode()
 
     def gaps(self):
         rows = self.ws.db.rows("SELECT partition, reason, lost FROM kafka_gaps ORDER BY ALL")

@@ -1,21 +1,14 @@
 import os
 import threading
-from datetime import UTC, datetime
 
 import pytest
 from kafka import TopicPartition
 
 from monitor.alerts.events import history
-from monitor.exporter.kafka import COLLECTOR
-from monitor.exporter.registry import render
 from monitor.ingest.kafka.compression import MAX_BATCH_BYTES
 from monitor.store.state.kafka import positions
 from tests.support.daemon import eventually
 from tests.support.workspace import encoded, record
-
-
-def scrape(source):
-    return render(COLLECTOR.collect(source.ws, datetime.now(UTC))).decode()
 
 
 def recreate(source):
@@ -31,8 +24,8 @@ def test_a_broker_that_restarts_shows_as_down_and_nothing_is_lost(source):
         source.expect(range(50))
         with source.broker.stopped():
             source.wait_for_status(lambda status: "refused" in (status.problem or "").lower())
-            assert "ragmon_kafka_up 0.0" in scrape(source)
-            assert "ragmon_kafka_lag_records" not in scrape(source)
+            assert "ragmon_kafka_up 0.0" in source.scrape()
+            assert "ragmon_kafka_lag_records" not in source.scrape()
         source.send(range(50, 100))
         source.expect(range(100))
         source.wait_for_status(lambda status: not status.problem)
@@ -62,7 +55,7 @@ def test_records_deleted_before_they_were_read_are_reported_as_a_gap(source):
     with source:
         source.expect(range(10), range(35, 40))
     assert source.gaps() == [(0, "truncated", 25)]
-    assert f'ragmon_kafka_lost_records_total{{topic="{source.topic}"}} 25.0' in scrape(source)
+    assert f'ragmon_kafka_lost_records_total{{topic="{source.topic}"}} 25.0' in source.scrape()
     assert [event.message.title for event in history(source.ws)] == [
         f"Kafka deleted 25 records of {source.topic} before they were read"
     ]

@@ -8,8 +8,7 @@ from kafka import KafkaConsumer, TopicPartition
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from monitor.errors import RagmonError
-from monitor.exporter.kafka import COLLECTOR
-from monitor.exporter.registry import render
+from monitor.exporter.kafka import COLLECTOR, OWN_COLLECTOR
 from monitor.ingest.kafka.check import check
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, fetch
@@ -85,13 +84,14 @@ def test_a_job_that_needs_all_traffic_waits_for_the_backlog(source):
     with source:
         eventually(lambda: caught_up(source.ws, due))
         assert len(source.stored()) == 3000
-        scrape = render(COLLECTOR.collect(source.ws, due)).decode()
+        scrape = source.scrape()
     assert "ragmon_kafka_up 1.0" in scrape
     assert f'ragmon_kafka_lag_records{{topic="{source.topic}"}} 0.0' in scrape
 
 
 def test_without_kafka_there_are_no_kafka_metrics(ws):
-    assert list(COLLECTOR.collect(ws, datetime.now(UTC))) == []
+    for collector in (OWN_COLLECTOR, COLLECTOR):
+        assert list(collector.collect(ws, datetime.now(UTC))) == []
 
 
 @pytest.mark.parametrize("codec", [None, "zstd"])

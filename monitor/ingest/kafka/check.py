@@ -1,9 +1,16 @@
 """Try Kafka with the settings, for `ragmon check`."""
 
+import time
+from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaAdminClient
-from kafka.errors import GroupAuthorizationFailedError, InconsistentGroupProtocolError, KafkaError
+from kafka.errors import (
+    CoordinatorNotAvailableError,
+    GroupAuthorizationFailedError,
+    InconsistentGroupProtocolError,
+    KafkaError,
+)
 
 from monitor.config.settings import Settings
 from monitor.ingest.kafka import topics
@@ -34,7 +41,7 @@ def check(settings: Settings) -> str:
 def _members(admin: Any, settings: Settings) -> int:
     """Raises what joining the group would. Really joining it would move partitions."""
     name = settings.kafka.group_id
-    group = admin.describe_groups([name])[name]
+    group = _describe(admin, name)
     allowed = group.get("authorized_operations")
     if "GroupAuthorization" in (group["error"] or "") or (allowed and "READ" not in allowed):
         raise GroupAuthorizationFailedError(name)
@@ -42,3 +49,12 @@ def _members(admin: Any, settings: Settings) -> int:
     if group["members"] and group["protocol_data"] not in ("", protocol_of(settings)):
         raise InconsistentGroupProtocolError
     return len(group["members"])
+
+
+def _describe(admin: Any, group: str) -> Any:
+    """A new cluster has no coordinator until shortly after it is first asked for one."""
+    for _ in range(20):
+        with suppress(CoordinatorNotAvailableError):
+            return admin.describe_groups([group])[group]
+        time.sleep(0.5)
+    raise CoordinatorNotAvailableError
