@@ -148,7 +148,11 @@ CONVENTIONS = (
         names={r"(\w*Retriever|retrieve(?=\.))\.(task|workflow)": _RETRIEVER}
         | _LLAMAINDEX
         | _UNMARKED,
-        having={"gen_ai.output.messages": _LLM, "gen_ai.completion.0.content": _LLM},
+        having={
+            "gen_ai.output.messages": _LLM,
+            "gen_ai.completion.0.content": _LLM,
+            "gen_ai.completion.content": _LLM,
+        },
         input=("traceloop.entity.input", "gen_ai.input.messages"),
         output=("gen_ai.output.messages", "traceloop.entity.output"),
         model=_GENAI_MODEL,
