@@ -103,8 +103,20 @@ class JobRunner:
             successes = [one.last_success for one in (run, stored) if one and one.last_success]
             if run.error:
                 run = replace(run, last_success=max(successes, default=None))
-            job_store.record(self._ws.db, run)
+            job_store.record(self._ws.db, run, *self._later_successes(but=job.name))
             self._stored[job.name] = run
+
+    def _later_successes(self, but: str) -> list[JobRun]:
+        """They share a commit, rather than each take the write lock in its turn."""
+        stored = job_store.last_runs(self._ws.db)
+        return [
+            run
+            for name, run in self._own.copy().items()
+            if name != but
+            and name in stored
+            and not (run.error or stored[name].error)
+            and run.last_attempt > stored[name].last_attempt
+        ]
 
     def _read(self, job: Job) -> JobRun | None:
         stored = job_store.last_runs(self._ws.db).get(job.name)

@@ -7,6 +7,7 @@ record. Replicas follow the one that started last.
 
 import json
 import logging
+import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
@@ -26,6 +27,7 @@ from monitor.config.shared import (
 )
 from monitor.errors import InputError
 from monitor.store.state import shared_settings as store
+from monitor.store.state import uptime
 from monitor.store.state.shared_settings import Figure, Recorded
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 
 ALIVE = "alive"
 """What every replica attends, from before it records its settings."""
+_REJOIN_SECONDS = 3
 _FOLLOWED = [name for name in SHARED if name not in (*PRIVACY, *ADDRESS)]
 
 
@@ -69,6 +72,8 @@ def record(
     notes: list[str] = []
     if not any(_differences(ws, values)):
         return notes
+    if unless_alive and _finds_replicas(ws):
+        return notes
     # A daemon must start on a full disk too, or it could not free it.
     with ws.db.spare_room(), ws.db.transaction():
         if unless_alive and replicas_alive(ws):
@@ -79,6 +84,13 @@ def record(
                 was = f", and no longer {shown(old.value)}" if old.since else ""
                 notes.append(f"This store now follows {old.name} = {shown(new)}{was}.")
     return notes
+
+
+def _finds_replicas(ws: Workspace) -> bool:
+    """Where there have been any, they get time to reconnect, as after a restart of Postgres."""
+    if not replicas_alive(ws) and ws.db.is_shared and uptime.stretches(ws.db):
+        time.sleep(_REJOIN_SECONDS)
+    return bool(replicas_alive(ws))
 
 
 def record_daemons(ws: Workspace, now: datetime) -> None:
@@ -137,14 +149,20 @@ def beside_replicas(ws: Workspace) -> tuple[Settings, list[str]]:
     stored = {name: one.value for name, one in in_force(ws).items()}
     marks, given = stored[PATTERNS], ws.settings.privacy.patterns
     stored[PATTERNS] = [one for one in given if _recordable(PATTERNS, [one])[0] in marks]
-    return beside_daemon(with_values(ws.settings, stored), ws.settings)
+    return beside_daemon(with_values(ws.settings, stored), ws.settings, marks)
 
 
-def beside_daemon(daemon: Settings, own: Settings) -> tuple[Settings, list[str]]:
-    """The command's settings with the daemon's shared ones, and what to tell the user."""
+def beside_daemon(
+    daemon: Settings, own: Settings, marks: list[str] | None = None
+) -> tuple[Settings, list[str]]:
+    """The command's settings with the daemon's shared ones, and what to tell the user.
+
+    `marks` are the fingerprints of its patterns, where `daemon` may not have them all.
+    """
     values, notes = shared_values(daemon), []
     for name, given in shared_values(own, given_only=True).items():
         held, asked = _recordable(name, values[name]), _recordable(name, given)
+        held = marks if marks and name == PATTERNS else held
         if held == asked or name in ADDRESS:
             continue
         outcome = "is ignored"

@@ -90,8 +90,11 @@ def _send_due(ws: Workspace, channel: Channel, now: datetime, began: float) -> N
 def _send(
     ws: Workspace, channel: Channel, delivery: outbox.Delivery, now: datetime, began: float
 ) -> bool:
+    # A store that can be read and not written would have it sent again every second.
+    unrecorded: set[outbox.Delivery] = ws.db.cached("unrecorded deliveries", set)
     try:
-        channel.send(Event.from_row(outbox.event_of(ws.db, delivery)), now)
+        if delivery not in unrecorded:
+            channel.send(Event.from_row(outbox.event_of(ws.db, delivery)), now)
     except DeliveryFailed as error:
         refused = isinstance(error, MessageRefused)
         backoff = min(timedelta(seconds=2 ** min(delivery.attempts, 10)), _LONGEST_BACKOFF)
@@ -103,5 +106,7 @@ def _send(
         retry_at = now + timedelta(seconds=time.monotonic() - began) + wait
         outbox.record_failure(ws.db, delivery, str(error), refused, now, retry_at)
         return False
+    unrecorded.add(delivery)
     outbox.record_delivery(ws.db, delivery)
+    unrecorded.remove(delivery)
     return True

@@ -100,7 +100,7 @@ def test_a_refused_message_holds_back_only_its_own_alert(with_slack, slack):
     assert titles(slack) == ["other", "refused", "Resolved: refused"]
 
 
-def test_a_full_disk_repeats_a_message_once_and_not_every_second(with_slack, slack):
+def test_a_full_disk_does_not_repeat_a_message(with_slack, slack):
     slack.failure = (500, "", {})
     raise_alert(with_slack, "first")
     deliver(with_slack, NOW)
@@ -116,7 +116,7 @@ def test_a_full_disk_repeats_a_message_once_and_not_every_second(with_slack, sla
     assert titles(slack) == ["first"]
     with_slack.db.upkeep()
     deliver(with_slack, after(minutes=6))
-    assert titles(slack) == ["first", "first"]
+    assert titles(slack) == ["first"]
     assert backlog(with_slack.db)[0].waiting == 0
 
 

@@ -7,10 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from monitor.alerts.message import Message
+from monitor.alerts.outbox import deliver
+from monitor.alerts.transitions import announce
 from monitor.drift import analysis, marks, operations
 from monitor.drift.leases import analysis_paused, pipelines_leased
 from monitor.erasure import forgetting
-from monitor.errors import InputError
+from monitor.errors import InputError, StoreUnavailable
 from monitor.exporter import traffic as traffic_metrics
 from monitor.exporter.registry import Exporter
 from monitor.operate.retention import prune
@@ -96,6 +99,23 @@ def test_a_job_that_fails_on_one_replica_is_failing_until_it_works_there(pair):
             runner.run_if_due(job, MONDAY + second * SECOND)
         errors.append(last_runs(pair[0].db)["each"].error)
     assert errors == ["no way to the lake"] * 7 + [None] * 3
+
+
+def test_a_message_is_sent_once_though_postgres_cannot_record_that(
+    open_replica, shared_store, postgres, slack
+):
+    ws = open_replica(slack={"webhook_url": slack.webhook_url})
+    outbox = shared_store["postgres_url"].rpartition("%3D")[2] + ".outbox"
+    announce(ws, "news", Message("News"), pipeline=None, now=MONDAY)
+    deliver(ws, MONDAY, only=[])
+    postgres.rows(f"CREATE TABLE {outbox}_pin (id bigint REFERENCES {outbox})")
+    postgres.rows(f"INSERT INTO {outbox}_pin SELECT stored_row FROM {outbox}")
+    for _ in range(2):
+        with pytest.raises(StoreUnavailable):
+            deliver(ws, MONDAY)
+    postgres.rows(f"DROP TABLE {outbox}_pin")
+    deliver(ws, MONDAY)
+    assert (len(slack.messages), ws.db.value("SELECT count(*) FROM outbox")) == (1, 0)
 
 
 def test_the_cluster_is_down_only_while_every_replica_is(ws):

@@ -110,6 +110,20 @@ def test_a_failed_job_is_recorded_and_tried_again_a_minute_later(ws):
     assert last_runs(ws.db)["weekly"].error is None
 
 
+def test_frequent_jobs_that_work_are_recorded_together_twice_a_minute(ws):
+    runner, jobs = JobRunner(ws), [Job(name, lambda ws, now: None) for name in "abcde"]
+    for second, job in enumerate(jobs):
+        runner.run_if_due(job, MONDAY + timedelta(seconds=second))
+    recorded = [last_runs(ws.db)]
+    for second in range(5, 65):
+        for job in jobs:
+            runner.run_if_due(job, MONDAY + timedelta(seconds=second))
+            if last_runs(ws.db) != recorded[-1]:
+                recorded.append(last_runs(ws.db))
+    assert len(recorded[1:]) == 2
+    assert all(run.last_success > MONDAY + MINUTE / 2 for run in last_runs(ws.db).values())
+
+
 def test_a_clock_that_was_far_ahead_does_not_silence_a_job(ws):
     ran = []
     runner = JobRunner(ws)

@@ -15,10 +15,11 @@ class JobRun:
     """Why the last attempt failed; None where it worked."""
 
 
-def record(db: Database, run: JobRun) -> None:
-    sql = "INSERT OR REPLACE INTO job_runs VALUES ($job, $last_attempt, $last_success, $error)"
+def record(db: Database, *runs: JobRun) -> None:
+    rows = ", ".join(["(?, ?, ?, ?)"] * len(runs))
+    values = [value for run in runs for value in vars(run).values()]
     with db.transaction():
-        db.execute(sql, vars(run))
+        db.execute(f"INSERT OR REPLACE INTO job_runs VALUES {rows}", values)
         db.invalidate("job runs")
 
 

@@ -84,7 +84,7 @@ def add_session(
 ) -> None:
     """For the token that the secret which was shown stands for."""
     sql = f"""
-        {_SECRETS} INSERT INTO token_secrets SELECT ?, token_hash, 'session', ?, ?
+        INSERT INTO token_secrets {_SECRETS} SELECT ?, token_hash, 'session', ?, ?
         FROM secrets WHERE secret_hash = ?
     """
     with db.transaction():
