@@ -2,7 +2,7 @@
 FROM python:3.11-slim AS build
 COPY pyproject.toml README.md /source/
 COPY monitor /source/monitor
-RUN python -m venv /opt/ragmon && /opt/ragmon/bin/pip install --no-cache-dir "/source[judge,msk,protobuf]"
+RUN python -m venv /opt/ragmon && /opt/ragmon/bin/pip install --no-cache-dir "/source[cluster,judge,msk,protobuf]"
 
 FROM python:3.11-slim
 RUN groupadd --gid 10001 ragmon \

@@ -20,6 +20,11 @@ def chosen(metric, by="", where=""):
     return f"max by ({by}) ({selector})" if by else f"max({selector})"
 
 
+def store_rate(counter, by):
+    """`rate` would count twice what came between two turns of one replica as the leader."""
+    return f"clamp_min(deriv(max by ({by}) ({counter})[$__rate_interval:]), 0)"
+
+
 def with_queries(panel, title, about, queries, instant=False):
     """`queries` has an expression for each legend."""
     for letter, (legend, expression) in zip("ABCDEF", queries.items(), strict=False):
@@ -212,12 +217,12 @@ def quality():
 def monitor():
     due = "max by (task) (ragmon_job_due_timestamp_seconds)"
     works = {"0": ("no", "red"), "1": ("yes", "green")}
-    stored = (
-        'sum by (pipeline) (rate(ragmon_requests_total{pipeline=~"$pipeline"}[$__rate_interval]))'
-    )
+    stored = store_rate('ragmon_requests_total{pipeline=~"$pipeline"}', "pipeline")
     return {
         "Now": [
-            figure("Up", "The job `ragmon`.", "none", {"up": 'min(up{job="ragmon"})'}, works),
+            figure(
+                "Up", "The daemon, or any replica.", "none", {"up": 'max(up{job="ragmon"})'}, works
+            ),
             figure(
                 "Store writable",
                 "No while writes fail.",
@@ -236,14 +241,14 @@ def monitor():
                 "Failing jobs",
                 "`ragmon status` says why.",
                 "none",
-                {"failing": "sum(ragmon_job_failing)"},
+                {"failing": "sum(max by (task) (ragmon_job_failing))"},
                 red_from=1,
             ),
             figure(
                 "Undelivered",
                 "Messages in the outbox. None without a channel.",
                 "none",
-                {"waiting": "sum(ragmon_outbox_waiting)"},
+                {"waiting": "sum(max by (channel) (ragmon_outbox_waiting))"},
                 red_from=1,
             ),
             figure(
@@ -265,7 +270,7 @@ def monitor():
                 "Rejects",
                 "The view `rejects` has their reasons.",
                 "reqps",
-                {"{{source}}": "sum by (source) (rate(ragmon_rejects_total[$__rate_interval]))"},
+                {"{{source}}": store_rate("ragmon_rejects_total", "source")},
             ),
         ],
         "Alerts and jobs": [
@@ -308,7 +313,43 @@ def monitor():
                 {"used": "sum(rate(ragmon_process_cpu_seconds_total[$__rate_interval]))"},
             ),
         ],
+        "Replicas": replicas(works),
     }
+
+
+def replicas(works):
+    shared = "Only with a shared store."
+    leader = figure(
+        "Leader",
+        f"It runs the jobs, and exports the store's figures. {shared}",
+        "none",
+        {"{{instance}}": "ragmon_leader == 1"},
+    )
+    at_work = {"replicas": "sum(ragmon_replica_up)"}
+    lake = {"up": "min(ragmon_lake_up)"}
+    return [
+        figure("Replicas at work", shared, "none", at_work).span(8),
+        leader.text_mode(styles.BigValueTextMode.NAME).span(8),
+        figure("Lake reachable", f"From every replica. {shared}", "none", lake, works).span(8),
+        graph(
+            "Each replica",
+            "2 while it leads, 1 while it works, and 0 while it cannot.",
+            "none",
+            {"{{instance}}": "ragmon_replica_up + ragmon_leader"},
+        ),
+        graph(
+            "Waiting for the lake",
+            "Commits of requests that are still in Postgres.",
+            "short",
+            {"commits": "max(ragmon_lake_unmoved_commits)"},
+        ),
+        graph(
+            "Oldest request not in the lake",
+            "Up to about a minute is on time.",
+            "s",
+            {"age": "max(ragmon_lake_unmoved_age_seconds)"},
+        ),
+    ]
 
 
 def incidents():

@@ -36,6 +36,7 @@ metadata:
   name: ragmon
 spec:
   # One process owns the store. A second would read every partition too, and alert twice.
+  # cluster.yaml has several.
   replicas: 1
   serviceName: ragmon
   selector:

@@ -6,7 +6,7 @@ rule_files:
   - rules.yml
 
 scrape_configs:
-  # RagmonDown looks for this job name.
+  # RagmonDown looks for this job name. List each replica, and never their load balancer.
   - job_name: ragmon
     static_configs:
       - targets: ["ragmon:8741"]

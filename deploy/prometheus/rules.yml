@@ -1,5 +1,8 @@
 # Faults that ragmon cannot be relied on to report about itself. It sends the alerts on retrieval
 # quality directly, so there is no rule for those.
+#
+# Replicas of one store make one alert, so the labels that tell them apart are dropped. The store's
+# figures come from the leader alone, and `last_over_time` bridges a hand-over.
 groups:
   - name: ragmon
     rules:
@@ -23,9 +26,15 @@ groups:
       # Seconds since the newest backup, where the daemon makes them. This suits a daily schedule.
       - record: ragmon:limit:backup_age_seconds
         expr: vector(2 * 86400)
+      # Seconds that requests have waited in Postgres for the lake. They usually wait under a minute.
+      - record: ragmon:limit:lake_unmoved_age_seconds
+        expr: vector(10 * 60)
 
       - alert: RagmonDown
-        expr: up{job="ragmon"} == 0 or absent(up{job="ragmon"})
+        expr: |
+          min without (instance, pod, node) (up{job="ragmon"}) == 0
+            unless ignoring (instance, pod, node) ragmon_replica_up
+            or absent(up{job="ragmon"})
         for: 5m
         labels:
           severity: critical
@@ -33,8 +42,32 @@ groups:
           summary: ragmon cannot be scraped, so nothing is watching retrieval.
           runbook: docs/runbook.md#ragmondown
 
+      - alert: RagmonReplicaDown
+        expr: |
+          (up{job="ragmon"} == 0 or ragmon_replica_up == 0)
+            and ignoring (instance, pod, node) ragmon_replica_up == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The replica {{ $labels.instance }} is not working. The others have its work."
+          runbook: docs/runbook.md#ragmonreplicadown
+
+      - alert: RagmonLakeBehind
+        expr: |
+          max without (instance, pod, node) (last_over_time(ragmon_lake_unmoved_age_seconds[3m]))
+            > scalar(ragmon:limit:lake_unmoved_age_seconds)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Requests have waited {{ $value | humanizeDuration }} in Postgres for the lake."
+          runbook: docs/runbook.md#ragmonlakebehind
+
       - alert: RagmonStoreUnwritable
-        expr: ragmon_store_writable == 0 unless ragmon_store_damaged == 1
+        expr: |
+          min without (instance, pod, node) (ragmon_store_writable unless ragmon_store_damaged == 1) == 0
+            unless ignoring (instance, pod, node) ragmon_replica_up == 1
         for: 2m
         labels:
           severity: critical
@@ -52,7 +85,7 @@ groups:
           runbook: docs/runbook.md#ragmonstoredamaged
 
       - alert: RagmonKafkaUnreadable
-        expr: ragmon_kafka_up == 0
+        expr: min without (instance, pod, node) (ragmon_kafka_up) == 0
         for: 10m
         labels:
           severity: critical
@@ -61,7 +94,9 @@ groups:
           runbook: docs/runbook.md#ragmonkafkaunreadable
 
       - alert: RagmonKafkaLagging
-        expr: ragmon_kafka_lag_records > scalar(ragmon:limit:kafka_lag_records)
+        expr: |
+          max without (instance, pod, node) (last_over_time(ragmon_kafka_lag_records[3m]))
+            > scalar(ragmon:limit:kafka_lag_records)
         for: 15m
         labels:
           severity: warning
@@ -70,7 +105,7 @@ groups:
           runbook: docs/runbook.md#ragmonkafkalagging
 
       - alert: RagmonJobFailing
-        expr: ragmon_job_failing == 1
+        expr: max without (instance, pod, node) (last_over_time(ragmon_job_failing[3m])) == 1
         for: 15m
         labels:
           severity: warning
@@ -80,8 +115,9 @@ groups:
 
       - alert: RagmonJobOverdue
         expr: |
-          time() - ragmon_job_due_timestamp_seconds > scalar(ragmon:limit:job_overdue_seconds)
-            unless ragmon_job_failing == 1
+          max without (instance, pod, node) (time() - last_over_time(ragmon_job_due_timestamp_seconds[3m]))
+            > scalar(ragmon:limit:job_overdue_seconds)
+            unless max without (instance, pod, node) (last_over_time(ragmon_job_failing[3m])) == 1
         for: 5m
         labels:
           severity: warning
@@ -90,7 +126,9 @@ groups:
           runbook: docs/runbook.md#ragmonjoboverdue
 
       - alert: RagmonAlertsUndeliverable
-        expr: ragmon_outbox_oldest_age_seconds > scalar(ragmon:limit:outbox_age_seconds)
+        expr: |
+          max without (instance, pod, node) (last_over_time(ragmon_outbox_oldest_age_seconds[3m]))
+            > scalar(ragmon:limit:outbox_age_seconds)
         for: 5m
         labels:
           severity: critical
@@ -120,8 +158,10 @@ groups:
 
       - alert: RagmonBackupOld
         expr: |
-          ragmon_backup_age_seconds > scalar(ragmon:limit:backup_age_seconds)
-            and ignoring (task) ragmon_job_due_timestamp_seconds{task="backup"}
+          max without (instance, pod, node) (last_over_time(ragmon_backup_age_seconds[3m]))
+            > scalar(ragmon:limit:backup_age_seconds)
+            and ignoring (instance, pod, node, task)
+              last_over_time(ragmon_job_due_timestamp_seconds{task="backup"}[3m])
         for: 15m
         labels:
           severity: warning
@@ -130,7 +170,7 @@ groups:
           runbook: docs/runbook.md#ragmonbackupold
 
       - alert: RagmonPipelineBlind
-        expr: ragmon_pipeline_blind == 1
+        expr: max without (instance, pod, node) (last_over_time(ragmon_pipeline_blind[3m])) == 1
         for: 1h
         labels:
           severity: warning

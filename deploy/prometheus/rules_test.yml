@@ -8,9 +8,9 @@ tests:
   - name: a daemon that is down fires, and one that only restarts does not
     interval: 1m
     input_series:
-      - series: up{job="ragmon", instance="down"}
+      - series: up{job="ragmon", store="down"}
         values: 1 0x10
-      - series: up{job="ragmon", instance="restarted"}
+      - series: up{job="ragmon", store="restarted"}
         values: 1 0 0 1x10
       - series: up{job="another", instance="another"}
         values: 0x10
@@ -19,7 +19,7 @@ tests:
       - alertname: RagmonDown
         eval_time: 6m
         exp_alerts:
-          - exp_labels: { severity: critical, job: ragmon, instance: down }
+          - exp_labels: { severity: critical, job: ragmon, store: down }
             exp_annotations: &down
               summary: ragmon cannot be scraped, so nothing is watching retrieval.
               runbook: docs/runbook.md#ragmondown
@@ -56,9 +56,9 @@ tests:
   - name: Kafka that is unreadable or far ahead fires, and a burst does not
     interval: 1m
     input_series:
-      - series: ragmon_kafka_up{instance="cut-off"}
+      - series: ragmon_kafka_up{store="cut-off"}
         values: 0x20
-      - series: ragmon_kafka_up{instance="healthy"}
+      - series: ragmon_kafka_up{store="healthy"}
         values: 1x20
       - series: ragmon_kafka_lag_records{topic="rag-logs"}
         values: 20000x20
@@ -71,7 +71,7 @@ tests:
       - alertname: RagmonKafkaUnreadable
         eval_time: 10m
         exp_alerts:
-          - exp_labels: { severity: critical, instance: cut-off }
+          - exp_labels: { severity: critical, store: cut-off }
             exp_annotations:
               summary: ragmon cannot read every Kafka partition.
               runbook: docs/runbook.md#ragmonkafkaunreadable
@@ -193,18 +193,18 @@ tests:
   - name: an old backup fires where backups are scheduled
     interval: 1m
     input_series:
-      - series: ragmon_backup_age_seconds{instance="scheduled"}
+      - series: ragmon_backup_age_seconds{store="scheduled"}
         values: 259200x20
-      - series: ragmon_job_due_timestamp_seconds{instance="scheduled", task="backup"}
+      - series: ragmon_job_due_timestamp_seconds{store="scheduled", task="backup"}
         values: 0x20
-      - series: ragmon_backup_age_seconds{instance="by-hand"}
+      - series: ragmon_backup_age_seconds{store="by-hand"}
         values: 259200x20
     alert_rule_test:
       - { alertname: RagmonBackupOld, eval_time: 14m }
       - alertname: RagmonBackupOld
         eval_time: 15m
         exp_alerts:
-          - exp_labels: { severity: warning, instance: scheduled }
+          - exp_labels: { severity: warning, store: scheduled }
             exp_annotations:
               summary: ragmon's newest backup is 3d 0h 0m 0s old.
               runbook: docs/runbook.md#ragmonbackupold
@@ -225,3 +225,68 @@ tests:
             exp_annotations:
               summary: ragmon cannot see retrieval in hidden, so a fault would go unnoticed.
               runbook: docs/runbook.md#ragmonpipelineblind
+
+  - name: one replica that is down is a warning, and all of them are one alert
+    interval: 1m
+    input_series:
+      - series: up{job="ragmon", instance="a", pod="a"}
+        values: 0x40
+      - series: up{job="ragmon", instance="b", pod="b"}
+        values: 1x19 0x20
+      - series: ragmon_replica_up{job="ragmon", instance="b", pod="b"}
+        values: 1x19 stale
+    alert_rule_test:
+      - { alertname: RagmonReplicaDown, eval_time: 14m }
+      - alertname: RagmonReplicaDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: ragmon, instance: a, pod: a }
+            exp_annotations:
+              summary: The replica a is not working. The others have its work.
+              runbook: docs/runbook.md#ragmonreplicadown
+      - { alertname: RagmonDown, eval_time: 24m }
+      - { alertname: RagmonReplicaDown, eval_time: 25m }
+      - alertname: RagmonDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: ragmon }
+            exp_annotations: *down
+
+  - name: a shared store is unwritable once no replica can write, and that is one alert
+    interval: 1m
+    input_series:
+      - { series: 'ragmon_store_writable{instance="a"}', values: 0x20 }
+      - { series: 'ragmon_replica_up{instance="a"}', values: 0x20 }
+      - { series: 'ragmon_store_writable{instance="b"}', values: 1x9 0x10 }
+      - { series: 'ragmon_replica_up{instance="b"}', values: 1x9 0x10 }
+    alert_rule_test:
+      - { alertname: RagmonStoreUnwritable, eval_time: 11m }
+      - alertname: RagmonStoreUnwritable
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: ragmon cannot write to its store.
+              runbook: docs/runbook.md#ragmonstoreunwritable
+
+  - name: a lake that is behind stays one alert through a gap and an overlap of leaders
+    interval: 1m
+    input_series:
+      - series: ragmon_lake_unmoved_age_seconds{instance="a", pod="a"}
+        values: 30 900x7 stale
+      - series: ragmon_lake_unmoved_age_seconds{instance="b", pod="b"}
+        values: _x10 900x3 stale
+      - series: ragmon_lake_unmoved_age_seconds{instance="c", pod="c"}
+        values: _x13 900 900 30x9
+    alert_rule_test:
+      - { alertname: RagmonLakeBehind, eval_time: 5m }
+      - alertname: RagmonLakeBehind
+        eval_time: 6m
+        exp_alerts: &behind
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Requests have waited 15m 0s in Postgres for the lake.
+              runbook: docs/runbook.md#ragmonlakebehind
+      - { alertname: RagmonLakeBehind, eval_time: 9m, exp_alerts: *behind }
+      - { alertname: RagmonLakeBehind, eval_time: 13m, exp_alerts: *behind }
+      - { alertname: RagmonLakeBehind, eval_time: 17m }

@@ -27,6 +27,8 @@ ALERTS = [
 DASHBOARDS = {
     path.name: json.loads(path.read_text()) for path in (DEPLOY / "grafana/dashboards").iterdir()
 }
+# A cluster has these, in tests/cluster/test_replica_daemons.py.
+OF_REPLICAS = re.compile(r"ragmon_(replica|leader|lake)")
 SIMULATE = [sys.executable, DEPLOY / "compose/simulate.py"]
 
 
@@ -86,16 +88,20 @@ def stack(
     assert traffic.returncode == 0
 
 
-def dashboard_queries():
+def dashboard_queries(of_replicas=False):
+    """Those of the row for replicas, or all the others."""
     for board in DASHBOARDS.values():
         targets = [target for panel in board["panels"] for target in panel.get("targets", [])]
         for target in targets + board["annotations"].get("list", []):
-            yield target["expr"].replace("$pipeline", PIPELINE).replace("$__rate_interval", "1m")
+            if bool(OF_REPLICAS.search(target["expr"])) == of_replicas:
+                yield (
+                    target["expr"].replace("$pipeline", PIPELINE).replace("$__rate_interval", "1m")
+                )
 
 
 def test_every_panel_has_data_and_every_rule_has_its_metrics(stack):
     in_rules = {name for rule in ALERTS for name in re.findall(r"ragmon[\w:]+", rule["expr"])}
-    waiting = {*dashboard_queries(), *in_rules}
+    waiting = {*dashboard_queries(), *(name for name in in_rules if not OF_REPLICAS.match(name))}
     assert len(waiting) > 50
 
     def all_answered():

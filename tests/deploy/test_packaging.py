@@ -31,10 +31,13 @@ def services():
     return yaml.safe_load((ROOT / "deploy/compose/compose.yaml").read_text())["services"]
 
 
+def manifests_in(name):
+    return list(yaml.safe_load_all((ROOT / "deploy/kubernetes" / name).read_text()))
+
+
 @pytest.fixture(scope="module")
 def manifests():
-    text = (ROOT / "deploy/kubernetes/ragmon.yaml").read_text()
-    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(text)}
+    return {manifest["kind"]: manifest for manifest in manifests_in("ragmon.yaml")}
 
 
 def settings_in_the_image(monkeypatch, variables, config=None):
@@ -99,8 +102,9 @@ def test_the_parts_of_the_stack_agree_on_addresses(services, monkeypatch):
     assert f"../grafana/dashboards:{folder}:ro" in services["grafana"]["volumes"]
 
 
-def test_the_kubernetes_manifests_fit_the_schemas(manifests):
-    for manifest in manifests.values():
+@pytest.mark.parametrize("name", ["ragmon.yaml", "cluster.yaml"])
+def test_the_kubernetes_manifests_fit_the_schemas(name):
+    for manifest in manifests_in(name):
         assert kubernetes_validate.validate(manifest, "1.33", strict=True)
 
 
@@ -118,6 +122,33 @@ def test_the_stateful_set_is_one_pod_of_this_release_on_its_volume(
     assert container["ports"][0]["containerPort"] == settings.http.port
     assert mounts[spec["volumeClaimTemplates"][0]["metadata"]["name"]] == settings.data_dir.parent
     assert Path(container["env"][0]["value"]) == mounts["settings"] / config.name
+
+
+def test_the_deployment_is_three_pods_of_this_release_that_keep_nothing(
+    manifests, monkeypatch, tmp_path
+):
+    settings_map, service, pods, budget, deployment = manifests_in("cluster.yaml")
+    template, single = deployment["spec"]["template"], manifests["StatefulSet"]["spec"]["template"]
+    [container], [alone] = template["spec"]["containers"], single["spec"]["containers"]
+    config = tmp_path / "ragmon.toml"
+    config.write_text(settings_map["data"][config.name].replace("# ", ""))
+    [secret] = [one["name"] for one in container["env"] if "valueFrom" in one]
+    settings = settings_in_the_image(monkeypatch, {secret: "postgresql://db/ragmon"}, config)
+
+    assert settings.store.is_shared and deployment["spec"]["replicas"] == 3
+    assert "cluster" in re.search(r"/source\[(.*)]", DOCKERFILE)[1].split(",")
+    for part in ("image", "ports", "volumeMounts", "securityContext"):
+        assert container[part] == alone[part]
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        assert container[probe]["httpGet"] == alone[probe]["httpGet"]
+    assert all({"emptyDir", "configMap"} & set(one) for one in template["spec"]["volumes"])
+    selectors = [
+        *(one["spec"]["selector"] for one in (service, pods)),
+        *(one["spec"]["selector"]["matchLabels"] for one in (budget, deployment)),
+        *(c["labelSelector"]["matchLabels"] for c in template["spec"]["topologySpreadConstraints"]),
+    ]
+    assert selectors == [template["metadata"]["labels"]] * 6
+    assert "publishNotReadyAddresses" not in service["spec"]
 
 
 def test_the_systemd_unit_is_valid_and_hardened(tmp_path):
