@@ -15,6 +15,7 @@ RUNS = [
     "scale",
     "scale --pipelines 50",
     "scale --records 50000 --results 100 --passage-words 150",
+    "cluster",
     "limits",
     "soak",
     "retention --archive",

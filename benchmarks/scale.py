@@ -81,7 +81,9 @@ def label_at_random(sheet: Path) -> None:
         writer.writerows(row | {"relevant": int(n % 7 == 0)} for n, row in enumerate(rows))
 
 
-def time_pages(daemon: Daemon, week: Week, records: int, results: Results) -> None:
+def time_pages(
+    daemon: Daemon, week: Week, records: int, results: Results, at_most_ms: int = 300
+) -> None:
     def median_ms(path: str, times: int) -> float:
         taken = []
         for _ in range(times):
@@ -103,7 +105,7 @@ def time_pages(daemon: Daemon, week: Week, records: int, results: Results) -> No
         f"/requests/{records // 3}",
     ):
         name = f"GET {path}"
-        results.show(name, median_ms(path, 7), "ms", at_most=300)
+        results.show(name, median_ms(path, 7), "ms", at_most=at_most_ms)
 
 
 def measure(folder: Path, records: int, results: Results) -> None:

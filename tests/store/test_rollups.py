@@ -43,3 +43,14 @@ def test_figures_are_the_same_rolled_up_or_not_and_outlive_the_requests(ws):
     check()
     store(ws, [record()])
     assert ws.db.value("SELECT seq FROM requests") == 901
+
+
+def test_a_large_batch_is_counted_once_after_a_tail_and_when_it_is_sent_again(ws):
+    def numbered(numbers):
+        return [record(request_id=n, timestamp=1_780_000_000 + n) for n in numbers]
+
+    half = rollups.LONGEST_TAIL // 2
+    for numbers in (range(3), range(half + 3), range(half, 2 * half + 3), range(2 * half + 4)):
+        store(ws, numbered(numbers))
+        assert rollups.pipelines(ws.db)[0].requests == numbers.stop
+        assert ws.db.value("SELECT count(*) FROM requests") == numbers.stop

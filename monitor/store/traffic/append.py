@@ -36,6 +36,17 @@ class Appended:
     duplicate_positions: list[int]
 
 
+@dataclass
+class _Ahead:
+    """What was worked out before the write lock was taken."""
+
+    searched_through: int = 0
+    """The last `seq` among which resent requests have been looked for."""
+    summed: int = 0
+    sums: pa.Table = None
+    """Of that many requests. They hold unless one of those is left out after all."""
+
+
 def append(db: Database, batch: Batch) -> Appended:
     """Joins the caller's transaction, if there is one."""
     with appending(db, batch) as appended:
@@ -48,13 +59,15 @@ def appending(db: Database, batch: Batch) -> Iterator[Appended]:
 
     Outside any transaction, it does what it can of a large batch before it takes the write lock.
     """
-    searched_through, duplicates, unseen = 0, list[int](), batch
+    ahead, duplicates, unseen = _Ahead(), list[int](), batch
     if len(batch.requests) >= _LARGE and not db.in_transaction:
-        searched_through = rollups.progress(db)[1]
+        ahead.searched_through = rollups.progress(db)[1]
         unseen, duplicates = _without_resent(db, batch, 0)
+        if len(unseen.requests) >= rollups.LONGEST_TAIL // 2:
+            ahead.sums, ahead.summed = rollups.summed(db, unseen.requests), len(unseen.requests)
     with db.transaction(unseen.requests):
         new, screened = removed.screen(db, unseen)
-        duplicates += screened + _append_requests(db, new, searched_through)
+        duplicates += screened + _append_requests(db, new, ahead)
         duplicates += feedback.add(db, new.feedback)
         passages.remember(db, new.passages)
         rejects.add(db, new.rejects)
@@ -70,20 +83,25 @@ def _without_resent(db: Database, batch: Batch, after_seq: int) -> tuple[Batch, 
     return replace(batch, requests=batch.requests.filter(~resent)), positions
 
 
-def _append_requests(db: Database, batch: Batch, searched_through: int) -> list[int]:
+def _append_requests(db: Database, batch: Batch, ahead: _Ahead) -> list[int]:
     if not len(batch.requests):
         return []
     # Saves each post two queries.
     rolled_through, last = progress = db.cached("progress", lambda: [*rollups.progress(db)])
     duplicates: list[int] = []
-    if not searched_through or last > searched_through:
-        batch, duplicates = _without_resent(db, batch, searched_through)
+    if not ahead.searched_through or last > ahead.searched_through:
+        batch, duplicates = _without_resent(db, batch, ahead.searched_through)
     if fresh := batch.requests:
+        is_summed = len(fresh) == ahead.summed
+        if is_summed and last > rolled_through:
+            rollups.roll_up(db)
         numbered = fresh.append_column("seq", pa.array(np.arange(len(fresh)) + last + 1))
         rows = numbered.drop_columns(["position", "timed"])
         padding.insert(db, "request_log", rows, batch.passages)
         progress[1] += len(fresh)
         db.changed_in_place("progress")
-        if last + len(fresh) - rolled_through >= rollups.LONGEST_TAIL:
+        if is_summed:
+            rollups.add_summed(db, ahead.sums, last + len(fresh))
+        elif last + len(fresh) - rolled_through >= rollups.LONGEST_TAIL:
             rollups.roll_up(db)
     return duplicates

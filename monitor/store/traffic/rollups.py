@@ -9,6 +9,8 @@ from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Any
 
+import pyarrow as pa
+
 from monitor.quality.score_kinds import LOW_SIMILARITY, ScoreEvidence
 from monitor.store.database import Database, Row
 from monitor.store.traffic.extra_fields import MAY_HAVE_SCORES
@@ -46,9 +48,9 @@ _SUMMARY = f"""
         )) > 0) AS unit_fractions,
         count(*) FILTER ({MAY_HAVE_SCORES}) AS with_answer_scores,
         {_LATENCY_BINS}
-    FROM request_log WHERE {{where}} GROUP BY ALL
+    FROM {{rows}} GROUP BY ALL
 """
-_TAIL = _SUMMARY.format(where="seq > $mark")
+_TAIL = _SUMMARY.format(rows="request_log WHERE seq > $mark")
 _WITHIN = "WHERE pipeline = $pipeline AND quarter >= $start AND quarter < $end"
 _STEP = "(epoch_us(quarter) - epoch_us($start::TIMESTAMPTZ)) // epoch_us($step::INTERVAL)"
 
@@ -87,13 +89,30 @@ def roll_up(db: Database) -> None:
     with db.transaction():
         mark, last = progress(db)
         add(db, {"after_seq": mark, "through_seq": last})
-        db.execute("UPDATE rollup_mark SET through_seq = ?", [last])
-        db.invalidate("progress")
+        _move_mark(db, last)
+
+
+def summed(db: Database, requests: pa.Table) -> pa.Table:
+    """For `add_summed`, so that a large batch is summed before the write lock is taken."""
+    return db.arrow(_SUMMARY.format(rows="arriving") + "ORDER BY quarter", arriving=requests)
+
+
+def add_summed(db: Database, sums: pa.Table, through_seq: int) -> None:
+    """They are of all the requests that are not yet rolled up."""
+    marked = sums.append_column("through_seq", pa.repeat(through_seq, len(sums)))
+    db.insert("traffic_rollups", marked)
+    _move_mark(db, through_seq)
+
+
+def _move_mark(db: Database, through_seq: int) -> None:
+    db.execute("UPDATE rollup_mark SET through_seq = ?", [through_seq])
+    db.invalidate("progress")
 
 
 def add(db: Database, stretch: Row, among: str = "true") -> None:
     """Sums the requests past `after_seq`, up to `through_seq`."""
-    summary = _SUMMARY.format(where=f"seq > $after_seq AND seq <= $through_seq AND {among}")
+    where = f"seq > $after_seq AND seq <= $through_seq AND {among}"
+    summary = _SUMMARY.format(rows=f"request_log WHERE {where}")
     numbered = f"SELECT $through_seq AS through_seq, * FROM ({summary}) ORDER BY quarter"
     db.execute(f"INSERT INTO traffic_rollups BY NAME {numbered}", stretch)
 

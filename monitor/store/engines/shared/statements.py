@@ -1,12 +1,15 @@
 """Runs the store's SQL on shared rows. DuckDB works out each change, and Postgres is sent it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -70,6 +73,8 @@ class SharedCursor:
             statement = f"{verb} {BLANK}.{table.name}{change['rest']}"
             returned = self._change(table, statement, parameters, only_adds=verb == "INSERT INTO")
         self._has_failed = not was_sound
+        if isinstance(returned, int):
+            return self.duckdb.execute(f"SELECT {returned}")
         self.register("returned", returned)
         return self.duckdb.execute("FROM returned")
 
@@ -114,7 +119,7 @@ class SharedCursor:
         needed = list({*columns, *only})
         return self._requests.read(self.transaction, needed, scans.narrowed(wanted, only))
 
-    def _delete(self, table: StoredTable, text: str, params: Params) -> pa.Table:
+    def _delete(self, table: StoredTable, text: str, params: Params) -> pa.Table | int:
         parts: Any = _DELETE.fullmatch(text)
         alias, key = parts["alias"] or table.name, "seq" if table.name == REQUESTS else ROW_ID
         going = self.duckdb.sql(
@@ -130,53 +135,30 @@ class SharedCursor:
             state_tables.delete(self.transaction, table, ids)
         elif len(ids):
             self._requests.tail.remove(self.transaction, ids)
-        return going.drop_columns(ROW_ID) if parts["returning"] else _counted(len(ids))
+        return going.drop_columns(ROW_ID) if parts["returning"] else len(ids)
 
-    def _change(self, table: StoredTable, sql: str, params: Params, *, only_adds: bool) -> pa.Table:
+    def _change(self, table: StoredTable, sql: str, params: Params, *, only_adds: bool) -> int:
         """Runs it on a copy of the rows, and stores the difference."""
         if table.name == REQUESTS:
             raise NotImplementedError("Requests are added with `insert`, and never updated")
         cursor, copy = self.duckdb, f"{BLANK}.{table.name}"
-        cursor.begin()
+        unchanged = defaultdict(list)
+        cursor.execute(f"BEGIN; CREATE TABLE {copy} {table.definition}")
         try:
-            cursor.execute(f"CREATE TABLE {copy} {table.definition}")
-            if only_adds:
-                difference = f"SELECT {table.as_json} AS new, NULL::BIGINT AS old FROM {copy}"
-            else:
+            if not only_adds:
                 stored = f"SELECT {table.selection}, {ROW_ID} FROM {table.source}"
                 self.register("before", cursor.sql(stored).to_arrow_table())
                 cursor.execute(f"INSERT INTO {copy} SELECT * EXCLUDE ({ROW_ID}) FROM before")
-                difference = _difference(table, copy)
-            returned = cursor.execute(sql, params).fetchall()
-            rows = cursor.sql(difference).to_arrow_table()
+                before = cursor.execute(f"SELECT {table.as_json}, {ROW_ID} FROM before")
+                for row, row_id in before.fetchall():
+                    unchanged[row].append(row_id)
+            [(count,)] = cursor.execute(sql, params).fetchall()
+            after = cursor.execute(f"SELECT {table.as_json} FROM {copy}").fetchall()
         finally:
             cursor.rollback()
-        state_tables.delete(self.transaction, table, rows["old"].drop_null().to_numpy())
-        state_tables.insert(self.transaction, table, rows["new"].drop_null().to_pylist())
-        return _counted(returned[0][0])
-
-
-def _counted(changed: int) -> pa.Table:
-    return pa.table({"Count": [changed]})
-
-
-def _difference(table: StoredTable, copy: str) -> str:
-    """Equal rows are paired off, one for one."""
-
-    def numbered(rows: str, place: str) -> str:
-        described = f"SELECT {place} AS place, md5_number({table.as_json}) AS digest FROM {rows}"
-        return f"(SELECT *, row_number() OVER (PARTITION BY digest) AS copy FROM ({described}))"
-
-    return f"""
-        WITH unpaired AS (
-            SELECT o.place AS old, n.place
-            FROM {numbered("before", ROW_ID)} o
-            FULL JOIN {numbered(copy, "rowid")} n USING (digest, copy)
-            WHERE o.place IS NULL OR n.place IS NULL
-        )
-        SELECT old, NULL AS new FROM unpaired WHERE old IS NOT NULL
-        UNION ALL (
-            SELECT NULL, {table.as_json} FROM {copy}
-            WHERE rowid IN (SELECT place FROM unpaired) ORDER BY rowid
-        )
-    """
+        # Equal rows are paired off, one for one.
+        added = [row for (row,) in after if not (unchanged.get(row) and unchanged[row].pop())]
+        gone = np.fromiter(chain.from_iterable(unchanged.values()), np.int64)
+        state_tables.delete(self.transaction, table, gone)
+        state_tables.insert(self.transaction, table, added)
+        return int(count)
