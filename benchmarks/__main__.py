@@ -24,6 +24,8 @@ RUNS = [
     "eval_speed",
     "eval_known_answers",
     "rechunking",
+    "document_ranking",
+    "export",
     "drift",
     "drift_questions",
     "drift_speed",

@@ -1,6 +1,6 @@
 """Whether `documents` finds planted faults and little else, and how long it takes.
 
-python -m benchmarks.document_ranking [--runs 20] [--requests 1000000]
+python -m benchmarks.document_ranking [--runs 10] [--requests 1000000]
 
 Simulated users ask SQuAD's questions once each, and the index renews its ids every day. They thumb
 down 60% of misses and 10% of hits. A simulated reviewer labels 50 requests a week for four weeks,
@@ -163,7 +163,7 @@ def speed(requests: int, results: Results) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--requests", type=int, default=1_000_000)
     options, results = parser.parse_args(), Results()
     if options.runs:

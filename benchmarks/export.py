@@ -1,6 +1,6 @@
 """`ragmon sql -o` against DuckDB's own COPY of the same rows, each as a whole process.
 
-python -m benchmarks.export [--records 300000] [--passage-words 80]
+python -m benchmarks.export [--records 100000] [--passage-words 80]
 """
 
 import argparse
@@ -49,7 +49,7 @@ def cpu_seconds(command) -> tuple[float, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=300_000)
+    parser.add_argument("--records", type=int, default=100_000)
     parser.add_argument("--passage-words", type=int, default=80)
     options, results = parser.parse_args(), Results()
     with tempfile.TemporaryDirectory() as name:

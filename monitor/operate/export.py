@@ -1,6 +1,8 @@
 """Writes a query's result to a file as it is computed."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -15,11 +17,12 @@ from monitor.files import writing
 from monitor.limits import MIB
 from monitor.operate.query import read_query
 from monitor.store.query_process import QueryStream
-from monitor.store.snapshot import FileForm, QueryLimits
+from monitor.store.snapshot import FileForm, OutOfQueryMemory, QueryLimits
 from monitor.tabular.writer import guard
 
 _FORMS: dict[str, FileForm] = {".csv": "csv", ".parquet": "parquet", ".jsonl": "jsonl"}
 _ROW_GROUP_BYTES = 32 * MIB
+_WIDE_ROWS_A_BATCH = 2
 
 _Batches = Iterable[pa.RecordBatch]
 
@@ -41,7 +44,11 @@ def export_query(
         store.sql_disk_mb,
         "export_timeout_seconds",
     )
-    return read_query(session, sql, limits, partial(_write, path, form, progress), form)
+    write = partial(_write, path, form, progress)
+    with suppress(OutOfQueryMemory):
+        return read_query(session, sql, limits, write, form)
+    # Records of several MiB fit only a few at a time, which would be slow for all others.
+    return read_query(session, sql, replace(limits, rows_a_batch=_WIDE_ROWS_A_BATCH), write, form)
 
 
 def _write(

@@ -38,7 +38,7 @@ def _messages(
     """The columns, each batch and then None, unless an exception takes the place of the rest."""
     try:
         cursor = snapshot.connect((limits.memory_mib - _OWN_MIB) // 2, limits.disk_mib, sql)
-        reader, json_columns = user_sql.run(cursor, sql, form)
+        reader, json_columns = user_sql.run(cursor, sql, form, limits.rows_a_batch)
         yield reader.schema, json_columns
         yield from reader
         yield None

@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Cursor
 
 FileForm = Literal["csv", "parquet", "jsonl"]
+# Rows may be wide.
+ROWS_A_BATCH = 256
+
+
+class OutOfQueryMemory(TooLarge):
+    """Smaller batches may fit."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class QueryLimits:
     memory_mib: int
     disk_mib: int
     time_setting: str = "sql_timeout_seconds"
+    rows_a_batch: int = ROWS_A_BATCH
     began: float = field(default_factory=time.monotonic)
 
     @property
@@ -28,15 +35,16 @@ class QueryLimits:
         return _refusal(f"ran for its time limit of {self.seconds:g} s", self.time_setting)
 
     def past_memory(self) -> TooLarge:
-        return _refusal(f"needs over {self.memory_mib:,} MiB of memory", "sql_memory_mb")
+        what = f"needs over {self.memory_mib:,} MiB of memory"
+        return _refusal(what, "sql_memory_mb", OutOfQueryMemory)
 
     def past_disk(self) -> TooLarge:
         spill = f"{self.disk_mib:,} MiB of temporary files, or over half of the free disk"
         return _refusal(f"needs over {spill}", "sql_disk_mb")
 
 
-def _refusal(what: str, setting: str) -> TooLarge:
-    return TooLarge(
+def _refusal(what: str, setting: str, kind: type[TooLarge] = TooLarge) -> TooLarge:
+    return kind(
         f"The query {what}, and was stopped. Ask for fewer columns or a shorter stretch of "
         f"`timestamp`, or raise store.{setting}."
     )

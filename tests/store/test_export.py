@@ -17,7 +17,7 @@ from monitor.store.traffic import text_copy, user_sql
 from monitor.store.traffic.export_columns import for_file
 from tests.support.commands import RAGMON
 from tests.support.daemon import eventually
-from tests.support.workspace import record, store, write_records
+from tests.support.workspace import configured, record, store, write_records
 
 AWKWARD = [
     "=1+1",
@@ -135,6 +135,14 @@ def test_rows_are_in_order_across_row_groups_and_outlast_the_interactive_limits(
     assert "9,000 rows" in ragmon("sql", "FROM range(9000) ORDER BY 1 DESC", "-o", path).out
     assert pyarrow.parquet.read_table(path)[0].to_pylist() == list(range(8999, -1, -1))
     assert pyarrow.parquet.read_metadata(path).num_row_groups > 2
+
+
+def test_records_too_wide_for_a_usual_batch_are_exported_in_smaller_ones(ws, tmp_path):
+    store(ws, [record(answer="word " * 200_000) for _ in range(70)])
+    small = configured(ws, store={"sql_memory_mb": 384})
+    sql = "SELECT answer, answer, answer, answer, answer FROM requests"
+    path = exported(small, sql, tmp_path / "a.parquet")
+    assert pyarrow.parquet.read_metadata(path).num_rows == 70
 
 
 def test_a_failure_leaves_the_earlier_file_and_nothing_else(ragmon, tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def _ranked(
     also_missed.sort(key=lambda each: -each.failed)
     lists = thumbed, irrelevant, missed, also_missed
     seen = documents.retrievals(db, scope, {each.key for own in lists for each in own[:LISTED]})
-    known = labels.names | seen
+    known = seen | labels.names
 
     def ranking(failing: Sequence[Failing], basis: int) -> DocumentRanking:
         # A request may have been erased since it was counted.

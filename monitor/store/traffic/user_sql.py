@@ -10,13 +10,10 @@ import pyarrow as pa
 from monitor.errors import InputError
 from monitor.records import EXTRA_FIELDS
 from monitor.store import padding
-from monitor.store.snapshot import FileForm
+from monitor.store.snapshot import ROWS_A_BATCH, FileForm
 from monitor.store.traffic import answer_scores, extra_fields
 from monitor.store.traffic.batch import RECORD
 from monitor.store.traffic.export_columns import for_file
-
-# Rows may be wide.
-_ROWS_A_BATCH = 256
 
 # Others read files or change settings.
 _TABLE_FUNCTIONS = {
@@ -31,7 +28,10 @@ _COLUMNS = [_TEXTS if name == "retrieved_texts" else name for name in (*_FIRST, 
 
 
 def run(
-    cursor: duckdb.DuckDBPyConnection, sql: str, form: FileForm | None = None
+    cursor: duckdb.DuckDBPyConnection,
+    sql: str,
+    form: FileForm | None = None,
+    rows_a_batch: int = ROWS_A_BATCH,
 ) -> tuple[pa.RecordBatchReader, list[int]]:
     """The result, and which of its columns are JSON."""
     tree = _parsed(cursor, sql)
@@ -41,7 +41,7 @@ def run(
         _show_rowids(cursor)
     relation = for_file(cursor.sql(sql), form) if form else cursor.sql(sql)
     json_columns = [n for n, kind in enumerate(relation.types) if str(kind) == "JSON"]
-    return relation.to_arrow_reader(_ROWS_A_BATCH), json_columns
+    return relation.to_arrow_reader(rows_a_batch), json_columns
 
 
 def _parsed(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:
