@@ -90,9 +90,9 @@ def _show(found: "Comparison") -> None:
     from monitor.comparison.wording import name
     from monitor.sections import Section, show
 
-    counts = "; ".join(f"{name(each.value)}: {each.requests:,}" for each in found.values)
+    counts = "; ".join(f"{each.requests:,} for {name(each.value)}" for each in found.values)
     title = f"{found.pipeline}, {found.since} to {found.until}, by {name(found.tag)}"
-    opening = Section(title, [f"Requests of {counts}.", *found.notes])
+    opening = Section(title, [f"Requests: {counts}.", *found.notes])
     show([opening, *(_section(found, contrast) for contrast in found.contrasts)])
 
 

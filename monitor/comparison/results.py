@@ -78,6 +78,7 @@ class Contrast:
 
     value: str
     outcome: Outcome
+    """It `differs` where only latency does, or what cannot be called better or worse."""
     summary: str
     side_by_side: bool
     """False where they ran at different times, so that nothing is called better or worse."""

@@ -70,12 +70,13 @@ def basis(side: Figure, row: Difference) -> str:
 
 
 def outcome(differences: Sequence[Difference]) -> Outcome:
+    """Speed alone makes no variant the better one, but it can be the price of one."""
     verdicts = {each.verdict for each in differences}
-    if "better" in verdicts:
-        return "mixed" if "worse" in verdicts else "better"
-    if "worse" in verdicts:
-        return "worse"
-    return "differs" if verdicts & {"higher", "lower"} else "unclear"
+    of_quality = {each.verdict for each in differences if each.unit != "ms"}
+    if of_quality & {"better", "worse"}:
+        one_way: Outcome = "better" if "better" in verdicts else "worse"
+        return "mixed" if verdicts >= {"better", "worse"} else one_way
+    return "unclear" if verdicts <= {"unclear", "unknown"} else "differs"
 
 
 def summary(names: Names, differences: Sequence[Difference]) -> str:
@@ -86,7 +87,8 @@ def summary(names: Names, differences: Sequence[Difference]) -> str:
     ]
     if not parts:
         return f"Nothing tells {names.candidate} from {names.baseline} beyond chance."
-    return f"Against {names.baseline}, {names.candidate} is {'; '.join(parts)}."
+    still_open = " Recall is not settled." * (differences[0].verdict in ("unclear", "unknown"))
+    return f"Against {names.baseline}, {names.candidate} is {'; '.join(parts)}.{still_open}"
 
 
 def about_labels(recall: Difference, need: LabelNeed, unfinished: int, held_up: int) -> str:
@@ -123,10 +125,15 @@ def pair_notes(names: Names, pair: Pair, differences: Sequence[Difference]) -> l
             "and neither is called better. Run them side by side to tell."
         )
     elif pair.requests != totals:
+        left_out = [
+            f"{total - kept:,} of the {total:,} requests of {own}"
+            for own, total, kept in zip(
+                (names.baseline, names.candidate), totals, pair.requests, strict=True
+            )
+            if kept < total
+        ]
         notes.append(
-            f"Only the time in which both ran is compared: {pair.requests[0]:,} of the "
-            f"{totals[0]:,} requests of {names.baseline}, and {pair.requests[1]:,} of the "
-            f"{totals[1]:,} of {names.candidate}."
+            f"Only the time in which both ran is compared. That leaves out {_joined(left_out)}."
         )
     if pair.split_moved:
         notes.append(

@@ -84,8 +84,9 @@ def test_each_measure_equals_sql_and_gets_its_verdict(ws, traffic):
     }
     assert found.contrasts[0].summary == (
         "Against a, b is better in thumbs-down and passage relevance (local model); "
-        "worse in retrieval latency; higher in toxicity."
+        "worse in retrieval latency; higher in toxicity. Recall is not settled."
     )
+    assert found.contrasts[0].outcome == "mixed"
     assert "Left out: 1 request without the tag" in found.notes[0]
     down = by_measure["traffic", "thumbs_down"]
     assert (down.baseline.count, down.difference) == (200, pytest.approx(-0.4))
@@ -112,6 +113,12 @@ def test_a_large_period_is_sampled_but_its_few_thumbs_and_scores_are_all_read(
     assert 70 < counts["empty_results"] < 130
 
 
+def test_speed_alone_makes_no_variant_the_better_one(ws, traffic):
+    store(ws, traffic(count=60, fields=lambda value, *_: {"total_latency_ms": 9 - (value == "b")}))
+    assert rows(ws)["traffic", "total_latency_median"].verdict == "better"
+    assert contrast(ws).outcome == "differs"
+
+
 def test_a_variant_that_missed_a_fault_is_not_better_for_it(ws, traffic):
     def fields(_, day, luck):
         return {"retrieved_doc_ids": []} if day < 3 or luck < 0.05 else {}
@@ -132,7 +139,7 @@ def test_one_after_the_other_differs_and_is_not_called_better(ws, traffic):
     store(ws, traffic(variant=lambda _, day: "v9" if day < 3 else "v10", fields=fields))
     found = contrast(ws)
     assert (found.value, found.outcome, found.side_by_side) == ("v10", "differs", False)
-    assert found.summary == "Against v9, v10 is lower in empty results."
+    assert found.summary == "Against v9, v10 is lower in empty results. Recall is not settled."
 
 
 def test_queued_labels_settle_recall_and_leave_the_weekly_figure_alone(ws, traffic):
