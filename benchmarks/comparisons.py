@@ -7,7 +7,7 @@ store. "Plain" is a 95% normal interval for each mean, over all requests as if i
 """
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -147,6 +147,21 @@ def settled_by_the_labels_asked_for(scenario, runs, seed=0):
     return np.mean(found), np.median(used)
 
 
+def false_calls_when_looking_often(runs, seed=0):
+    """On recall, which is looked at after each 100 labels up to 1,000."""
+    random, called = np.random.default_rng(seed), []
+    for _ in range(runs):
+        rows, observed = simulate(Scenario(requests=1_000, labels=1_000), 0, random)
+        recall, verdicts = observed.measures[0], set()
+        for count in range(100, 1_001, 100):
+            so_far = replace(recall, rows=recall.rows[:count], values=recall.values[:count])
+            verdicts.add(
+                Pair(rows, replace(observed, measures=[so_far]), 1).differences()[0].verdict
+            )
+        called.append(verdicts != {"unclear"})
+    return np.mean(called)
+
+
 def main(runs):
     print("| Traffic | False calls | Plain | All hold, with a gain | Plain | Intervals given |")
     print("|---|---|---|---|---|---|")
@@ -157,7 +172,8 @@ def main(runs):
     for split in ("steady", "ramp"):
         found, used = settled_by_the_labels_asked_for(Scenario(labels=50, split=split), runs)
         print(f"A {split} split: {used:.0f} labels found a gain of 10 points in {found:.0%}.")
+    print(f"False calls on recall in ten looks: {false_calls_when_looking_often(runs):.1%}.")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1_000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 500)

@@ -82,7 +82,7 @@ def _analyse(ws: Workspace, question: Question, now: datetime) -> _Analysis:
         scope.values[0]["value"],
         [TagValue(r["value"], r["requests"], r["first_at"], r["last_at"]) for r in scope.values],
         contrasts,
-        _to_queue(contrasts),
+        max(0, min(_to_queue(contrasts), MOST_QUEUED - len(labels.waiting))),
         max((request.week for request in labels.waiting), default=None),
         wording.scope_notes(scope, named=bool(question.values), sampled=observed.sampled),
     )
@@ -125,4 +125,4 @@ def _lacking(contrast: Contrast) -> int:
 def _to_queue(contrasts: Sequence[Contrast]) -> int:
     """The baseline's labels serve every pair."""
     lacking = [count for count in map(_lacking, contrasts) if count]
-    return min(MOST_QUEUED, ceil(max(lacking, default=0) / 2) * (len(lacking) + 1))
+    return ceil(max(lacking, default=0) / 2) * (len(lacking) + 1)

@@ -64,7 +64,7 @@ class LabelNeed:
     """What it would take for the labels to tell, for both values together."""
 
     difference: float
-    """In recall. If it is real, the labels would show it four times in five."""
+    """In recall. If it is real, the labels would show it about three times in four."""
     more: int
     queued: int
     """Of those, the ones that already wait for review."""
@@ -102,7 +102,7 @@ class Comparison:
     """The baseline first."""
     contrasts: list[Contrast]
     to_queue: int
-    """How many requests `queue_labels` would add."""
+    """How many requests `queue_labels` would add. No more than 1,000 wait for one tag."""
     review_week: Week | None
     """Names the queue in which requests drawn for this tag wait, if any do."""
     notes: list[str]

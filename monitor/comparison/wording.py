@@ -86,7 +86,7 @@ def summary(names: Names, differences: Sequence[Difference]) -> str:
         if (subjects := [_subject(each) for each in differences if each.verdict == verdict])
     ]
     if not parts:
-        return f"Nothing tells {names.candidate} from {names.baseline} beyond chance."
+        return f"No difference between {names.baseline} and {names.candidate} is beyond chance."
     still_open = " Recall is not settled." * (differences[0].verdict in ("unclear", "unknown"))
     return f"Against {names.baseline}, {names.candidate} is {'; '.join(parts)}.{still_open}"
 

@@ -1,5 +1,6 @@
 """Each week's queue: how far it has got, and whether it still wants someone's time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -10,6 +11,7 @@ from monitor.quality.verdict import Verdict
 from monitor.review.history import TopUp, WeeklyHistory, histories, weekly_history
 from monitor.review.sampling import last_week
 from monitor.store.state import review_extras, review_queue
+from monitor.store.state.review_extras import Extras
 from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.weeks import Week
 from monitor.workspace import Workspace
@@ -31,7 +33,7 @@ class Queue:
     verdict: Verdict
     needs_review: bool
     extras: int = 0
-    """Requests that were queued outside the weekly figure. Only `list_queues` counts them."""
+    """Requests that were queued outside the weekly figure. `with_extras` counts them."""
     extras_reviewed: int = 0
     wants_extras: bool = False
 
@@ -50,9 +52,14 @@ class Queue:
 
 def list_queues(ws: Workspace, pipeline: str | None = None) -> list[Queue]:
     """Newest week first. A queue may hold nothing but extra requests."""
-    every = histories(ws, pipeline).values()
-    queues = {(q.pipeline, q.week): q for history in every for q in queues_in(ws, history)}
-    for extras in review_extras.queues(ws.db, pipeline):
+    weekly = [q for history in histories(ws, pipeline).values() for q in queues_in(ws, history)]
+    queues = with_extras(weekly, review_extras.queues(ws.db, pipeline))
+    return sorted(queues, key=lambda queue: queue.week, reverse=True)
+
+
+def with_extras(weekly: Iterable[Queue], every: Iterable[Extras]) -> list[Queue]:
+    queues = {(queue.pipeline, queue.week): queue for queue in weekly}
+    for extras in every:
         key, at = (extras.pipeline, extras.week), extras.queued_at
         age = sum(name == extras.pipeline and week > extras.week for name, week in queues)
         queues[key] = replace(
@@ -61,7 +68,7 @@ def list_queues(ws: Workspace, pipeline: str | None = None) -> list[Queue]:
             extras_reviewed=extras.reviewed,
             wants_extras=age < QUEUES_WORTH_ASKING_FOR and extras.reviewed < extras.size,
         )
-    return sorted(queues.values(), key=lambda queue: queue.week, reverse=True)
+    return list(queues.values())
 
 
 def queues_in(ws: Workspace, history: WeeklyHistory) -> list[Queue]:

@@ -125,6 +125,8 @@ def test_a_queue_needs_no_sample_and_its_page_hides_the_tags(serve, ws):
     assert "candidate" not in page + str(rows)
     assert re.search(r"0 of 3 extra requests.*\n.*Waiting", site.open("/review/queues").text)
 
+    assert "Review 3 extra requests" in site.open("/").text
+
     undo_upload(ws, send(ws, filled(rows, 1)).upload, NOW)
     assert list_queues(ws)[0].is_waiting
     send(ws, filled(rows, 0))

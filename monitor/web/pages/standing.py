@@ -10,8 +10,8 @@ from monitor.alerts.events import firing
 from monitor.drift import operations as drift
 from monitor.drift.reference import WARM_UP
 from monitor.review.history import WeeklyHistory, histories
-from monitor.review.queues import Queue, queues_in
-from monitor.store.state import drift_state
+from monitor.review.queues import Queue, queues_in, with_extras
+from monitor.store.state import drift_state, review_extras
 from monitor.store.traffic.browsing import Activity
 from monitor.store.traffic.rhythm import Rhythm, rhythms
 from monitor.text import duration
@@ -22,6 +22,7 @@ from monitor.web.pages.tasks import (
     alert_task,
     by_urgency,
     drop_task,
+    extras_task,
     incident_task,
     queue_task,
 )
@@ -84,7 +85,8 @@ class Standing:
 
     @property
     def tasks(self) -> list[Task]:
-        return self.faults + [queue_task(q, self.now) for q in self.queues if q.needs_review]
+        reviews = [queue_task(q, self.now) for q in self.queues if q.needs_review]
+        return self.faults + reviews + [extras_task(q) for q in self.queues if q.wants_extras]
 
     @cached_property
     def headline(self) -> Headline:
@@ -153,6 +155,7 @@ def standings(
     reviewed, progress = histories(ws, only), drift_state.progress(ws.db)
     seen, usual = visibilities(ws, pipelines, now, _COUNTED_A_PAGE), rhythms(ws.db, now, only)
     down = times_down(ws.db, min((one.last_at or now for one in pipelines), default=now), now, now)
+    extras = review_extras.queues(ws.db, only)
     found = []
     for activity in pipelines:
         name = activity.name
@@ -162,7 +165,7 @@ def standings(
                 activity,
                 usual.get(name, Rhythm()),
                 history,
-                queues_in(ws, history),
+                with_extras(queues_in(ws, history), (e for e in extras if e.pipeline == name)),
                 alerts.get(name, []),
                 seen.get(name),
                 progress[name].analysed_through if name in progress else None,

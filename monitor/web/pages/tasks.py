@@ -67,3 +67,9 @@ def queue_task(queue: Queue, now: datetime) -> Task:
     if queue.verdict == "possible_drop":
         return Task("info", title, "Optional: more labels may settle the verdict.", link)
     return Task("info", title, f"Due in {duration(queue.due_at - now)}.", link)
+
+
+def extras_task(queue: Queue) -> Task:
+    title = f"Review {counted(queue.extras - queue.extras_reviewed, 'extra request')}"
+    link = url("/review", pipeline=queue.pipeline, week=queue.week)
+    return Task("info", title, "They were queued for a gap or a comparison.", link)
