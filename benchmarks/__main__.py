@@ -31,6 +31,8 @@ RUNS = [
     "drift_speed",
     "verdict",
     "gaps",
+    "comparisons",
+    "comparison_speed",
     "answer_alerts",
     "faithfulness_alerts",
 ]

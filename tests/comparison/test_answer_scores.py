@@ -153,6 +153,7 @@ def test_means_are_by_the_time_of_the_request_and_missing_is_not_zero(ws, serve)
     overview = site.open("/").text
     assert "&lt;b&gt; over time, between 3 and 90" in overview
     assert "Local model 0.5" in overview
+    assert "<bdi>&lt;b&gt;</bdi></dt><dd>6" in site.open("/requests/3").text
 
 
 def test_names_are_bounded_and_a_large_period_is_sampled(ws, monkeypatch):

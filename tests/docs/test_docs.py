@@ -79,7 +79,7 @@ def project(tmp_path, data_dir, monkeypatch, ragmon, retriever):
     with open_workspace(Settings(data_dir=data_dir)) as ws:
         for week in ("2026-W49", "2026-W50"):
             review_week(ws, Week.parse(week), misses=10)
-        store(ws, [record()])
+        store(ws, [record(tags={"variant": value}) for value in ("control", "reranker")])
     write_records(Path("requests.jsonl"), [record(request_id=1)])
     answerable = {"id": "1", "question": "What colour is it?", "relevant_doc_ids": ["d1"]}
     abstain = {"id": "2", "question": "Who won?", "should_abstain": True}
