@@ -45,7 +45,7 @@ def forget(
 ) -> None:
     """Erase requests for good. Repeat an option for more values; combine options to narrow."""
     from monitor.erasure import forgetting
-    from monitor.store.opening import store_exists
+    from monitor.store.opening import looked_in, store_exists
 
     named = {USER: user, SESSION: session, REQUEST: request, SOURCE: source, PIPELINE: pipeline}
     subject = {field: values for field, values in named.items() if values}
@@ -54,7 +54,7 @@ def forget(
             raise InputError("--tag takes NAME=VALUE, such as tenant=acme.")
         subject.setdefault(TAG + name, []).append(value)
     if not store_exists(settings()):
-        raise InputError(f"Nothing is stored in {settings().data_dir}. Check --data-dir.")
+        raise InputError("Nothing is stored in {}. Check {}.".format(*looked_in(settings())))
     if history:
         if subject or yes:
             raise InputError("--history lists every erasure, and erases nothing. Give it alone.")

@@ -1,4 +1,4 @@
-"""`ragmon check`, `status`, `settings`, `backup`, `restore`, `repair` and `prune`."""
+"""`ragmon check`, `status`, `settings`, `backup`, `restore`, `move`, `repair` and `prune`."""
 
 import sys
 from pathlib import Path
@@ -51,17 +51,17 @@ def status(as_json: JsonOption = False) -> None:
     from monitor.cli.status_view import say_status
     from monitor.operate.replies import status_reply
     from monitor.operate.status import Status, read_status
-    from monitor.store.opening import store_exists
+    from monitor.store.opening import looked_in, store_exists
 
     own = settings()
-    advice = "Start `ragmon run`, or check --data-dir."
-    found = Status([f"Nothing is stored in {own.data_dir}. {advice}"])
-    if store_exists(own):
-        try:
+    place, setting = looked_in(own)
+    found = Status([f"Nothing is stored in {place}. Start `ragmon run`, or check {setting}."])
+    try:
+        if store_exists(own):
             with open_session() as session:
                 own, found = session.settings, session.call(read_status, session.with_daemon, now())
-        except (StoreDamaged, StoreUnavailable) as fault:
-            found = Status([str(fault)])
+    except (StoreDamaged, StoreUnavailable) as fault:
+        found = Status([str(fault)])
     if as_json:
         print_json(status_reply(found, own))
     else:
@@ -134,9 +134,49 @@ def restore(
     if as_json:
         print_json(restored)
         return
-    say(f"Restored {restored.requests:,} requests to {settings().data_dir}.")
+    place = "the shared store" if settings().store.is_shared else settings().data_dir
+    say(f"Restored {restored.requests:,} requests to {place}.")
     if restored.replaced:
         say(f"The store that was there is now {restored.replaced}.")
+    _say_where_kept(restored.replaced_schema)
+
+
+@app.command()
+def move(
+    folder: Annotated[
+        Path | None, typer.Argument(help="The embedded store's data folder, if not --data-dir.")
+    ] = None,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Set aside the shared store that is there. It is kept."),
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy an embedded store to the shared one. Stop the daemon first. Run it again to resume."""
+    from monitor.store import opening
+
+    origin = folder or settings().data_dir
+    moved = opening.move(settings(), origin, replace, now())
+    if as_json:
+        print_json(moved)
+        return
+    if moved.changed:
+        say(f"Copied again what had changed since the move began: {', '.join(moved.changed)}.")
+    requests = moved.rows["requests"]
+    say(
+        f"Moved {requests:,} requests and {sum(moved.rows.values()) - requests:,} other rows, and "
+        "found the two stores equal. You can start the replicas."
+    )
+    say(f"The store in {origin} is left whole. `forget` no longer reaches it, so delete it soon.")
+    _say_where_kept(moved.replaced_schema)
+
+
+def _say_where_kept(schema: str | None) -> None:
+    if schema:
+        say(
+            f"The store that was there is now the Postgres schema {schema}, with its own lake. "
+            "`forget` reaches neither, so delete both once you can do without them."
+        )
 
 
 @app.command()
@@ -144,8 +184,7 @@ def repair(as_json: JsonOption = False) -> None:
     """Rebuild a damaged store from what can still be read. Stop the daemon first."""
     from monitor.store import opening
 
-    if not opening.store_exists(settings()):
-        raise InputError(f"There is nothing to repair in {settings().data_dir}. Check --data-dir.")
+    opening.require_store(settings(), "repair")
     repaired = opening.repair(settings(), now())
     if as_json:
         print_json(repaired)

@@ -19,7 +19,7 @@ from monitor.disk.backups import SCHEDULED, note_backup, scheduled_backups, sche
 from monitor.errors import InputError, RagmonError, StoreUnavailable
 from monitor.files import writing
 from monitor.limits import MIB
-from monitor.store.opening import store_exists
+from monitor.store.opening import require_store
 from monitor.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -87,11 +87,10 @@ def _refuse_unfit(path: Path, data_dir: Path, overwrite: bool) -> None:
 
 def _fetch(settings: Settings, out: BinaryIO) -> int:
     """Through a named pipe, which takes no room, since a daemon may not be able to reach `out`."""
-    if not store_exists(settings):
-        raise InputError(f"There is nothing to back up in {settings.data_dir}. Check --data-dir.")
+    require_store(settings, "back up")
     pipe = settings.data_dir / f"backup-{uuid4().hex}.pipe"
     with closing(Session(settings)) as session:
-        if not session.with_daemon:
+        if settings.store.is_shared or not session.with_daemon:
             return session.call(lambda ws: ws.db.back_up(out, ws.stopping))
         os.mkfifo(pipe, 0o600)
         try:

@@ -10,6 +10,10 @@ BATCH_ROWS = 32_768
 """The number of requests that is cheapest to write, or to delete, at once."""
 
 
+ALIVE = "alive"
+"""What every running replica attends."""
+
+
 class Between(NamedTuple):
     """Both ends are included."""
 
@@ -36,12 +40,23 @@ class Unmoved(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Copied:
+    rows: dict[str, int]
+    """By what they hold."""
+    changed: list[str] = field(default_factory=list)
+    """What was copied again, since it had changed after an earlier attempt."""
+    replaced_schema: str | None = None
+    """Where in Postgres the shared store that was there before is kept."""
+
+
+@dataclass(frozen=True)
 class Restored:
     requests: int
     replaced: Path | None
     """Where the store that was there before is kept."""
     carried_over: bool
     """False where damage to that store hid some of what was to be taken over from it."""
+    replaced_schema: str | None = None
 
 
 @dataclass(frozen=True)

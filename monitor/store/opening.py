@@ -1,6 +1,7 @@
 """Chooses the engine: everything that is done to a store before it is open."""
 
 import secrets
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -9,18 +10,38 @@ from typing import TYPE_CHECKING
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError
-from monitor.store import Repaired, Restored
+from monitor.store import Copied, Repaired, Restored
 from monitor.store.engines import folder
 
 if TYPE_CHECKING:
     from monitor.store.database import Database
     from monitor.store.engines.restore import Amend
     from monitor.store.engines.shared.engine import SharedEngine
+    from monitor.store.engines.shared.loading import Loader
 
 
 def store_exists(settings: Settings) -> bool:
     """For commands that must not create one, as opening it would."""
-    return settings.store.is_shared or folder.holds_store(settings.data_dir)
+    if not settings.store.is_shared:
+        return folder.holds_store(settings.data_dir)
+    with _needing_the_extra():
+        from monitor.store.engines.shared.postgres import Postgres
+        from monitor.store.engines.shared.setup import stored_version
+    with closing(Postgres(_postgres_url(settings))) as postgres:
+        return stored_version(postgres) > 0
+
+
+def looked_in(settings: Settings) -> tuple[str, str]:
+    """Where the store should be, and the setting that says so."""
+    if settings.store.is_shared:
+        return "the Postgres database", "store.postgres_url"
+    return str(settings.data_dir), "--data-dir"
+
+
+def require_store(settings: Settings, task: str) -> None:
+    if not store_exists(settings):
+        place, setting = looked_in(settings)
+        raise InputError(f"There is nothing to {task} in {place}. Check {setting}.")
 
 
 def readable_by_others(settings: Settings) -> bool:
@@ -34,6 +55,7 @@ def open_store(settings: Settings) -> Iterator["Database"]:
 
     if settings.store.is_shared:
         with closing(_shared_engine(settings)) as shared:
+            shared.set_up()
             yield Database(shared)
         return
     from monitor.store.engines.embedded import EmbeddedEngine
@@ -43,19 +65,46 @@ def open_store(settings: Settings) -> Iterator["Database"]:
         yield Database(engine)
 
 
-def _shared_engine(settings: Settings) -> "SharedEngine":
+@contextmanager
+def _needing_the_extra() -> Iterator[None]:
     try:
-        from monitor.store.engines.shared.engine import SharedEngine
+        yield
     except ModuleNotFoundError as error:
         raise InputError(
             f"A shared store needs {error.name}. Install ragmon with the extra `cluster`."
         ) from None
+
+
+def _shared_engine(settings: Settings) -> "SharedEngine":
+    with _needing_the_extra():
+        from monitor.store.engines.shared.engine import SharedEngine
     store = settings.store
-    assert store.postgres_url and store.lake_url
+    assert store.lake_url
     folder.create(settings.data_dir)
     scratch = settings.data_dir / f"spill-{secrets.token_hex(8)}"
-    url = store.postgres_url.get_secret_value()
-    return SharedEngine(url, store.lake_url, scratch, store.memory_limit_mb)
+    return SharedEngine(_postgres_url(settings), store.lake_url, scratch, store.memory_limit_mb)
+
+
+def _postgres_url(settings: Settings) -> str:
+    assert settings.store.postgres_url
+    return settings.store.postgres_url.get_secret_value()
+
+
+@contextmanager
+def _loader(settings: Settings, replace: bool, now: datetime) -> Iterator[tuple["Loader", Path]]:
+    """With a folder for a copy of what is loaded."""
+    with closing(_shared_engine(settings)) as engine:
+        from monitor.store.engines.shared.loading import Loader
+
+        yield Loader(engine, replace, now), settings.data_dir / "loading"
+
+
+def move(settings: Settings, origin: Path, replace: bool, now: datetime) -> Copied:
+    """Copies the embedded store in `origin` to the shared one."""
+    if not settings.store.is_shared:
+        raise InputError("Set store.postgres_url and store.lake_url to say where the store goes.")
+    with _loader(settings, replace, now) as (loader, workshop):
+        return loader.move(origin, workshop, settings.store.memory_limit_mb)
 
 
 def restore(
@@ -70,10 +119,18 @@ def restore(
     from monitor.store.engines import restore
 
     memory = settings.store.memory_limit_mb
+    if settings.store.is_shared:
+        with _loader(settings, replace, now) as (loader, workshop):
+            return loader.restore(source, workshop, memory, carried, amend)
     return restore.restore(settings.data_dir, memory, source, replace, now, carried, amend)
 
 
 def repair(settings: Settings, now: datetime) -> Repaired:
     from monitor.store.engines import restore
 
+    if settings.store.is_shared:
+        # Postgres and the object store guard their own bytes, so there is none to salvage.
+        with open_store(settings) as db:
+            db.verify(threading.Event())
+        return Repaired(found=None)
     return restore.repair(settings.data_dir, settings.store.memory_limit_mb, now)

@@ -37,7 +37,11 @@ def insert(db: "Database", table: str, rows: pa.Table, texts: pa.Table | None = 
 
 def padded(table: str, rows: pa.Table, texts: pa.Table | None = None) -> pa.Table:
     """`texts` are those that the rows' `text_hashes` point to, which a query may read with them."""
-    batches, long = rows.to_batches(), _long_texts(texts) if texts else None
+    return padded_for(table, rows, long_texts(texts) if texts else None)
+
+
+def padded_for(table: str, rows: pa.Table, long: pa.Table | None) -> pa.Table:
+    batches = rows.to_batches()
     slots = [
         (_widths(batch) + (_text_widths(batch, long) if long else 0)) // SLOT_BYTES + 1
         for batch in batches
@@ -71,7 +75,7 @@ def _widths(batch: pa.RecordBatch) -> NDArray[np.int64]:
     return np.diff(sum((_bytes_before(column, rows) for column in filled), np.zeros_like(rows)))
 
 
-def _long_texts(texts: pa.Table) -> pa.Table:
+def long_texts(texts: pa.Table) -> pa.Table:
     sizes = pa.table({"text_hash": texts["text_hash"], "size": pc.binary_length(texts["text"])})
     return sizes.filter(pc.greater(sizes["size"], _LONG_TEXT_BYTES))
 

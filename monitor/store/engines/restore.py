@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from io import BufferedReader
 from pathlib import Path
@@ -24,7 +24,7 @@ from monitor.store.engines import catalog, damage, moving, salvage
 from monitor.store.engines.connection import connect, quoted, staging_folder
 from monitor.store.engines.embedded import EmbeddedEngine
 from monitor.store.engines.folder import DATABASE_FILE, SET_ASIDE, owning
-from monitor.store.migrate import refuse_newer, stored_version
+from monitor.store.migrate import latest_version, refuse_newer, stored_version
 
 # A store that was set aside or copied may have its last writes in these.
 _PARTS = ("", ".wal", ".wal.mark", ".wal.checkpoint", ".moving", ".moving.json")
@@ -42,34 +42,58 @@ def restore(
     amend: Amend,
 ) -> Restored:
     target = folder / DATABASE_FILE
-    with _workshop(folder, f"restore {source}") as copy:
+    with workshop(folder, f"restore {source}") as copy:
         if target.exists() and not replace:
             raise InputError(
                 f"{folder} already holds a store. Restore into another --data-dir, "
                 "or add --replace, which sets the present store aside."
             )
-        try:
-            _unpack(source, copy)
-            _refuse_others(copy, source, memory_limit_mb)
-            with closing(EmbeddedEngine(copy, memory_limit_mb)) as engine:
-                engine.verify(threading.Event())
-                earlier, whole = _read_tables(target, copy.parent, memory_limit_mb, carried)
-                amend(db := Database(engine), earlier)
-                requests = db.value("SELECT count(*) FROM request_log")
-                engine.checkpoint()
-        except (StoreDamaged, tarfile.TarError) as error:
-            cause = error.what if isinstance(error, StoreDamaged) else str(error)
-            cause = cause.replace(str(copy), source.name)
-            raise InputError(
-                f"{source} is damaged or cut short: {cause}. Nothing was changed. "
-                "Try another backup."
-            ) from None
+        with checked(source, copy, memory_limit_mb) as engine:
+            earlier, whole = _read_tables(target, copy.parent, memory_limit_mb, carried)
+            amend(db := Database(engine), earlier)
+            requests = db.value("SELECT count(*) FROM request_log")
+            engine.checkpoint()
         return Restored(requests, _install(copy, target, now), carried_over=whole)
+
+
+@contextmanager
+def checked(source: Path, copy: Path, memory_limit_mb: int) -> Iterator[EmbeddedEngine]:
+    """A copy of the backup, brought up to the latest schema."""
+    try:
+        _unpack(source, copy)
+        _refuse_others(copy, source, memory_limit_mb)
+        with closing(EmbeddedEngine(copy, memory_limit_mb)) as engine:
+            engine.verify(threading.Event())
+            yield engine
+    except (StoreDamaged, tarfile.TarError) as error:
+        cause = error.what if isinstance(error, StoreDamaged) else str(error)
+        cause = cause.replace(str(copy), source.name)
+        raise InputError(
+            f"{source} is damaged or cut short: {cause}. Nothing was changed. Try another backup."
+        ) from None
+
+
+@contextmanager
+def as_latest(folder: Path, spare_folder: Path, memory_limit_mb: int) -> Iterator[EmbeddedEngine]:
+    """The store in a folder that the caller owns. That of an earlier release is upgraded in a
+    copy, so that its release can still open it."""
+    path, is_older = folder / DATABASE_FILE, False
+    with connect(path, memory_limit_mb) as cursor, suppress(duckdb.Error):
+        cursor.execute(f"ATTACH {quoted(path)} AS ragmon (READ_ONLY); USE ragmon")
+        is_older = stored_version(cursor) < latest_version()
+    with ExitStack() as held:
+        if is_older:
+            copy = held.enter_context(workshop(spare_folder, "move the store"))
+            _unpack(path, copy)
+            path = copy
+        engine = held.enter_context(closing(EmbeddedEngine(path, memory_limit_mb)))
+        engine.verify(threading.Event())
+        yield engine
 
 
 def repair(folder: Path, memory_limit_mb: int, now: datetime) -> Repaired:
     target = folder / DATABASE_FILE
-    with _workshop(folder, "repair the store") as copy:
+    with workshop(folder, "repair the store") as copy:
         try:
             with closing(EmbeddedEngine(target, memory_limit_mb)) as engine:
                 engine.verify(threading.Event())
@@ -92,7 +116,7 @@ def repair(folder: Path, memory_limit_mb: int, now: datetime) -> Repaired:
 
 
 @contextmanager
-def _workshop(folder: Path, task: str) -> Iterator[Path]:
+def workshop(folder: Path, task: str) -> Iterator[Path]:
     """Takes the data folder, and yields where to make the new store."""
     scratch = staging_folder(folder / DATABASE_FILE)
     try:

@@ -1,6 +1,8 @@
 """The engine of a store that any number of equal replicas share."""
 
 import logging
+import secrets
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -11,24 +13,28 @@ import pyarrow as pa
 
 from monitor.errors import StoreUnavailable
 from monitor.store import Narrowing
+from monitor.store.engines import file_tables
 from monitor.store.engines.engine import Cursor, insert_by_name, refuse_if
-from monitor.store.engines.shared import lake_upkeep, purging
+from monitor.store.engines.shared import lake_upkeep, purging, setup
 from monitor.store.engines.shared.cluster import Cluster
 from monitor.store.engines.shared.lake_upkeep import LakeUpkeep
 from monitor.store.engines.shared.postgres import Postgres
 from monitor.store.engines.shared.requests import SharedRequests
 from monitor.store.engines.shared.schema import REQUESTS, LocalSchema
-from monitor.store.engines.shared.setup import set_up
+from monitor.store.engines.shared.shared_tables import SharedTables
 from monitor.store.engines.shared.snapshot import SharedSnapshot
 from monitor.store.engines.shared.state_tables import StateTables
 from monitor.store.engines.shared.statements import SharedCursor
 from monitor.store.engines.shared.transactions import Transaction, Transactions
+from monitor.store.engines.transfer import Transfer
 from monitor.store.snapshot import Snapshot
 from monitor.store.traffic.text_lookup import define_text_lookup
 
 log = logging.getLogger(__name__)
 
 _UPLOAD = "upload"
+# A backup reads rows as they were when it began, and compaction does away with those.
+_OLD_ROWS = "old rows"
 
 
 class _Narrowings(threading.local):
@@ -43,7 +49,9 @@ class SharedEngine:
     damage: str | None = None
 
     def __init__(self, postgres_url: str, lake_url: str, scratch: Path, memory_mb: int) -> None:
+        """It connects to nothing yet."""
         self._address = postgres_url, lake_url, scratch
+        self._memory_mb = memory_mb
         self._narrowings = _Narrowings()
         self._has_written = False
         with ExitStack() as opened:
@@ -56,9 +64,11 @@ class SharedEngine:
             self._state = StateTables(self.schema)
             self._upkeep = LakeUpkeep(self.transactions, self.requests)
             self.cluster = Cluster(self.postgres, self.transactions, self.requests)
-            set_up(self.postgres, self.transactions, self.schema, self.requests.lake)
             define_text_lookup(self.schema.duckdb, self._texts)
             self._opened = opened.pop_all()
+
+    def set_up(self) -> None:
+        setup.set_up(self.postgres, self.transactions, self.schema, self.requests.lake)
 
     @property
     def problem(self) -> str | None:
@@ -140,7 +150,9 @@ class SharedEngine:
                 refuse_if(stopping)
 
     def compact(self, stopping: threading.Event) -> None:
-        with self.lease(lake_upkeep.LEASE):
+        with self.lease(_OLD_ROWS), self.lease(lake_upkeep.LEASE):
+            # It would pass over the tables that it does not know.
+            setup.refuse_newer(self.postgres)
             self.flush(stopping)
             self._upkeep.record_latest()
             purging.wait_for_earlier_readers(self.postgres, stopping)
@@ -157,7 +169,19 @@ class SharedEngine:
             self.requests.lake.verify(lake.table_id, lake.version)
 
     def back_up(self, out: BinaryIO, stopping: threading.Event) -> int:
-        raise NotImplementedError
+        path = Path(f"{self._address[2]}-{secrets.token_hex(4)}.duckdb")
+        source = SharedTables(self.transactions, self.schema, self.requests)
+        with (
+            self.lease(_OLD_ROWS),
+            file_tables.filling(path, self._memory_mb) as (target, file),
+            self.transactions.reading(),
+            self.schema.cursor() as cursor,
+        ):
+            setup.refuse_newer(self.postgres)
+            copied = Transfer(source, target, self.schema.tables, cursor, stopping).run()
+        with file:
+            shutil.copyfileobj(file, out)
+        return copied.rows["requests"]
 
     def take_snapshot(self, seconds: float) -> Snapshot:
         return SharedSnapshot(*self._address)

@@ -86,7 +86,8 @@ class Lake:
         if gone := [file.path for file in files.possible(None) if file.path not in present]:
             raise StoreUnavailable(
                 f"{len(gone):,} of the files of the lake at {self.url} are gone, such as "
-                f"{gone[0]}. Bring them back, and let nothing but ragmon delete there."
+                f"{gone[0]}. Bring them back, or run `ragmon restore --replace` with a backup and "
+                "a new store.lake_url. Let nothing but ragmon delete there."
             )
 
     def as_stored(self, rows: pa.Table) -> pa.Table:

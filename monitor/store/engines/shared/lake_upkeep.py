@@ -110,6 +110,21 @@ class LakeUpkeep:
             self._record(table, through)
         return through
 
+    def load(self, rows: pa.Table) -> None:
+        """Adds requests that never were in the tail. Call it after `record_latest`."""
+        assert self._table
+        with self._lake.reaching():
+            stored = self._lake.as_stored(rows)
+            write_deltalake(self._table, stored, mode="append", writer_properties=_WRITER)
+            self._record(self._table, 0)
+
+    def clear(self) -> None:
+        """Undoes every `load`."""
+        assert self._table
+        with self._lake.reaching():
+            self._table.delete()
+            self._record(self._table, 0)
+
     def tidy(self) -> None:
         """Call it after a move."""
         assert self._table

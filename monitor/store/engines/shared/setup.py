@@ -3,10 +3,13 @@
 Nothing is ever dropped or renamed, so replicas of the release before go on working meanwhile.
 """
 
+from collections.abc import Collection
+from functools import partial
+
 import pyarrow as pa
 from deltalake import DeltaTable, Schema
 
-from monitor.errors import InputError
+from monitor.errors import InputError, StoreUnavailable
 from monitor.store.engines.shared import state_tables
 from monitor.store.engines.shared.lake import Lake, files_of
 from monitor.store.engines.shared.lake_upkeep import CONFIGURATION
@@ -16,7 +19,12 @@ from monitor.store.engines.shared.transactions import Transaction, Transactions
 from monitor.store.migrate import latest_version
 
 OWN_TABLES = ("request_lake", "request_parts", "request_tail", "store_versions")
+LEASE = "schema"
+LOADING = "store_loading"
+"""A table that is there while the store is being filled, and the lease of whoever fills it."""
 
+_LAKE_NAME = "ragmon_requests"
+_PRESENT = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = %s"
 _CREATE = """
     CREATE TABLE store_versions (
         name text PRIMARY KEY, changed bigint NOT NULL, shrunk bigint NOT NULL
@@ -44,71 +52,104 @@ _COLUMNS = """
 def stored_version(postgres: Postgres) -> int:
     """0 where there is no store yet."""
     with postgres.connection() as connection:
-        sql = "SELECT to_regclass('request_lake') IS NOT NULL AND to_regclass(%s) IS NOT NULL"
-        if not connection.rows(sql, ["schema_version"])[0][0]:
+        if not connection.rows(_PRESENT, ["request_lake"]):
             return 0
         return int(connection.rows("SELECT max(version) FROM schema_version")[0][0])
 
 
-def set_up(postgres: Postgres, transactions: Transactions, schema: LocalSchema, lake: Lake) -> None:
-    if _is_current(postgres):
-        return
-    with postgres.lease("schema"):
-        if _is_current(postgres):
-            return
-        with transactions.writing(
-            lambda transaction: _create_own(transaction, lake)
-        ) as transaction:
-            present = dict(transaction.rows(_COLUMNS))
-            for table in schema.tables.values():
-                if table.name != REQUESTS:
-                    _bring_up(transaction, table, present.get(table.stored_name))
-            if "schema_version" in present:
-                _widen_lake(transaction, lake)
-                versions = schema.tables["schema_version"]
-                state_tables.insert(transaction, versions, versions.first_rows[-1:])
-            transaction.commit()
+def is_loading(postgres: Postgres) -> bool:
+    with postgres.connection() as connection:
+        return bool(connection.rows(_PRESENT, [LOADING]))
 
 
-def _is_current(postgres: Postgres) -> bool:
+def present_tables(transaction: Transaction) -> dict[str, list[str]]:
+    """With their columns."""
+    return dict(transaction.rows(_COLUMNS))
+
+
+def refuse_newer(postgres: Postgres) -> int:
+    """Returns the stored version."""
     version = stored_version(postgres)
     if version > latest_version():
         raise InputError(
             f"The shared store has schema version {version}, from a newer ragmon; this one knows "
             f"up to {latest_version()}. Upgrade ragmon. The store was not changed."
         )
+    return version
+
+
+def is_current(postgres: Postgres) -> bool:
+    version = refuse_newer(postgres)
+    if is_loading(postgres):
+        raise StoreUnavailable(
+            "The shared store is only partly filled. Wait for `ragmon move` or `ragmon restore` "
+            "to end, or run it again if it was stopped."
+        )
     return version == latest_version()
 
 
-def _create_own(transaction: Transaction, lake: Lake) -> None:
-    present = dict(transaction.rows(_COLUMNS))
-    if "request_lake" in present:
+def set_up(postgres: Postgres, transactions: Transactions, schema: LocalSchema, lake: Lake) -> None:
+    if is_current(postgres):
         return
-    if present:
+    with postgres.lease(LEASE):
+        if is_current(postgres):
+            return
+        with transactions.writing(partial(create_own, lake=lake)) as transaction:
+            bring_up(transaction, schema, lake)
+            transaction.commit()
+
+
+def bring_up(
+    transaction: Transaction, schema: LocalSchema, lake: Lake, *, first_rows: bool = True
+) -> None:
+    present, versions = present_tables(transaction), schema.tables["schema_version"]
+    for table in schema.tables.values():
+        if table.name != REQUESTS:
+            _add_columns(transaction, table, present.get(table.stored_name))
+            if first_rows and table.stored_name not in present and table is not versions:
+                state_tables.insert(transaction, table, table.first_rows)
+    [(applied,)] = transaction.rows("SELECT coalesce(max(version), 0) FROM schema_version")
+    state_tables.insert(transaction, versions, versions.first_rows[applied:])
+    if applied:
+        _widen_lake(transaction, lake)
+
+
+def refuse_other_tables(present: Collection[str]) -> None:
+    if present and "request_lake" not in present:
         raise InputError(
             f"The Postgres database already has other tables, such as {min(present)}. Give ragmon "
             "an empty database, or an empty schema with ?options=-csearch_path%3DNAME in the URL."
         )
+
+
+def refuse_used_lake(table: DeltaTable, lake: Lake) -> None:
+    """An empty one is left by a first start that was cut short."""
+    if table.version() or files_of(table) or table.metadata().name != _LAKE_NAME:
+        raise InputError(
+            f"{lake.url} already holds a Delta table, and a new shared store needs a lake of its "
+            "own. Check store.postgres_url, or give store.lake_url an empty place."
+        )
+
+
+def create_own(transaction: Transaction, lake: Lake) -> None:
+    refuse_other_tables(present := present_tables(transaction))
+    if present:
+        return
     with lake.reaching():
         table = DeltaTable.create(
             lake.url,
             lake.stored_schema,
             mode="ignore",
-            name="ragmon_requests",
+            name=_LAKE_NAME,
             configuration=CONFIGURATION,
             storage_options=lake.options,
         )
-        # An empty one is left by a first start that was cut short.
-        if table.version() or files_of(table) or table.metadata().name != "ragmon_requests":
-            raise InputError(
-                f"{lake.url} already holds a Delta table, and the Postgres database is empty. "
-                "Check store.postgres_url, or give store.lake_url a place of its own."
-            )
+        refuse_used_lake(table, lake)
     transaction.rows(_CREATE)
     transaction.rows("INSERT INTO request_lake VALUES (%s, 0, 0, 0)", [table.metadata().id])
 
 
-def _bring_up(transaction: Transaction, table: StoredTable, present: list[str] | None) -> None:
+def _add_columns(transaction: Transaction, table: StoredTable, present: list[str] | None) -> None:
     name, new = (
         table.stored_name,
         [c for c in table.columns.values() if c.name not in (present or ())],
@@ -136,8 +177,6 @@ def _bring_up(transaction: Transaction, table: StoredTable, present: list[str] |
             statements.append(f"CREATE INDEX ON {name} USING {kind} ({column.quoted})")
     transaction.rows(";".join(statements))
     transaction.advance(table.name, shrunk=True)
-    if present is None:
-        state_tables.insert(transaction, table, table.first_rows)
 
 
 def _widen_lake(transaction: Transaction, lake: Lake) -> None:
