@@ -1,5 +1,6 @@
 """Replicas share a topic's partitions. tests/kafka has the faults that one reader meets alone."""
 
+import itertools
 import threading
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ import pytest
 from kafka import TopicPartition
 
 from monitor.config.settings import Settings
+from monitor.errors import StoreUnavailable
 from monitor.ingest.kafka import member, reader
 from monitor.ingest.kafka.check import check
 from monitor.ingest.kafka.clients import KafkaUnavailable
@@ -104,7 +106,7 @@ def stalling(monkeypatch, stalled):
 
 def test_partitions_are_shared_out_and_pass_on_when_a_replica_stops(group):
     with reading(group.replica()):
-        with reading(group.replica()):
+        with reading(group.replica()) as stopping:
             group.expect_shares(2, 2)
             group.send(300)
             group.expect_all()
@@ -115,6 +117,8 @@ def test_partitions_are_shared_out_and_pass_on_when_a_replica_stops(group):
                 return [one.offset for one in found.values()]
 
             eventually(lambda: told() == [300] * 4)
+            stopping.stopping.set()
+            group.expect_shares(4)
         group.send(10)
         group.expect_all()
     assert group.offsets() == [310] * 4
@@ -210,3 +214,23 @@ def test_a_replica_that_cannot_write_hands_over_until_it_can(group, monkeypatch)
         eventually(lambda: "may not write" in (status(barred).problem or ""))
         barred.db.objection = lambda: None
         group.expect_shares(2, 2)
+
+
+def test_a_batch_that_cannot_be_stored_never_looks_healthy_between_attempts(group, monkeypatch):
+    ws, seen = group.replica(), []
+
+    def parse_without_the_lake(*_):
+        seen.append(status(ws))
+        raise StoreUnavailable("The lake is down.")
+
+    # As a consumer's first fetch often is, every other one is empty.
+    fetch, turns = reader.fetch, itertools.cycle([False, True])
+    monkeypatch.setattr(reader, "fetch", lambda consumer: fetch(consumer) if next(turns) else {})
+    group.send(1)
+    with reading(ws):
+        with monkeypatch.context() as outage:
+            outage.setattr(reader, "parse", parse_without_the_lake)
+            eventually(lambda: len(seen) >= 3)
+        group.expect_all()
+        eventually(lambda: not status(ws).problem)
+    assert all("The lake is down" in one.problem for one in seen[1:])

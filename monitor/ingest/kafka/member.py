@@ -80,11 +80,11 @@ class GroupMember:
                 self._leaving.wait(_RETRY_SECONDS)
 
     def _wanted(self) -> frozenset[str]:
-        """None while this replica cannot store them: another may be able to."""
+        """No topic while this replica cannot store them, or waits for its jobs in order to stop."""
         if not self._ws.db.problem:
             self._writable_at = time.monotonic()
         is_able = time.monotonic() - self._writable_at < _UNWRITABLE_SECONDS
-        return self._topics if is_able else frozenset()
+        return self._topics if is_able and not self._ws.stopping.is_set() else frozenset()
 
     def _attend(self, topics: frozenset[str]) -> None:
         kafka = self._ws.settings.kafka

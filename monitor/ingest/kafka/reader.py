@@ -10,6 +10,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
+from monitor.errors import StoreUnavailable
 from monitor.ingest.kafka import resume, topics
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, Fetched, fetch
@@ -17,6 +18,7 @@ from monitor.ingest.kafka.group import Group, reading_alone
 from monitor.ingest.kafka.internals import guard_batches, seek
 from monitor.ingest.kafka.parse import Parsed, parse
 from monitor.ingest.kafka.progress import Progress
+from monitor.ingest.kafka.status import status
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.schemas.framing import Unframer
 from monitor.ingest.schemas.registry import SchemasUnavailable
@@ -67,6 +69,8 @@ class Reader:
         self._parser = RecordParser(ws.settings)
         self._unframer = Unframer(ws.settings)
         self._stored: dict[TopicPartition, PartitionOffset] = {}
+        # What stopped the last reader stands until this one has got past those records.
+        self._earlier_problem: str | None = None
 
     def run(self, stopping: Callable[[], bool], report: Callable[[KafkaStatus], None]) -> None:
         """Returns when stopped, or when a new reader has to work out where to go on."""
@@ -104,6 +108,8 @@ class Reader:
 
     def _seek(self) -> bool:
         stored = kafka.positions(self._ws.db)
+        if problem := self._ws.db.problem:
+            raise StoreUnavailable(problem)
         first = topics.first_offsets(self._admin, self._topology)
         end = topics.end_offsets(self._admin, self._topology)
         if self._topology_changed():
@@ -114,6 +120,8 @@ class Reader:
             partition = TopicPartition(start.topic, start.partition)
             self._stored[partition] = start
             seek(self._consumer, partition, start.next_offset, start.leader_epoch)
+            if start.next_offset < end[partition] and (earlier := status(self._ws)):
+                self._earlier_problem = earlier.problem
         return True
 
     def _topology_changed(self) -> bool:
@@ -173,6 +181,7 @@ class Reader:
         with parsed.storing(self._ws.db):
             resume.move(self._ws, self._stored, list(moved.values()), gaps, datetime.now(UTC))
         self._stored |= moved
+        self._earlier_problem = None
 
     def _finish_writing(self) -> None:
         if self._writing:
@@ -191,7 +200,7 @@ class Reader:
             self._write(Parsed(), passed, [])
         self._group.publish(self._stored.values())
         problems = filter(None, [*self._topology.problems, self._group.problem])
-        return self._progress.status(". ".join(problems) or None)
+        return self._progress.status(". ".join(problems) or self._earlier_problem)
 
     def _rewind(self, divergent: dict[TopicPartition, Any]) -> None:
         """A new leader lacks records that were read, and gives their offsets to other records."""

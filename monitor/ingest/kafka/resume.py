@@ -32,7 +32,8 @@ def resume(
             gaps.append(gap)
         starts.append(replace(position, topic_id=first.topic_id) if position and not gap else first)
     moved = [one for one in starts if one != stored.get((one.topic, one.partition))]
-    move(ws, stored, moved, gaps, now)
+    if moved or gaps:
+        move(ws, stored, moved, gaps, now)
     return starts
 
 

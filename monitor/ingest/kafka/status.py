@@ -43,7 +43,7 @@ def overall_status(ws: Workspace) -> KafkaStatus | None:
 
 
 class Reports:
-    """Keeps a replica's status in the store, when it changes and now and then."""
+    """Keeps a replica's status in the store, now and then, and when its problem changes."""
 
     def __init__(self, ws: Workspace) -> None:
         self._db, self._reader = ws.db, secrets.randbits(63)
@@ -51,7 +51,7 @@ class Reports:
         self._saved_at = datetime.fromtimestamp(0, UTC)
 
     def save(self, latest: KafkaStatus | None) -> None:
-        now, news = datetime.now(UTC), latest and (latest.problem, latest.lag)
+        now, news = datetime.now(UTC), latest and [latest.problem]
         if news != self._saved or abs(now - self._saved_at) > _OUTDATED / 3:
             with suppress(StoreUnavailable):
                 kafka.save_report(self._db, self._reader, latest, now, now - _OUTDATED)
