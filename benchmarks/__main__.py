@@ -21,6 +21,7 @@ RUNS = [
     "retention --archive",
     "compaction",
     "crashes",
+    "chaos",
     "eval_speed",
     "eval_known_answers",
     "rechunking",
