@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-models lint docs bench
+.PHONY: demo test test-shared test-models lint docs bench
 
 demo: .venv/installed-demo
 	$(BIN)/ragmon demo
@@ -9,6 +9,10 @@ demo: .venv/installed-demo
 # Tests start many processes, each of which would otherwise compile the source again.
 test: .venv/installed-dev
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
+
+# The same tests of the store and the features, on Postgres and Delta Lake.
+test-shared: .venv/installed-dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --engine shared $(ARGS)
 
 # PyTorch is large, so it has a venv of its own, which `test` and `demo` do without.
 test-models: .venv-models/installed

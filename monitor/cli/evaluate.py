@@ -135,7 +135,8 @@ def eval_command(
     for metric in {*gate.floors, *gate.ceilings}.intersection(ANSWER_METRICS):
         if no_judge or not settings().judge.enabled:
             raise InputError(
-                f"A limit on {metric} needs a judge. Set judge.base_url and judge.model."
+                f"A limit on {metric} needs a judge. "
+                "Set judge.base_url and judge.model, or judge.local_model."
             )
     cases = read_golden(golden, preset)
     if not run:
