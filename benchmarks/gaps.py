@@ -39,21 +39,24 @@ def gaps_of(ws: Workspace, week: SimulatedWeek) -> list[GapGroup]:
     return find_gaps(read_week(ws, week_context(ws, name, WEEK))).gaps
 
 
-def accuracy(ws: Workspace, data: Path, seeds: range, results: Results) -> None:
-    def found(subjects: Subjects, **options: object) -> float:
+def accuracy(ws: Workspace, data: Path, every_seed: range, results: Results) -> None:
+    def found(subjects: Subjects, seeds: range, **options: object) -> float:
         weeks = (subjects.week(seed, **options) for seed in seeds)
         return fmean(week.found(gap.examples for gap in gaps_of(ws, week)) for week in weeks)
 
-    for subjects, target in [
-        (Subjects(data / "banking77"), 3),
-        (Subjects(data / "banking77", distinct=True), 4),
-        (Subjects(data / "squad_sentences"), 4),
+    # The last two vary little from seed to seed.
+    for subjects, seeds, target in [
+        (Subjects(data / "banking77"), every_seed, 3),
+        (Subjects(data / "banking77", distinct=True), every_seed[:4], 4),
+        (Subjects(data / "squad_sentences"), every_seed[:4], 4),
     ]:
         print(subjects.name)
         for logged in LOGGED:
             least = target if "thumbs" in logged else None
-            results.show(f"  {', '.join(logged)}", found(subjects, logged=logged), "of 5", least)
-        results.show("  BM25, with all three", found(subjects, retriever="bm25"), "of 5")
+            results.show(
+                f"  {', '.join(logged)}", found(subjects, seeds, logged=logged), "of 5", least
+            )
+        results.show("  BM25, with all three", found(subjects, seeds, retriever="bm25"), "of 5")
         healthy = [gaps_of(ws, subjects.week(seed, left_out=0)) for seed in seeds]
         for name, value in {
             "confirmed gaps": lambda gap: gap.confirmed,

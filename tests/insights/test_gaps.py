@@ -210,3 +210,47 @@ def test_subjects_left_out_of_a_real_faq_lead_the_first_groups(ws, public_data):
     faq = Subjects(folder)
     assert sum(found(faq, seed) for seed in (200, 201, 202)) >= 3 * 3
     assert found(Subjects(folder, distinct=True), 203) >= 4
+
+
+def test_numbered_questions_with_arbitrary_results_are_grouped_by_their_words(ws):
+    random, records = Random(0), healthy(150) + asked("bitcoin", 60) + asked("payroll", 40)
+    for number, one in enumerate(records):
+        top = random.gauss(0.45 if one["request_id"].startswith(tuple(MISSING)) else 0.8, 0.05)
+        one["query"] += f" (order {number})"
+        one["retrieved_doc_ids"] = [f"d{doc}" for doc in random.sample(range(200), 2)]
+        one["retrieval_scores"] = [top, top - 0.1]
+    gaps = gaps_of(ws, records)
+    assert subjects(gaps) == [{"bitcoin"}, {"payroll"}]
+    assert [gap.requests for gap in gaps] == pytest.approx([60, 40], abs=4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_mix_of_fields_gives_sound_gaps(ws):
+    choices = {
+        "query": ["", " ", "a", "fax", "fax paper", "付款", "\N{FAX MACHINE}", "x" * 900, "\0 ok"],
+        "answer": [None, "", "Yes.", "I don't know."],
+        "feedback": [None, "up", "down"],
+        "embedding_model": [None, "other"],
+    }
+    results = [
+        {"retrieved_doc_ids": []},
+        {"retrieved_doc_ids": [None, "a"], "retrieval_scores": [None, 0.1]},
+        {"retrieved_doc_ids": ["a", "b"], "retrieval_scores": [0, 0], "reranked_doc_ids": ["c"]},
+        {"retrieved_doc_ids": ["a", "b"], "retrieval_scores": [1e300, -1e300]},
+        {"retrieved_doc_ids": ["b", "a"], "retrieval_scores": [0.3, 0.2], "reranked_doc_ids": []},
+        {"retrieved_texts": ["fax paper", ""], "retrieved_sources": ["s", None]},
+    ]
+    for seed in range(8):
+        random = Random(seed)
+        own = {name: random.sample(values, 2) for name, values in choices.items()}
+        shapes = random.sample(results, 3)
+        records = [
+            {"request_id": f"r{n}", "timestamp": WEEK.shift(-(n % 4 == 3)).start(UTC)}
+            | {name: random.choice(values) for name, values in own.items()}
+            | random.choice(shapes)
+            for n in range(random.choice([1, 2, 5, 40]))
+        ]
+        gaps = gaps_of(ws, records, f"p{seed}")
+        assert [gap.failing for gap in gaps] == sorted((g.failing for g in gaps), reverse=True)
+        assert all(gap.title and gap.reasons and 0 < gap.failing <= gap.requests for gap in gaps)
+        assert sum(gap.requests for gap in gaps) <= len(records)

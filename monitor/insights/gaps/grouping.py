@@ -111,9 +111,7 @@ class SubjectGraph:
         members = membership(groups)
         links = (members @ self._links @ members[:, self._landmarks].T).toarray()
         # Beyond the share that each would get by its size, which in a small week is large.
-        beyond = links / (links.sum(axis=1, keepdims=True) + 1e-9) - links.sum(axis=0) / (
-            links.sum() + 1e-9
-        )
+        beyond = normalize(links, "l1") - normalize(links.sum(axis=0, keepdims=True), "l1")
         linked = np.maximum(beyond, 0)[np.ix_(chosen, chosen)]
         sums = members @ self.words
         # Words that the other groups use too are a manner of asking, and no subject.

@@ -10,6 +10,7 @@ from monitor.pipelines import readings
 from monitor.quality.diagnosis import TOP
 from monitor.quality.score_kinds import Kind
 from monitor.store.database import Row
+from monitor.store.state import review_extras
 from monitor.store.state.reviewed import reviewed_requests
 from monitor.store.traffic import drift_requests, gap_requests
 from monitor.store.traffic.gap_requests import Span
@@ -56,6 +57,8 @@ def week_context(ws: Workspace, pipeline: str, week: Week) -> WeekContext:
     start, end = week_span(ws, pipeline, week)
     scores = readings(ws, end, pipeline).items()
     graded = local_scores(ws.db, pipeline, start, end).select(["seq", "passage_relevance"])
+    # An extra request joins whichever queue was the newest.
+    queues = sorted({week, *(one.week for one in review_extras.queues(ws.db, pipeline))})
     return WeekContext(
         pipeline,
         week,
@@ -63,7 +66,8 @@ def week_context(ws: Workspace, pipeline: str, week: Week) -> WeekContext:
         {model or "": one.kind for (_, model), one in scores if one.kind in SIGNS},
         {
             one.request.seq: one.relevant.isdisjoint(one.final_doc_ids[:TOP])
-            for one in reviewed_requests(ws.db, pipeline, extras=True)
+            for queue in queues
+            for one in reviewed_requests(ws.db, pipeline, queue, extras=True)
             if start <= one.request.timestamp < end
         },
         dict(zip(*graded.drop_null().to_pydict().values(), strict=True)),
