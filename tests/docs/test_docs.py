@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -80,6 +81,7 @@ def project(tmp_path, data_dir, monkeypatch, ragmon, retriever):
         for week in ("2026-W49", "2026-W50"):
             review_week(ws, Week.parse(week), misses=10)
         store(ws, [record(tags={"variant": value}) for value in ("control", "reranker")])
+        store(ws, [record(timestamp=datetime.now(UTC) - timedelta(weeks=1), retrieved_doc_ids=[])])
     write_records(Path("requests.jsonl"), [record(request_id=1)])
     answerable = {"id": "1", "question": "What colour is it?", "relevant_doc_ids": ["d1"]}
     abstain = {"id": "2", "question": "Who won?", "should_abstain": True}
