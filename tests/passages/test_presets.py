@@ -51,7 +51,12 @@ def test_a_printed_list(text, items):
 @pytest.mark.parametrize(
     "text",
     [
-        *(str([object(), object()]), str(object()), str(np.arange(2000)), "['a', 'b', ...]"),
+        *(
+            "[<object object at 0x7f433e5cb010>, <object object at 0x7f433e5c85f0>]",
+            "<object object at 0x7f433e5ca8b0>",
+            str(np.arange(2000)),
+            "['a', 'b', ...]",
+        ),
         *("[a, b, c...", "[a, b, ...]", "['a', 'b", "['a', ", "[Document(id='a', page_co..."),
         "0    a\n1    b\nName: id, dtype: object",
         "[Document(id=1f3a, content: 'We open...', score: 0.5)]",
