@@ -14,7 +14,7 @@ from typing import Self
 
 from monitor import shared_settings
 from monitor.errors import StoreUnavailable
-from monitor.shared_settings import ALIVE
+from monitor.store import ALIVE
 from monitor.workspace import Membership, Workspace
 
 log = logging.getLogger(__name__)

@@ -26,6 +26,7 @@ from monitor.config.shared import (
     with_values,
 )
 from monitor.errors import InputError
+from monitor.store import ALIVE
 from monitor.store.state import shared_settings as store
 from monitor.store.state import uptime
 from monitor.store.state.shared_settings import Figure, Recorded
@@ -34,8 +35,6 @@ from monitor.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-ALIVE = "alive"
-"""What every replica attends, from before it records its settings."""
 _REJOIN_SECONDS = 3
 _FOLLOWED = [name for name in SHARED if name not in (*PRIVACY, *ADDRESS)]
 

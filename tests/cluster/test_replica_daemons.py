@@ -106,8 +106,8 @@ def test_alerts_and_figures_pass_from_leader_to_leader_once(
     assert set(prometheus.over_time("sum(ragmon_requests_total)", seconds=600)) == {7}
     [rate] = [query for query in dashboard_queries() if "ragmon_requests_total" in query]
     assert set(prometheus.over_time(rate.replace(PIPELINE, "default"), seconds=600)) == {0}
-    assert prometheus.query('ALERTS{alertname!~"RagmonReplicaDown|RagmonDiskLow"}') == []
-    assert prometheus.value(f'ALERTS{{instance="127.0.0.1:{killed.port}"}}') == 1
+    down = f'ALERTS{{alertname="RagmonReplicaDown", instance="127.0.0.1:{killed.port}"}}'
+    assert prometheus.value(f'{down} unless on () ALERTS{{severity="critical"}}') == 1
 
 
 def test_a_replica_waits_for_its_store_and_outlasts_an_outage(
