@@ -1,5 +1,6 @@
 """Settings of the daemon itself and of the store."""
 
+import re
 from pathlib import Path
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
@@ -49,6 +50,8 @@ class StoreSettings(SettingsTable):
     @field_validator("lake_url")
     @classmethod
     def _absolute(cls, url: str | None) -> str | None:
+        if url and re.search(r"://(.*:.*@|.*\?)", url):
+            raise ValueError("must hold no keys. Set them in the environment, as AWS_ACCESS_KEY_ID")
         return url and (url if "://" in url else str(Path(url).expanduser().absolute()))
 
     @model_validator(mode="after")

@@ -26,6 +26,7 @@ from monitor.limits import MIB
 from monitor.operate.schedule import all_jobs
 from monitor.pipelines import readings
 from monitor.shared_settings import changed_by_a_start
+from monitor.store import opening
 from monitor.store.opening import readable_by_others, store_exists
 from monitor.store.state import tokens
 from monitor.store.traffic import browsing
@@ -52,8 +53,12 @@ def run_checks(settings: Settings, listen: Listen, now: datetime, post_test: boo
     # Together, so that several services that are down cost one timeout.
     with ThreadPoolExecutor(len(services) or 1) as pool:
         tried = pool.map(_try, services, services.values())
-        local = [*_folders(settings), _try("port", partial(_port, settings, listen))]
-        stored, in_force = _stored(settings, now)
+        stored, in_force = _shared_services(settings), settings
+        may_open = all(one.outcome == "ok" for one in stored)
+        local = [*_folders(settings), _try("port", partial(_port, settings, listen, may_open))]
+        if may_open:
+            found, in_force = _stored(settings, now)
+            stored += found
         planned = with_values(in_force, shared_values(settings, given_only=True))
         return [*local, *stored, *tried, *_unused(settings), *_schedule(planned, now)]
 
@@ -63,6 +68,21 @@ def _try(name: str, attempt: Callable[[], str]) -> Check:
         return Check(name, "ok", attempt())
     except RagmonError as error:
         return Check(name, "failed", str(error))
+
+
+def _shared_services(settings: Settings) -> list[Check]:
+    if not settings.store.is_shared:
+        return []
+    postgres = _try("postgres", partial(opening.check_postgres, settings))
+    is_up = postgres.outcome == "ok"
+    checks = [postgres, _try("lake", partial(opening.check_lake, settings, with_postgres=is_up))]
+    try:
+        if is_up and store_exists(settings) and opening.awaits_upgrade(settings):
+            detail = "is of an earlier release, and the next replica or command upgrades it"
+            checks.append(Check("store", "warning", detail))
+    except RagmonError as error:
+        checks.append(Check("store", "failed", str(error)))
+    return checks
 
 
 def _services(settings: Settings, now: datetime, post_test: bool) -> dict[str, Callable[[], str]]:
@@ -135,13 +155,13 @@ def _folder(name: str, folder: Path, setting: str) -> Check:
     return Check(name, "ok", detail)
 
 
-def _port(settings: Settings, listen: Listen) -> str:
+def _port(settings: Settings, listen: Listen, may_open: bool) -> str:
     if daemon_is_running(settings):
         return "not tried, since the daemon is running"
     try:
         listen(settings.http).close()
     except InputError:
-        if settings.store.is_shared:
+        if settings.store.is_shared and may_open and store_exists(settings):
             with closing(Session(settings, lambda note: None, record=False)) as session:
                 if session.with_daemon:
                     return "in use, as it is where one of the running replicas listens"
@@ -154,6 +174,11 @@ def _stored(settings: Settings, now: datetime) -> tuple[list[Check], Settings]:
     try:
         if not store_exists(settings):
             store = Check("store", "ok", "will be created at the first start")
+            if opening.awaits_move(settings):
+                advice = "To keep what it holds, run `ragmon move` before any replica starts."
+                store = Check(
+                    "store", "warning", f"{settings.data_dir} has an embedded one. {advice}"
+                )
             return [store, *_access(settings)], settings
         notes: list[str] = []
         with closing(Session(settings, notes.append, record=False)) as session:

@@ -44,6 +44,36 @@ def require_store(settings: Settings, task: str) -> None:
         raise InputError(f"There is nothing to {task} in {place}. Check {setting}.")
 
 
+def check_postgres(settings: Settings) -> str:
+    with _needing_the_extra():
+        from monitor.store.engines.shared import checking
+    return checking.check_postgres(_postgres_url(settings))
+
+
+def check_lake(settings: Settings, *, with_postgres: bool) -> str:
+    with _needing_the_extra():
+        from monitor.store.engines.shared import checking
+    assert settings.store.lake_url
+    postgres_url = _postgres_url(settings) if with_postgres else None
+    return checking.check_lake(settings.store.lake_url, postgres_url)
+
+
+def awaits_upgrade(settings: Settings) -> bool:
+    """Whether opening the store, which exists, would upgrade it under other replicas."""
+    if not settings.store.is_shared:
+        return False
+    from monitor.store.engines.shared.postgres import Postgres
+    from monitor.store.engines.shared.setup import is_current
+
+    with closing(Postgres(_postgres_url(settings))) as postgres:
+        return not is_current(postgres)
+
+
+def awaits_move(settings: Settings) -> bool:
+    """Ask it where the store does not exist."""
+    return folder.holds_store(settings.data_dir)
+
+
 def readable_by_others(settings: Settings) -> bool:
     return folder.holds_store(settings.data_dir) and folder.open_to_others(settings.data_dir)
 

@@ -1,4 +1,4 @@
-"""Fetch Apache Kafka with Maven, once, into the user's cache folder."""
+"""Fetch Apache Kafka, or other jars, with Maven, once, into the user's cache folder."""
 
 import hashlib
 import os
@@ -11,9 +11,10 @@ POM = Path(__file__).with_name("kafka-pom.xml")
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
-def jar_folder():
+def jar_folder(pom=POM):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "ragmon" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    digest = hashlib.sha256(pom.read_bytes()).hexdigest()[:12]
+    return cache / "ragmon" / f"{pom.stem.removesuffix('-pom')}-{digest}"
 
 
 def missing_tools():
@@ -22,14 +23,18 @@ def missing_tools():
 
 
 def classpath():
-    folder = jar_folder()
+    return str(jars_of(POM) / "*")
+
+
+def jars_of(pom):
+    folder = jar_folder(pom)
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             jars = Path(scratch) / "jars"
-            command = ["mvn", "-B", "-q", "-f", POM, COPY_JARS, f"-DoutputDirectory={jars}"]
+            command = ["mvn", "-B", "-q", "-f", pom, COPY_JARS, f"-DoutputDirectory={jars}"]
             subprocess.run(command, check=True)
             # Moved whole, so that a download cut short is never taken for an installation.
             if not folder.exists():
                 jars.rename(folder)
-    return str(folder / "*")
+    return folder

@@ -1,5 +1,6 @@
 """Reads the Delta table of requests, a row group at a time."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,13 @@ from monitor.store.engines.shared.scans import ORDERED, Bounds, ZoneMap, matchin
 _OPTIONS = {"max_retries": "2", "retry_timeout": "5s", "connect_timeout": "3s", "timeout": "60s"}
 # Delta's log cuts times to milliseconds.
 _SLACK = {"seq": 0, "timestamp": 1000, "received_at": 1000}
+_ADVICE = {
+    "NoSuchBucket": "Create the bucket, or check store.lake_url",
+    "InvalidAccessKeyId": "Check AWS_ACCESS_KEY_ID",
+    "SignatureDoesNotMatch": "Check AWS_SECRET_ACCESS_KEY",
+    "AccessDenied": "The keys need the rights to list, read, write and delete there",
+    "NotImplemented": "The object store must support conditional writes (If-None-Match)",
+}
 _UNBOUNDED = 2**62
 _MOST_FOOTERS = 512
 
@@ -48,8 +56,7 @@ class Lake:
         try:
             yield
         except (DeltaError, OSError) as error:
-            reason = " ".join(str(error).split())[:300].rstrip(".")
-            raise StoreUnavailable(f"Cannot use the lake at {self.url}: {reason}.") from error
+            raise StoreUnavailable(f"Cannot use the lake at {self.url}: {_cause(error)}.") from None
 
     def open(self, table_id: str | None, version: int | None = None) -> DeltaTable:
         table = DeltaTable(self.url, version, self.options)
@@ -156,6 +163,14 @@ def files_of(table: DeltaTable) -> list[LakeFile]:
     described = actions["path"].to_pylist(), actions["size_bytes"].to_pylist()
     files = map(LakeFile, *described, zip(*edges, strict=True))
     return sorted(files, key=lambda file: file.bounds)
+
+
+def _cause(error: Exception) -> str:
+    """S3's own answer is left out, since it may quote the keys and the signed request."""
+    text = " ".join(re.sub(r"\x1b\[\d+m|↳", "", str(error)).split())
+    if code := re.search(r"<Code>(\w+)</Code>", text):
+        return f"{code[1]}. {_ADVICE[code[1]]}" if code[1] in _ADVICE else code[1]
+    return text.partition("<")[0][:400].rstrip(". ")
 
 
 def _signed(kind: pa.DataType) -> pa.DataType:

@@ -95,6 +95,9 @@ class LakeUpkeep:
                     map(self._lake.as_stored, tail.read(transaction, adding, moved, columns))
                 )
             table, through = self._latest(state)
+            if len(table.schema().fields) > len(columns):
+                # It would leave out a column. Replicas of the newer release move the tail.
+                return None
             if through == state.lake.moved_through:
                 if state.lake.bounds and len(held := removed[removed <= state.lake.bounds[0][1]]):
                     table.delete(_among(held), _WRITER, commit_properties=_naming(through))

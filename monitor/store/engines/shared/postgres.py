@@ -5,6 +5,7 @@ holds either and falls silent, so a frozen replica loses its locks and its right
 """
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -21,9 +22,18 @@ SILENT_SECONDS = 8
 APPLICATION = "ragmon"
 LOCK_KEY = "hashtextextended(current_schema() || '/' || %s, 0)"
 
+OLDEST_VERSION = 14
+"""The first that can end a silent session."""
+
+_ADVICE = {
+    "password": "Check the user and password in store.postgres_url.",
+    "read-only": "It is a standby, or read-only. Name the primary in store.postgres_url.",
+}
 _MOST_IDLE = 8
 _CLIENT_DEFAULTS = {
     "connect_timeout": 5,
+    # Of several hosts it takes the primary.
+    "target_session_attrs": "read-write",
     "keepalives_idle": SILENT_SECONDS,
     "keepalives_interval": 2,
     "tcp_user_timeout": 2 * SILENT_SECONDS * 1000,
@@ -92,6 +102,15 @@ class Postgres:
         except psycopg.Error:
             # Its message would quote the password.
             raise InputError("store.postgres_url is not a Postgres connection URL.") from None
+        # A part of the password would be taken for one of these, and errors quote them.
+        host, port, name = (
+            str(self._parameters.get(key, "")) for key in ("host", "port", "dbname")
+        )
+        if "@" in host[1:] + name or port.strip("0123456789,"):
+            raise InputError(
+                "store.postgres_url has an unusable host or port. In a password, write @ as %40 "
+                "and / as %2F."
+            )
         self.problem: str | None = None
         """Why the last attempt to connect failed."""
         self._idle: list[Connection] = []
@@ -103,6 +122,11 @@ class Postgres:
     def dial(self) -> psycopg.Connection[Any]:
         try:
             line = psycopg.connect(**self._parameters, autocommit=True)
+            if (version := line.info.server_version // 10_000) < OLDEST_VERSION:
+                line.close()
+                raise InputError(
+                    f"Postgres is version {version}. Upgrade to {OLDEST_VERSION} or later."
+                )
             line.execute(_SETUP)
         except psycopg.Error as error:
             self.problem = str(_unavailable(error))
@@ -135,14 +159,16 @@ class Postgres:
 
     @contextmanager
     def lease(self, name: str, *, wait: bool = True) -> Iterator[bool]:
-        take = "pg_advisory_lock({}) IS NOT NULL" if wait else "pg_try_advisory_lock({})"
         silence = "set_config('idle_session_timeout', %s, false)"
         with self.connection() as connection:
             connection.leases += 1
             taken = False
             try:
-                sql = f"SELECT {take.format(LOCK_KEY)}, {silence}"
-                taken = connection.rows(sql, [name, f"{SILENT_SECONDS}s"])[0][0]
+                sql = f"SELECT pg_try_advisory_lock({LOCK_KEY}), {silence}"
+                params, pause = [name, f"{SILENT_SECONDS}s"], 0.005
+                # A statement that waited in Postgres would keep deleted rows in its files.
+                while not (taken := connection.rows(sql, params)[0][0]) and wait:
+                    time.sleep(pause := min(2 * pause, 0.1))
                 yield taken
             finally:
                 # Where this fails the connection is closed, which releases it too.
@@ -169,4 +195,6 @@ class Postgres:
 
 def _unavailable(error: psycopg.Error) -> StoreUnavailable:
     reason = str(error).strip().partition("\n")[0].rstrip(".")
-    return StoreUnavailable(f"Cannot use Postgres: {reason}.")
+    is_at_connecting = reason.startswith("connection")
+    advice = [text for sign, text in _ADVICE.items() if is_at_connecting and sign in reason]
+    return StoreUnavailable(" ".join([f"Cannot use Postgres: {reason}.", *advice]))

@@ -12,13 +12,16 @@ from monitor.store.engines.shared.schema import REQUESTS, LocalSchema
 from monitor.store.engines.shared.transactions import Transactions
 
 _PURGED = "purged"
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS, _LONGEST_PAUSE_SECONDS = 120, 8
 _EARLIER = """
     SELECT count(*) FROM pg_stat_activity
     WHERE application_name = %s AND datname = current_database() AND xact_start < %s
-        AND backend_xmin IS NOT NULL AND wait_event IS DISTINCT FROM 'advisory'
-        AND pid <> pg_backend_pid()
+        AND backend_xmin IS NOT NULL AND pid <> pg_backend_pid()
 """
+# A rewrite keeps the rows that were deleted after the oldest transaction that it had to spare.
+_SPARED_NONE = (
+    "SELECT age(relfrozenxid) < age(%s::text::xid) FROM pg_class WHERE oid = %s::regclass"
+)
 
 
 def wait_for_earlier_readers(postgres: Postgres, stopping: threading.Event) -> None:
@@ -35,12 +38,13 @@ def rewrite_tables(
     postgres: Postgres, transactions: Transactions, schema: LocalSchema, stopping: threading.Event
 ) -> None:
     """Those that have lost rows since they were last rewritten."""
-    with transactions.reading() as transaction:
+    with transactions.writing() as transaction:
+        [(after_deletions,)] = transaction.rows("SELECT pg_current_xact_id()::xid::text")
         versions = {name: transaction.version(name).shrunk for name in schema.tables}
         due = [n for n, at in versions.items() if at > transaction.version(f"{_PURGED} {n}").shrunk]
     for name in due:
         stored = "request_parts" if name == REQUESTS else schema.tables[name].stored_name
-        _rewrite(postgres, stored, stopping)
+        _rewrite(postgres, stored, after_deletions, stopping)
     with transactions.writing() as transaction:
         for name in due:
             transaction.advance(key := f"{_PURGED} {name}")
@@ -48,8 +52,8 @@ def rewrite_tables(
         transaction.commit()
 
 
-def _rewrite(postgres: Postgres, table: str, stopping: threading.Event) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _rewrite(postgres: Postgres, table: str, after: str, stopping: threading.Event) -> None:
+    deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.5
     with postgres.connection() as connection:
         # Everyone else queues behind a lock that is waited for, so it is asked for briefly.
         connection.rows("SET lock_timeout = '500ms'")
@@ -58,12 +62,20 @@ def _rewrite(postgres: Postgres, table: str, stopping: threading.Event) -> None:
                 refuse_if(stopping)
                 try:
                     connection.rows(f"VACUUM FULL {table}")
-                    return
+                    if connection.rows(_SPARED_NONE, [after, table])[0][0]:
+                        return
+                    if time.monotonic() > deadline:
+                        raise StoreUnavailable(
+                            f"Postgres still keeps deleted rows of {table}: an old transaction, "
+                            "such as pg_dump's or a standby's, needs them, or this role does not "
+                            "own the table. Try again once that has ended."
+                        )
+                    pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                 except StoreUnavailable as error:
                     if not isinstance(error.__cause__, LockNotAvailable):
                         raise
                     if time.monotonic() > deadline:
                         raise
-                time.sleep(0.5)
+                time.sleep(pause)
         finally:
             connection.rows("SET lock_timeout = 0")

@@ -1,0 +1,21 @@
+<!-- What Spark needs to read a Delta table. Spark itself comes with pyspark. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>ragmon</groupId>
+  <artifactId>test-delta</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>io.delta</groupId>
+      <artifactId>delta-spark_4.3_2.13</artifactId>
+      <version>4.5.0</version>
+      <exclusions>
+        <exclusion>
+          <groupId>io.unitycatalog</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+  </dependencies>
+</project>
