@@ -135,7 +135,7 @@ def test_compaction_is_not_done_while_postgres_keeps_the_rows(
             pass
 
     with ThreadPoolExecutor(1) as pool, ws.db.lease("busy"):
-        pool.submit(wait_for_the_lease)
+        waiting = pool.submit(wait_for_the_lease)
         with psycopg.connect(postgres.url()) as dump, monkeypatch.context() as patch:
             dump.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
             patch.setattr(purging, "_PATIENCE_SECONDS", 0)
@@ -143,4 +143,6 @@ def test_compaction_is_not_done_while_postgres_keeps_the_rows(
             with pytest.raises(StoreUnavailable, match="still keeps deleted rows"):
                 ws.db.compact()
         ws.db.compact()
+        assert not waiting.done()
+    waiting.result()
     assert places_of("zebra of a reject", shared_store["lake_url"], postgres) == set()

@@ -105,12 +105,15 @@ def project(tmp_path, data_dir, monkeypatch, ragmon, retriever):
 
 @pytest.mark.parametrize("page", list(filter(command_lines, PAGES)), ids=lambda page: page.name)
 def test_the_example_commands_work_in_order(
-    page, project, ragmon, start_daemon, judge, monkeypatch
+    page, project, ragmon, start_daemon, judge, monkeypatch, request
 ):
     lines = command_lines(page)
     if any("ragmon judge" in line for line in lines):
         judge.configure(monkeypatch)
     ragmon("eval", "--golden", "golden.jsonl", "--run", "run.jsonl", "--save", "baseline.json")
+    if page.name == "cluster.md":
+        request.getfixturevalue("cluster_settings")
+        project["/var/lib/ragmon"] = str(request.getfixturevalue("data_dir"))
     if any(line.startswith("curl") for line in lines):
         project["http://127.0.0.1:8741"] = start_daemon().url
     else:

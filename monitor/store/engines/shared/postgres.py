@@ -5,7 +5,6 @@ holds either and falls silent, so a frozen replica loses its locks and its right
 """
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -47,6 +46,15 @@ _SETUP = f"""
     SET tcp_user_timeout = '{SILENT_SECONDS}s';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'
+"""
+# For a second at a time: while a statement waits, Postgres keeps every row that is deleted.
+_QUEUE = """
+    DO $$ BEGIN
+        SET LOCAL lock_timeout = '1s';
+        PERFORM pg_advisory_xact_lock('{key}'::bigint);
+    EXCEPTION WHEN lock_not_available THEN
+    END $$;
+    SELECT pg_try_advisory_lock('{key}'::bigint)
 """
 
 
@@ -164,11 +172,10 @@ class Postgres:
             connection.leases += 1
             taken = False
             try:
-                sql = f"SELECT pg_try_advisory_lock({LOCK_KEY}), {silence}"
-                params, pause = [name, f"{SILENT_SECONDS}s"], 0.005
-                # A statement that waited in Postgres would keep deleted rows in its files.
-                while not (taken := connection.rows(sql, params)[0][0]) and wait:
-                    time.sleep(pause := min(2 * pause, 0.1))
+                sql = f"SELECT pg_try_advisory_lock(key), key, {silence} FROM {LOCK_KEY} key"
+                [(taken, key, _)] = connection.rows(sql, [f"{SILENT_SECONDS}s", name])
+                while wait and not taken:
+                    [(taken,)] = connection.rows(_QUEUE.format(key=key))
                 yield taken
             finally:
                 # Where this fails the connection is closed, which releases it too.
