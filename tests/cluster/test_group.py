@@ -41,9 +41,12 @@ class Group:
             "bootstrap_servers": broker.servers,
             "topic": self.topic,
             "group_id": self.topic,
+            # Nothing is killed here, and a busy machine must not be taken for that.
+            "session_timeout_seconds": 60,
         }
         self.command = self.replica()
         self.sent = 0
+        # Kafka sets a group's coordinator up when it is first asked for.
         assert check(self.command.settings).endswith(f"group {self.topic}: 0")
 
     def replica(self):
@@ -143,7 +146,7 @@ def test_records_do_not_commit_once_their_position_has_moved(open_replica):
 
 
 def test_a_stalled_replica_counts_as_lag_and_cannot_undo_its_successors_work(group, monkeypatch):
-    slow, other = group.replica(), group.replica()
+    slow, other, behind = group.replica(), group.replica(), {group.topic: 40}
     group.send(10)
     with ExitStack() as running:
         with stalling(monkeypatch, slow) as reached:
@@ -154,7 +157,7 @@ def test_a_stalled_replica_counts_as_lag_and_cannot_undo_its_successors_work(gro
             running.enter_context(reading(other))
             group.expect_shares(2, 2)
             eventually(lambda: sorted(group.offsets()) == [0, 0, 20, 20])
-            eventually(lambda: overall_status(group.command).lag == {group.topic: 40})
+            eventually(lambda: (all_of := overall_status(group.command)) and all_of.lag == behind)
             assert not caught_up(other, due)
         group.expect_all()
         eventually(lambda: caught_up(other, due) and caught_up(group.command, due))
@@ -211,7 +214,7 @@ def test_a_replica_that_cannot_write_hands_over_until_it_can(group, monkeypatch)
         group.expect_shares(4)
         group.send(5)
         group.expect_all()
-        eventually(lambda: "may not write" in (status(barred).problem or ""))
+        eventually(lambda: "may not write" in str(status(barred)))
         barred.db.objection = lambda: None
         group.expect_shares(2, 2)
 

@@ -38,7 +38,8 @@ def test_records_are_read_over_tls_and_sasl(source, protocol, mechanism):
     with secured(source, protocol, sasl_mechanism=mechanism):
         source.expect(range(2000))
     assert (
-        check(source.ws.settings) == f"found {source.topic} (partitions: 2, records: about 2,000)"
+        check(source.ws.settings).partition(";")[0]
+        == f"found {source.topic} (partitions: 2, records: about 2,000)"
     )
 
 

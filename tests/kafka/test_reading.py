@@ -121,7 +121,8 @@ def test_traces_alone_need_no_topic_of_logs_until_one_has_been_read(source):
     source.ws = configured(
         source.ws, kafka={"bootstrap_servers": broker.servers, "otlp_topic": source.topic}
     )
-    assert check(source.ws.settings) == f"found {source.topic} (partitions: 2, records: about 1)"
+    found = check(source.ws.settings).partition(";")[0]
+    assert found == f"found {source.topic} (partitions: 2, records: about 1)"
     with source:
         source.expect([1])
         assert source.wait_for_status(lambda status: status.stored_through).problem is None

@@ -5,7 +5,7 @@ import signal
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -89,8 +89,7 @@ def run_chaos(broker, postgres, object_store, folder, *, kills, rounds=1, burst=
                 load.produce(_by_id(faulty[start:end]), partition=0)
                 cluster.give_notice()
                 fault()
-        cluster.finish()
-        return _count(cluster, load)
+        return _count(cluster, load, cluster.finish())
 
 
 def _send_backlog(load):
@@ -186,24 +185,38 @@ class _Cluster:
     def give_notice(self):
         self._notices += 1
         title = f"Notice {self._notices}."
-        announce(self.ws, title, Message(title), pipeline=None, now=datetime.now(UTC))
+
+        def is_stored():
+            with suppress(StoreUnavailable):
+                # Only a read makes the store try to connect again.
+                positions(self.ws.db)
+                announce(self.ws, title, Message(title), pipeline=None, now=datetime.now(UTC))
+                return True
+
+        self._wait(is_stored, "Postgres")
         return title
 
     def finish(self):
+        """Returns the events that have had time to be delivered."""
+
         def has(sql):
             return lambda: self.ws.db.value(sql)
 
         end = self._end_offsets()
         self._wait(lambda: self._positions() == end, "the backlog")
         self._wait(has("SELECT count(*) FROM review_batches WHERE pipeline = 'weekly'"), "a sample")
-        self._wait(has("SELECT count(*) FROM alert_events WHERE kind = 'firing'"), "an alert")
+        self._wait(
+            has("SELECT count(*) FROM alert_events WHERE kind = 'firing' AND pipeline = 'default'"),
+            "an alert",
+        )
         self._wait(lambda: self.has_said("weekly, "), "the sample's message")
-        last = self.give_notice()
+        events, last = history(self.ws, limit=10_000), self.give_notice()
         self._wait(lambda: self.has_said(last), "the last notice")
         for replica in self.replicas:
             replica.process.terminate()
         assert [one.process.wait(_PATIENCE_SECONDS) for one in self.replicas] == [0] * REPLICAS
         move_to_lake(self.ws)
+        return events
 
     def has_said(self, title):
         return sum(title in text.partition("\n")[0] for text in self.slack.texts())
@@ -283,7 +296,7 @@ class _Cluster:
         eventually(check, _PATIENCE_SECONDS, what)
 
 
-def _count(cluster, load):
+def _count(cluster, load, due):
     db, sent = cluster.ws.db, set(load.acknowledged)
     requests = _ragmon_sql(cluster, f"SELECT {_NAME}, answer FROM requests")
     rejected = [_text(payload) for payload in db.column("SELECT payload FROM rejects")]
@@ -291,7 +304,7 @@ def _count(cluster, load):
     in_lake = Counter(_names_in_lake(cluster.store["lake_url"]) + rejected)
     whole = sum(row["answer"] == f"answer to {row['name']}" for row in requests)
     events = history(cluster.ws, limit=10_000)
-    said = [cluster.has_said(event.message.title) for event in events]
+    said = [cluster.has_said(event.message.title) for event in due]
     samples = db.column("SELECT drawn_from FROM review_batches WHERE pipeline = 'weekly'")
     logs = [path.read_text() for path in cluster.folder.glob("daemon-*.log")]
     findings = Findings(
@@ -315,7 +328,7 @@ def _count(cluster, load):
         sample_announcements=sum(event.key.startswith("sample/weekly/") for event in events),
     )
     repeated, tracebacks = sum(times > 1 for times in said), "".join(logs).count("Traceback")
-    return Outcome(findings, len(sent), len(events), repeated, tracebacks, dict(cluster.seconds))
+    return Outcome(findings, len(sent), len(due), repeated, tracebacks, dict(cluster.seconds))
 
 
 def _text(payload):
