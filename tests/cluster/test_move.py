@@ -48,20 +48,24 @@ def sample(column):
     return f"({SAMPLE_OF_TYPE.get(column.type, 1)})::{column.type}"
 
 
+def fill(ws, tables):
+    for table in tables:
+        if not ws.db.value(f"SELECT count(*) FROM {table.name}"):
+            names = ", ".join(column.quoted for column in table.columns.values())
+            values = ", ".join(map(sample, table.columns.values()))
+            ws.db.execute(f"INSERT INTO {table.name} ({names}) VALUES ({values})")
+
+
 @pytest.fixture(scope="module")
 def used_store(tmp_path_factory, empty_store):
-    """With rows in every table, and a request that is wide enough to be padded."""
+    """With a reviewed week, and a request that is wide enough to be padded."""
     folder = shutil.copytree(empty_store, tmp_path_factory.mktemp("used") / "data")
     with open_workspace(Settings(data_dir=folder)) as ws:
         queue(ws)
         review_week(ws, WEEK, misses=3)
         wide = record(answer="x" * 50_000, retrieved_texts=["y" * 90_000, "z"], user_id="ann")
         store(ws, [wide, b"not json"])
-        for table in TABLES.values():
-            if not ws.db.value(f"SELECT count(*) FROM {table.name}"):
-                names = ", ".join(column.quoted for column in table.columns.values())
-                values = ", ".join(map(sample, table.columns.values()))
-                ws.db.execute(f"INSERT INTO {table.name} ({names}) VALUES ({values})")
+        fill(ws, [TABLES["job_runs"]])
     return folder
 
 
@@ -107,11 +111,12 @@ def small_pieces(monkeypatch):
 def test_every_table_moves_and_comes_back_from_a_backup(
     ragmon, source, cluster_settings, open_replica, tmp_path
 ):
-    before = everything_in(source)
+    with embedded(source) as ws:
+        fill(ws, TABLES.values())
+        before = everything(ws)
     assert all(before.values())
     moved = ragmon("move", "--json").json
     assert (moved["rows"]["requests"], moved["changed"]) == (201, [])
-    assert ragmon("move", "--json").json == moved
     replica = open_replica()
     assert everything(replica) == before == everything_in(source)
 
@@ -126,8 +131,6 @@ def test_every_table_moves_and_comes_back_from_a_backup(
 
     store(replica, [record(request_id="next")])
     assert replica.db.value("SELECT seq FROM requests WHERE request_id = 'next'") == 202
-    refused = ragmon("move")
-    assert refused.status == 2 and "already holds other data" in refused.err
 
 
 def test_a_move_goes_on_after_each_kill_and_keeps_replicas_out_meanwhile(
@@ -146,9 +149,14 @@ def test_a_move_goes_on_after_each_kill_and_keeps_replicas_out_meanwhile(
             ragmon("move")
         with pytest.raises(StoreUnavailable, match="only partly filled"):
             open_replica()
-    assert ragmon("move", "--json").json["changed"] == []
+    moved = ragmon("move", "--json").json
+    assert moved["changed"] == [] and ragmon("move", "--json").json == moved
     assert sum(loaded) == 201
-    assert everything(open_replica()) == everything_in(source)
+    replica = open_replica()
+    assert everything(replica) == everything_in(source)
+    replica.db.execute("UPDATE job_runs SET error = 'other'")
+    refused = ragmon("move")
+    assert refused.status == 2 and "already holds other data" in refused.err
 
 
 def test_what_changed_after_a_kill_is_copied_again(
@@ -184,7 +192,7 @@ def test_a_copy_that_differs_is_never_opened(
 
 
 def test_a_store_of_the_last_release_moves_and_stays_as_it_was(
-    ragmon, released, request, data_dir, tmp_path
+    ragmon, released, request, data_dir, tmp_path, monkeypatch
 ):
     logs = [record(request_id=name, retrieved_texts=["one", "two"]) for name in "ab"]
     released("ingest", write_records(tmp_path / "logs.jsonl", logs))
@@ -192,6 +200,8 @@ def test_a_store_of_the_last_release_moves_and_stays_as_it_was(
     before = (data_dir / "ragmon.duckdb").read_bytes()
     assert "Set store.postgres_url" in ragmon("move").err
     request.getfixturevalue("cluster_settings")
+    monkeypatch.setenv("RAGMON_HTTP__PORT", "0")
+    assert "run `ragmon move` before" in ragmon("check", "--json").out
     assert "no embedded store" in ragmon("move", tmp_path / "elsewhere").err
     assert "Moved 2 requests" in ragmon("move").out
     assert (data_dir / "ragmon.duckdb").read_bytes() == before

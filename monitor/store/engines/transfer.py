@@ -14,6 +14,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
 
 from monitor.errors import RagmonError
+from monitor.limits import MIB
 from monitor.store import Copied
 from monitor.store.engines.catalog import contents
 from monitor.store.engines.engine import refuse_if
@@ -21,6 +22,7 @@ from monitor.store.engines.engine import refuse_if
 log = logging.getLogger(__name__)
 
 _TELL_EVERY_SECONDS = 30
+_DIGEST_BYTES = 8 * MIB
 
 
 class AllTables(Protocol):
@@ -97,28 +99,29 @@ class Transfer:
     def _copy(self, table: str) -> Digest | None:
         held, seen = self._digest(self.target, table), Digest(self.cursor)
         told_at = time.monotonic()
-        for piece in self._pieces(self.source, table):
+        for piece in self._pieces(self.source, table, self.target.piece_bytes):
             known = min(len(piece), max(held.rows - seen.rows, 0))
             if known and seen.add([piece[:known]]).rows == held.rows and seen != held:
                 return None
-            if new := piece[known:]:
-                self.target.add(table, new)
-                seen.add([new])
+            if piece := piece[known:]:
+                self.target.add(table, piece)
+                seen.add([piece])
+            del piece
             if time.monotonic() - told_at > _TELL_EVERY_SECONDS:
                 told_at = time.monotonic()
                 log.warning("Copied %s %s so far.", f"{seen.rows:,}", contents(table))
         return seen if seen.rows >= held.rows else None
 
     def _digest(self, side: AllTables, table: str) -> Digest:
-        return Digest(self.cursor).add(self._pieces(side, table))
+        return Digest(self.cursor).add(self._pieces(side, table, _DIGEST_BYTES))
 
-    def _pieces(self, side: AllTables, table: str) -> Iterator[pa.Table]:
+    def _pieces(self, side: AllTables, table: str, nbytes: int) -> Iterator[pa.Table]:
         gathered, size = [], 0
         for rows in side.read(table):
             refuse_if(self.stopping)
             gathered.append(rows)
             size += rows.nbytes
-            if size >= self.target.piece_bytes:
+            if size >= nbytes:
                 yield pa.concat_tables(gathered)
                 gathered, size = [], 0
         if gathered:
