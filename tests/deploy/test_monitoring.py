@@ -73,6 +73,8 @@ def stack(
     assert ragmon("baseline", "set", "--target", "0.85", "--reason", "Agreed").status == 0
     assert ragmon("mark", "Deployed").status == 0
     judge.configure(monkeypatch)
+    # Its fixed count of tokens would say that it had read only part of the demo's long prompts.
+    judge.reshape = lambda reply, request: reply.update(usage=None)
     daemon = start_daemon(
         **kafka,
         http__require_tokens=True,
