@@ -58,7 +58,7 @@ def test_a_restored_store_has_every_table_view_and_counter_of_the_original(
 
     restored = contents(tmp_path / "new")
     assert restored == contents(data_dir)
-    assert restored[2]["incident_ids"] > 1
+    assert restored[2] > 1
     assert ragmon("--data-dir", tmp_path / "new", "report", "--json").json["sampled"] == 50
 
 
