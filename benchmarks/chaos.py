@@ -49,7 +49,11 @@ def show(outcome: Outcome) -> int:
     for field in fields(Findings):
         found, name = getattr(outcome.findings, field.name), field.name.replace("_", " ")
         results.show(
-            f"{name.capitalize()}: {found}, off by", abs(found - field.default), "", None, 0
+            f"{name.capitalize()}: {found}, which is off by",
+            abs(found - field.default),
+            "",
+            None,
+            0,
         )
     results.show("Messages", outcome.messages, "")
     results.show("  delivered more than once", outcome.repeated_messages, "")

@@ -15,9 +15,11 @@ from monitor.ingest.kafka.check import check
 from monitor.ingest.kafka.clients import KafkaUnavailable
 from monitor.ingest.kafka.source import consume
 from monitor.ingest.kafka.status import caught_up, overall_status, status
+from monitor.store.engines.shared.lake import Lake
 from monitor.store.state.kafka import PartitionOffset, PositionMoved, move_positions, positions
 from monitor.workspace import open_workspace
 from tests.support.daemon import eventually
+from tests.support.postgres import move_to_lake
 from tests.support.workspace import encoded, record, store
 
 
@@ -237,3 +239,27 @@ def test_a_batch_that_cannot_be_stored_never_looks_healthy_between_attempts(grou
         group.expect_all()
         eventually(lambda: not status(ws).problem)
     assert all("The lake is down" in one.problem for one in seen[1:])
+
+
+def test_the_lake_is_searched_for_a_small_batch_before_the_write_lock(open_replica, monkeypatch):
+    ws, locked, read_group = open_replica(), [], Lake._columns
+    store(ws, [record(request_id="a")])
+    move_to_lake(ws)
+
+    def noting_the_lock(*arguments):
+        locked.append(ws.db._engine.transactions._one_writer.locked())
+        return read_group(*arguments)
+
+    monkeypatch.setattr(Lake, "_columns", noting_the_lock)
+    counts = store(ws, [record(request_id="a"), record(request_id="b")])
+    assert (counts.stored, counts.duplicates) == (1, 1)
+    assert set(locked) == {False}
+
+
+def test_the_weekly_sample_waits_while_postgres_is_down(open_replica, postgres):
+    ws = open_replica()
+    postgres.stop()
+    try:
+        assert not caught_up(ws, datetime(2020, 1, 1, tzinfo=UTC))
+    finally:
+        postgres.start()

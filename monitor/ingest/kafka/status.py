@@ -60,7 +60,10 @@ class Reports:
 
 def caught_up(ws: Workspace, due: datetime) -> bool:
     """Whether a job that needs all the traffic sent before `due` should go ahead."""
-    latest = overall_status(ws)
+    try:
+        latest = overall_status(ws)
+    except StoreUnavailable:
+        return False
     if latest and latest.stored_through and latest.stored_through >= due:
         return True
     patience = _WAIT_FOR_BACKLOG if latest and latest.lag else _WAIT_FOR_BROKER

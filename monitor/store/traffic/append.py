@@ -57,10 +57,10 @@ def append(db: Database, batch: Batch) -> Appended:
 def appending(db: Database, batch: Batch) -> Iterator[Appended]:
     """What is written inside commits with the batch, such as a source's position.
 
-    Outside any transaction, it does what it can of a large batch before it takes the write lock.
+    Outside any transaction, it does what it can of a slow batch before it takes the write lock.
     """
     ahead, duplicates, unseen = _Ahead(), list[int](), batch
-    if len(batch.requests) >= _LARGE and not db.in_transaction:
+    if _is_slow_to_search(db, batch.requests) and not db.in_transaction:
         ahead.searched_through = rollups.progress(db)[1]
         unseen, duplicates = _without_resent(db, batch, 0)
         if len(unseen.requests) >= rollups.LONGEST_TAIL // 2:
@@ -73,6 +73,11 @@ def appending(db: Database, batch: Batch) -> Iterator[Appended]:
         rejects.add(db, new.rejects)
         stored = len(batch.requests) + len(batch.feedback) - len(duplicates)
         yield Appended(Counts(stored, len(duplicates), len(batch.rejects)), duplicates)
+
+
+def _is_slow_to_search(db: Database, requests: pa.Table) -> bool:
+    """One without a timestamp is looked for in the lake, for which no other replica should wait."""
+    return len(requests) >= _LARGE or (db.is_shared and not requests["timed"].to_numpy().all())
 
 
 def _without_resent(db: Database, batch: Batch, after_seq: int) -> tuple[Batch, list[int]]:
