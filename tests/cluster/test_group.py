@@ -3,7 +3,7 @@
 import itertools
 import threading
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from kafka import TopicPartition
@@ -254,6 +254,12 @@ def test_the_lake_is_searched_for_a_small_batch_before_the_write_lock(open_repli
     counts = store(ws, [record(request_id="a"), record(request_id="b")])
     assert (counts.stored, counts.duplicates) == (1, 1)
     assert set(locked) == {False}
+
+    locked.clear()
+    assert store(
+        open_replica(), [record(timestamp=datetime.now(UTC) + timedelta(seconds=1))]
+    ).stored
+    assert locked == []
 
 
 def test_the_weekly_sample_waits_while_postgres_is_down(open_replica, postgres):

@@ -81,7 +81,9 @@ class TrafficPoint:
 def progress(db: Database) -> tuple[int, int]:
     """The last `seq` that is rolled up, and the last one given out."""
     mark = _mark(db)
-    return mark, db.value("SELECT max(seq) FROM request_log WHERE seq > ?", [mark]) or mark
+    # Every write asks this under the lock, so it must not wait for the object store.
+    known = max(mark, db.cluster.last_seq_in_lake()) if db.cluster else mark
+    return mark, db.value("SELECT max(seq) FROM request_log WHERE seq > ?", [known]) or known
 
 
 def roll_up(db: Database) -> None:
