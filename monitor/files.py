@@ -1,10 +1,11 @@
 """Writing a file in one step, so that a crash or a full disk cannot leave half of it."""
 
+import fcntl
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from monitor.errors import InputError
@@ -40,6 +41,31 @@ def writing(path: Path, *, private: bool = False, folders: bool = False) -> Iter
 def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
     with writing(path, private=private, folders=True) as unfinished:
         unfinished.write_bytes(data)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """One of this process's own. Those that killed processes have left there are removed."""
+    with _locked(parent):
+        for other in parent.glob("scratch-*"):
+            with suppress(OSError), _locked(other, fcntl.LOCK_NB):
+                shutil.rmtree(other)
+        own = Path(tempfile.mkdtemp(prefix="scratch-", dir=parent))
+        held = ExitStack()
+        held.enter_context(_locked(own))
+    with held:
+        held.callback(shutil.rmtree, own, ignore_errors=True)
+        yield own
+
+
+@contextmanager
+def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def sync(path: Path) -> None:

@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError
+from monitor.files import scratch_folder
 from monitor.judge.budget import Usage
 from monitor.judge.cache import Cache
 from monitor.judge.client import NotAsked
@@ -33,8 +33,8 @@ def verdict_folder(settings: Settings) -> Iterator[Path]:
     if not settings.store.is_shared:
         yield settings.data_dir / CACHE_FOLDER
         return
-    with TemporaryDirectory(prefix=f"{CACHE_FOLDER}-", dir=settings.data_dir) as folder:
-        yield Path(folder)
+    with scratch_folder(settings.data_dir) as folder:
+        yield folder
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Chooses the engine: everything that is done to a store before it is open."""
 
-import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError
+from monitor.files import scratch_folder
 from monitor.store import Copied, Repaired, Restored
 from monitor.store.engines import folder
 
@@ -84,7 +84,7 @@ def open_store(settings: Settings) -> Iterator["Database"]:
     from monitor.store.database import Database
 
     if settings.store.is_shared:
-        with closing(_shared_engine(settings)) as shared:
+        with _shared_engine(settings) as shared:
             shared.set_up()
             yield Database(shared)
         return
@@ -105,14 +105,17 @@ def _needing_the_extra() -> Iterator[None]:
         ) from None
 
 
-def _shared_engine(settings: Settings) -> "SharedEngine":
+@contextmanager
+def _shared_engine(settings: Settings) -> Iterator["SharedEngine"]:
     with _needing_the_extra():
         from monitor.store.engines.shared.engine import SharedEngine
     store = settings.store
     assert store.lake_url
     folder.create(settings.data_dir)
-    scratch = settings.data_dir / f"spill-{secrets.token_hex(8)}"
-    return SharedEngine(_postgres_url(settings), store.lake_url, scratch, store.memory_limit_mb)
+    with scratch_folder(settings.data_dir) as scratch:
+        where = _postgres_url(settings), store.lake_url, scratch / "spill"
+        with closing(SharedEngine(*where, store.memory_limit_mb)) as engine:
+            yield engine
 
 
 def _postgres_url(settings: Settings) -> str:
@@ -123,7 +126,7 @@ def _postgres_url(settings: Settings) -> str:
 @contextmanager
 def _loader(settings: Settings, replace: bool, now: datetime) -> Iterator[tuple["Loader", Path]]:
     """With a folder for a copy of what is loaded."""
-    with closing(_shared_engine(settings)) as engine:
+    with _shared_engine(settings) as engine:
         from monitor.store.engines.shared.loading import Loader
 
         yield Loader(engine, replace, now), settings.data_dir / "loading"

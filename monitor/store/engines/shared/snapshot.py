@@ -1,5 +1,6 @@
 """The shared store for a user's query, which opens it in a process of its own."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +21,8 @@ class SharedSnapshot:
     def connect(self, memory_mib: int, disk_mib: int, sql: str) -> duckdb.DuckDBPyConnection:
         from monitor.store.engines.shared.engine import SharedEngine
 
-        engine = SharedEngine(self.postgres_url, self.lake_url, self.scratch, memory_mib)
+        own = self.scratch.with_name(f"query-{os.getpid()}")
+        engine = SharedEngine(self.postgres_url, self.lake_url, own, memory_mib)
         self._open = ExitStack()
         cursor = self._open.enter_context(engine.connect())
         self._failures = cursor.failures
