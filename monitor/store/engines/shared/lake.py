@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +16,8 @@ from deltalake.fs import DeltaStorageHandler
 from pyarrow.fs import FileSelector
 
 from monitor.errors import InputError, StoreUnavailable
+from monitor.limits import MIB
+from monitor.store.engines.shared.kept import LeastRecentlyUsed
 from monitor.store.engines.shared.scans import ORDERED, Bounds, ZoneMap, matching, tested
 
 # By default a request to an object store that is down is tried for three minutes.
@@ -31,6 +33,7 @@ _ADVICE = {
 }
 _UNBOUNDED = 2**62
 _MOST_FOOTERS = 512
+_KEPT_BYTES = 64 * MIB
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Lake:
         self._table: DeltaTable | None = None
         self._loading = threading.Lock()
         self._files = lru_cache(2)(self._load_files)
+        # Resends are sought, and pages made, mostly from the same few columns of the newest files.
+        self._kept = LeastRecentlyUsed(_KEPT_BYTES)
         self._footers: dict[str, tuple[pq.FileMetaData, ZoneMap[int]]] = {}
 
     @contextmanager
@@ -75,15 +80,13 @@ class Lake:
             storage, files = self._files(table_id, version)
             for file in files.possible(wanted):
                 footer, groups = self._footer(storage, file)
-                if not (possible := groups.possible(wanted)):
-                    continue
-                source = pq.ParquetFile(storage.open_input_file(file.path), metadata=footer)
-                for group in possible:
-                    rows = self._columns(source, group, first)
+                for group in groups.possible(wanted):
+                    columns_of = partial(self._columns, storage, file, footer, group)
+                    rows = columns_of(first)
                     # Where nothing matches, the other columns are never fetched.
                     if not first or len(matching(pa.table(rows), wanted)):
                         rest = [name for name in columns if name not in rows]
-                        yield pa.table(rows | self._columns(source, group, rest))
+                        yield pa.table(rows | columns_of(rest))
 
     def verify(self, table_id: str, version: int) -> None:
         with self.reaching():
@@ -102,18 +105,25 @@ class Lake:
         return pa.table(columns, schema=self.stored_schema)
 
     def _columns(
-        self, source: pq.ParquetFile, group: int, names: list[str]
+        self,
+        storage: DeltaStorageHandler,
+        file: LakeFile,
+        footer: pq.FileMetaData,
+        group: int,
+        names: list[str],
     ) -> dict[str, pa.ChunkedArray]:
-        if not names:
-            return {}
-        rows = source.read_row_group(group, names, use_threads=False)
-        count, types = source.metadata.row_group(group).num_rows, self._schema
-        return {
-            name: _retyped(rows[name], types.field(name).type)
-            if name in rows.column_names
-            else pa.nulls(count, types.field(name).type)
-            for name in names
-        }
+        found = {name: self._kept.get((file.path, group, name)) for name in names}
+        if missing := [name for name in names if found[name] is None]:
+            source = pq.ParquetFile(storage.open_input_file(file.path), metadata=footer)
+            rows = source.read_row_group(group, missing, use_threads=False)
+            for name in missing:
+                kind = self._schema.field(name).type
+                if name not in rows.column_names:
+                    found[name] = pa.nulls(footer.row_group(group).num_rows, kind)
+                    continue
+                found[name] = _retyped(rows[name], kind)
+                self._kept.put((file.path, group, name), found[name])
+        return found
 
     def _load_files(
         self, table_id: str, version: int

@@ -4,8 +4,6 @@ It is a list of changes. Each adds requests, as Arrow columns, or removes some t
 """
 
 import secrets
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
@@ -16,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from monitor.limits import MIB
+from monitor.store.engines.shared.kept import LeastRecentlyUsed
 from monitor.store.engines.shared.scans import Bounds, bounds_of
 from monitor.store.engines.shared.schema import REQUESTS
 from monitor.store.engines.shared.transactions import Transaction
@@ -53,9 +52,7 @@ class Upload:
 class Tail:
     def __init__(self, schema: pa.Schema) -> None:
         self._schema = schema
-        self._kept: OrderedDict[tuple[int, str], tuple[pa.Table, int]] = OrderedDict()
-        self._kept_bytes = 0
-        self._keeping = threading.Lock()
+        self._kept = LeastRecentlyUsed(_KEPT_BYTES)
 
     def entries(self, transaction: Transaction) -> list[TailEntry]:
         sql = (
@@ -163,12 +160,12 @@ class Tail:
             writer.write_table(rows)
         sql = "INSERT INTO request_parts VALUES (%s, %s, %b)"
         transaction.rows(sql, [upload, part, memoryview(sink.getvalue()).cast("B")])
-        self._keep((upload, part), rows)
+        self._kept.put((upload, part), rows)
 
     def _get(
         self, transaction: Transaction, keys: list[tuple[int, str]]
     ) -> dict[tuple[int, str], pa.Table]:
-        found = {key: kept[0] for key in keys if (kept := self._kept.get(key))}
+        found = {key: kept for key in keys if (kept := self._kept.get(key)) is not None}
         if missing := [key for key in keys if key not in found]:
             sql = """
                 SELECT upload, part, arrow FROM request_parts
@@ -177,18 +174,8 @@ class Tail:
             params = list(map(list, zip(*missing, strict=True)))
             for upload, part, arrow in transaction.rows(sql, params):
                 found[upload, part] = pa.ipc.open_stream(arrow).read_all()
-                self._keep((upload, part), found[upload, part])
+                self._kept.put((upload, part), found[upload, part])
         return found
-
-    def _keep(self, key: tuple[int, str], rows: pa.Table) -> None:
-        """A part never changes, so any transaction may use it."""
-        size = rows.get_total_buffer_size() + 500 * rows.num_columns
-        with self._keeping:
-            if key not in self._kept:
-                self._kept[key] = rows, size
-                self._kept_bytes += size
-            while self._kept_bytes > _KEPT_BYTES:
-                self._kept_bytes -= self._kept.popitem(last=False)[1][1]
 
 
 def _part_of(column: str) -> str:
