@@ -56,7 +56,7 @@ class Load:
             for n, payload in enumerate(named.values())
         ]
         for receipt in receipts:
-            receipt.get()
+            receipt.get(timeout=300)
         self.acknowledged += list(named)
 
     def _repeat(self, send):
