@@ -13,6 +13,9 @@ from tests.support.workspace import configured, record, store
 
 def sql(ws, query):
     with ws.db.session() as cursor:
+        if ws.db.is_shared:
+            cursor.hand_over("requests")
+            cursor = cursor.duckdb
         reader, _ = user_sql.run(cursor, query)
         return [tuple(row.values()) for row in reader.read_all().to_pylist()]
 

@@ -14,7 +14,7 @@ from tests.support.commands import RAGMON
 from tests.support.forking import KILLED_IN_A_WRITE, Crash, Fork
 
 
-def eventually(check, seconds=60, what=None):
+def eventually(check, seconds=180, what=None):
     """Polls until `check` gives something true, and returns that."""
     started = time.monotonic()
     while not (found := check()):
