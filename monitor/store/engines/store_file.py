@@ -83,6 +83,9 @@ class StoreFile:
             except (duckdb.Error, OSError) as error:
                 if damage.is_damage(error):
                     self._must_reopen |= isinstance(error, duckdb.FatalException)
+                    if self.damage:
+                        # What `verify` has found says more.
+                        raise StoreDamaged(self.damage) from error
                     raise self._note_damage(damage.unreadable(self.path, error)) from error
                 if isinstance(error, _FAILED_WRITE):
                     self._must_reopen = True

@@ -58,7 +58,7 @@ def replayable(db: Database, after: UUID, *, in_kafka: bool) -> list[Row]:
     """
     where = "source <> 'otlp' AND (octet_length(payload) > 0 OR ($in_kafka AND source = 'kafka'))"
     for page in pages(db, columns, where, after, in_kafka=in_kafka):
-        return [row | {"id": UUID(row["id"])} for row in page.sort_by("id").to_pylist()]
+        return [row | {"id": UUID(row["id"])} for row in page.to_pylist()]
     return []
 
 
