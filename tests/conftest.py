@@ -21,6 +21,13 @@ SLOW_PLACES = (
 # They need PyTorch: see `make test-models`.
 collect_ignore = ["models"]
 
+# Weeks of traffic that test the statistics, which are the same on both engines.
+SIMULATIONS = (
+    "tests/demo",
+    *(f"tests/drift/test_{name}" for name in ("faults", "no_false", "overlapping", "reindexing")),
+    "tests/drift/test_replay",
+)
+
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
     f"tests.support.{path.stem}"
@@ -47,14 +54,19 @@ def pytest_xdist_auto_num_workers():
     return min(2 * os.cpu_count(), 8)
 
 
+def _runs_on_both_engines(item):
+    fixtures = set(item.fixturenames)
+    return "ws" in fixtures and not (
+        item.get_closest_marker("embedded_only")
+        or "browser" in fixtures
+        or item.nodeid.startswith(SIMULATIONS)
+    )
+
+
 def pytest_collection_modifyitems(config, items):
     """Slow files go first, so that the workers finish together."""
     if config.getoption("engine") == "shared":
-        items[:] = [
-            item
-            for item in items
-            if "ws" in item.fixturenames and not item.get_closest_marker("embedded_only")
-        ]
+        items[:] = filter(_runs_on_both_engines, items)
     slow = {item.path for item in items if SLOW_FIXTURES & set(item.fixturenames)}
     items.sort(key=lambda item: (not item.nodeid.startswith(SLOW_PLACES), item.path not in slow))
     # As in a command: collecting garbage often, among all that is imported, only costs time.

@@ -1,10 +1,12 @@
 import copy
 import shutil
+from datetime import UTC, datetime
 from functools import cache
 
 import pytest
 
 from monitor.config.settings import Settings
+from monitor.store import opening
 from monitor.workspace import open_workspace
 from tests.drift.scenes import changed, corpus, live, timed_and_rated, traffic
 
@@ -33,9 +35,14 @@ def lead_in(tmp_path_factory):
 @pytest.fixture
 def ws(request, tmp_path, lead_in):
     """It starts with the healthy days of the traffic that the test asks for, if it does."""
+    is_shared = request.config.getoption("engine") == "shared"
+    store = request.getfixturevalue("shared_store") if is_shared else {}
+    settings = Settings(data_dir=tmp_path / "workspace", store=store)
     for name in LEAD_INS.keys() & request.fixturenames:
-        shutil.copytree(lead_in(name)[0], tmp_path / "workspace")
-    with open_workspace(Settings(data_dir=tmp_path / "workspace")) as opened:
+        shutil.copytree(lead_in(name)[0], settings.data_dir)
+        if is_shared:
+            opening.move(settings, settings.data_dir, replace=False, now=datetime.now(UTC))
+    with open_workspace(settings) as opened:
         yield opened
 
 
