@@ -21,9 +21,10 @@ SLOW_PLACES = (
 # They need PyTorch: see `make test-models`.
 collect_ignore = ["models"]
 
-# Weeks of traffic that test the statistics, which are the same on both engines.
-SIMULATIONS = (
-    "tests/demo",
+# Statistics, parsing and signing in, which no engine takes part in.
+ABOVE_THE_STORE = (
+    *("tests/demo", "tests/ingest/test_records", "tests/otlp/test_conventions"),
+    *(f"tests/kafka/test_{name}" for name in ("connecting", "schemas", "sign_in")),
     *(f"tests/drift/test_{name}" for name in ("faults", "no_false", "overlapping", "reindexing")),
     "tests/drift/test_replay",
 )
@@ -59,7 +60,7 @@ def _runs_on_both_engines(item):
     return "ws" in fixtures and not (
         item.get_closest_marker("embedded_only")
         or "browser" in fixtures
-        or item.nodeid.startswith(SIMULATIONS)
+        or item.nodeid.startswith(ABOVE_THE_STORE)
     )
 
 

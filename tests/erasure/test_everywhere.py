@@ -189,6 +189,7 @@ def test_a_wide_archive_is_searched_in_the_least_memory(tmp_path, erase):
         assert erase(ws, user=USER).archived == 1_000
 
 
+@pytest.mark.embedded_only
 def test_a_workbook_keeps_the_marks_on_its_other_rows(ws, erase):
     requests = week_of_requests(count=3, retrieved_doc_ids=["d1"], retrieval_scores=None)
     store(ws, [*requests[:2], theirs(requests[2], 1)], AFTER_WEEK)

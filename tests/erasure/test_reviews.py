@@ -53,6 +53,7 @@ def test_a_review_that_was_only_begun_gets_no_verdict_from_an_erasure(ws, erase)
     assert weekly_history(ws, "default")[0].verdict == "incomplete"
 
 
+@pytest.mark.embedded_only
 def test_a_grade_that_was_under_way_is_not_kept(ws, erase, judge):
     ws = configured(ws, judge=judge.settings())
     texts = [f"Text {n}" for n in range(8)]

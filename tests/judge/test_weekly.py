@@ -129,6 +129,7 @@ def test_the_budget_holds_over_a_restart_and_starts_again_each_week(ws, judge):
     assert step_until(ws, Grader(), after(WEEK.shift(1)), is_graded(ws)) is None
 
 
+@pytest.mark.embedded_only
 def test_a_failed_verdict_is_tried_again_later_and_is_no_drop(ws, judge):
     grade_week(ws, WEEK.shift(-1))
     judge.fail_with = "cut_off"

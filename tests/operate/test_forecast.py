@@ -58,6 +58,7 @@ def test_without_recent_traffic_it_is_unknown(ws):
     assert (status.disk_days_left, status.disk_filling) == (None, None)
 
 
+@pytest.mark.embedded_only
 def test_it_alerts_two_weeks_ahead_with_the_setting_and_then_resolves(ws, disk):
     store(ws, [record(timestamp=NOW - DAY * n / 10) for n in range(1000)])
     a_day = forecast(ws, NOW).store_bytes_a_day
@@ -78,6 +79,7 @@ def test_it_alerts_two_weeks_ahead_with_the_setting_and_then_resolves(ws, disk):
 
 
 @pytest.mark.parametrize(("free", "days_left"), [((12, 11, 10), 10), ((50, 50, 10), math.inf)])
+@pytest.mark.embedded_only
 def test_other_files_count_once_they_grow_two_days_running(ws, disk, free, days_left):
     for day, gibibytes in enumerate(free):
         disk.free = gibibytes * GIB

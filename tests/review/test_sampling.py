@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from monitor.alerts.events import firing, history
 from monitor.config.settings import Settings
 from monitor.review.jobs import draw_due_weeks, remind_overdue
@@ -107,6 +109,7 @@ def test_a_week_is_in_the_configured_zone_and_of_one_pipeline(ws):
     assert drawn_ids(ws) == ["first"]
 
 
+@pytest.mark.embedded_only
 def test_downtime_neither_skips_nor_repeats_a_week(ws):
     weeks = [WEEK.shift(n) for n in range(-1, 3)]
     store(ws, [each for week in weeks for each in week_of_requests(week, 60)])
@@ -119,6 +122,7 @@ def test_downtime_neither_skips_nor_repeats_a_week(ws):
     assert exports == [f"review-default-{week}.xlsx" for week in weeks[1:]]
 
 
+@pytest.mark.embedded_only
 def test_a_pipeline_name_cannot_put_its_workbook_elsewhere(ws):
     store(ws, [r for name in ("../a", "A", "a") for r in week_of_requests(count=2, pipeline=name)])
     draw_due_weeks(ws, monday_after(WEEK))

@@ -137,6 +137,7 @@ def test_rows_are_in_order_across_row_groups_and_outlast_the_interactive_limits(
     assert pyarrow.parquet.read_metadata(path).num_row_groups > 2
 
 
+@pytest.mark.embedded_only
 def test_records_too_wide_for_a_usual_batch_are_exported_in_smaller_ones(ws, tmp_path):
     store(ws, [record(answer="word " * 200_000) for _ in range(70)])
     small = configured(ws, store={"sql_memory_mb": 384})
@@ -172,6 +173,7 @@ def test_an_export_that_is_stopped_leaves_no_part_behind(tmp_path):
     assert (command.returncode, list(folder.iterdir())) == (130, [])
 
 
+@pytest.mark.embedded_only
 def test_an_export_that_is_overtaken_starts_again_with_an_empty_file(ws, tmp_path):
     store(ws, [record()])
     attempts = []

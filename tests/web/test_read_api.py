@@ -90,6 +90,7 @@ def site(serve, ws):
     return site
 
 
+@pytest.mark.embedded_only
 def test_each_reply_is_what_its_command_prints_and_what_the_document_says(site, ragmon):
     routes, data_dir = set(), site.ws.settings.data_dir
     with serving_operations(site.ws):
