@@ -123,7 +123,7 @@ def test_every_table_moves_and_comes_back_from_a_backup(
     (back := tmp_path / "back").mkdir()
     with (back / "ragmon.duckdb").open("wb") as out:
         assert replica.db.back_up(out, replica.stopping) == 201
-    assert not list(replica.settings.data_dir.iterdir())
+    assert [path.name[:8] for path in replica.settings.data_dir.rglob("*")] == ["scratch-"]
     assert everything_in(back) == before
     padded = "SELECT count(*) FROM request_log_padded"
     with embedded(back) as one, embedded(source) as other:

@@ -196,7 +196,7 @@ def test_a_replica_leaves_no_workbook_that_nobody_could_find_or_erase(pair):
     store(pair[0], week_of_requests(count=5))
     for ws in pair:
         draw_due_weeks(ws, WEEK.end(UTC) + MINUTE)
-        assert list(ws.settings.data_dir.iterdir()) == []
+        assert [path.name[:8] for path in ws.settings.data_dir.rglob("*")] == ["scratch-"]
     assert sent(pair[1]) == ["announcement"]
 
 
