@@ -162,6 +162,9 @@ class Reader:
         gaps = self._pass_skipped(moved)
         self._finish_writing()
         self._writing = self._writer.submit(self._write, parsed, moved, gaps)
+        if self._ws.db.is_shared:
+            # Parsing meanwhile would keep the interpreter from the lock that every replica needs.
+            self._finish_writing()
 
     def _pass_skipped(self, moved: dict[TopicPartition, PartitionOffset]) -> list[OffsetGap]:
         """Moves the positions past the unreadable batches."""

@@ -22,6 +22,7 @@ Bounds = tuple[tuple[int, int], ...]
 
 ORDERED = ("seq", "timestamp", "received_at")
 
+_FEW_ROWS = 4096
 _FORMAT, _NO_FILES = ds.ParquetFileFormat(), LocalFileSystem()
 
 
@@ -85,6 +86,15 @@ class ZoneMap(Generic[T]):
     def possible(self, wanted: pc.Expression | None) -> list[T]:
         paths = {fragment.path for fragment in self._dataset.get_fragments(wanted)}
         return [stretch for fragment, stretch in self._stretches if fragment.path in paths]
+
+
+def in_memory(rows: pa.Table, failures: list[Exception]) -> Rows | Scan:
+    """DuckDB converts every row that it is handed, so a longer table is filtered first."""
+    return (
+        Rows(rows)
+        if len(rows) < _FEW_ROWS
+        else Scan(rows.schema, lambda *_: iter([rows]), failures)
+    )
 
 
 def bounds_of(rows: Mapping[str, Any]) -> Bounds:

@@ -96,7 +96,7 @@ class SharedCursor:
             if table.name == REQUESTS or table.stored_name in LARGE:
                 rows: object = scans.Scan(table.schema, partial(self._read, table), self.failures)
             else:
-                rows = scans.Rows(self._state.whole(self.transaction, table))
+                rows = scans.in_memory(self._state.whole(self.transaction, table), self.failures)
             self.duckdb.register(table.source, rows)
 
     @contextmanager
