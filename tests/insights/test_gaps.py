@@ -71,6 +71,15 @@ def test_word_match_reads_logged_texts_and_imported_ones(ws):
     assert {one.doc_id for one in gap.documents} == {"password/0", "password/1", "password/2"}
 
 
+def test_what_is_commoner_elsewhere_is_no_reason(ws):
+    refusal, down = {"answer": "Sorry, I don't know."}, {"feedback": "down"}
+    bitcoin = asked("bitcoin", 40, **down)
+    bitcoin[0] |= refusal
+    gaps = gaps_of(ws, healthy(feedback="up") + asked("payroll", 30, **refusal) + bitcoin)
+    [gap] = [gap for gap in gaps if subjects([gap]) == [{"bitcoin"}]]
+    assert signals(gap) == ["thumbs"]
+
+
 def test_late_thumbs_count(ws):
     records = healthy() + asked("bitcoin", 30)
     assert gaps_of(ws, records) == []
