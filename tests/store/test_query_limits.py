@@ -66,6 +66,7 @@ def test_the_query_ends_with_its_command(ragmon, start_daemon, data_dir, with_da
     assert command.returncode in (130, -sent)
 
 
+@pytest.mark.embedded_only
 def test_a_snapshot_stays_readable_while_the_log_passes_its_usual_size(ws):
     store(ws, [record()])
     snapshot = ws.db.take_snapshot(60)
@@ -81,6 +82,7 @@ def test_a_snapshot_stays_readable_while_the_log_passes_its_usual_size(ws):
     assert b"lock" in subprocess.run([sys.executable, "-c", opening], capture_output=True).stderr
 
 
+@pytest.mark.embedded_only
 def test_a_query_yields_to_compaction_and_runs_again(ws):
     class Compacting:
         settings, taken = ws.settings, 0
@@ -98,6 +100,7 @@ def test_a_query_yields_to_compaction_and_runs_again(ws):
     assert session.taken == 2
 
 
+@pytest.mark.embedded_only
 def test_the_snapshot_of_a_killed_command_does_not_hold_checkpoints_for_good(ws, monkeypatch):
     monkeypatch.setattr(file_snapshot, "_GRACE_SECONDS", 0)
     snapshot = ws.db.take_snapshot(0)
