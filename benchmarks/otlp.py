@@ -6,27 +6,24 @@ network namespace that has only loopback, since they listen widely and report ho
 
 import argparse
 import os
-import random
 import signal
 import socket
 import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
 import httpx
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks.measuring import Results
+from benchmarks.otlp_exports import BATCH, SHAPES, Exports, exports
 from tests.support.daemon import Daemon, eventually
 
-BATCH = 512
 PEERS = {"mlflow": ["mlflow"], "phoenix": ["arize-phoenix", "opentelemetry-sdk<1.46"]}
 HEADERS = {"content-type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
 NO_TELEMETRY = {
@@ -43,37 +40,6 @@ class Cost:
     disk_bytes: float
 
 
-def exports(batches: int) -> list[bytes]:
-    """One retriever span a request: a 10-word query, and 10 ids with their scores."""
-    chance = random.Random(1)
-    words = ["".join(chance.choices("etaoinshrdlucm", k=chance.randint(3, 9))) for _ in range(5000)]
-    clock = time.time_ns() - batches * BATCH * 10**6
-    bodies = []
-    for _ in range(batches):
-        export = ExportTraceServiceRequest()
-        group = export.resource_spans.add()
-        group.resource.attributes.add(key="service.name").value.string_value = "benchmark"
-        spans = group.scope_spans.add().spans
-        for _ in range(BATCH):
-            clock += 10**6
-            span = spans.add(
-                trace_id=chance.randbytes(16),
-                span_id=chance.randbytes(8),
-                name="retrieve",
-                start_time_unix_nano=clock,
-                end_time_unix_nano=clock + chance.randint(10**7, 10**8),
-            )
-            add = span.attributes.add
-            add(key="openinference.span.kind").value.string_value = "RETRIEVER"
-            add(key="input.value").value.string_value = " ".join(chance.choices(words, k=10))
-            for rank, score in enumerate(sorted(chance.random() for _ in range(10))[::-1]):
-                document = f"retrieval.documents.{rank}.document"
-                add(key=f"{document}.id").value.string_value = f"doc-{chance.randrange(50_000)}"
-                add(key=f"{document}.score").value.double_value = score
-        bodies.append(export.SerializeToString())
-    return bodies
-
-
 def cpu_seconds(pid: int) -> float:
     """Of a process and all under it."""
     ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
@@ -85,40 +51,38 @@ def cpu_seconds(pid: int) -> float:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
-def cpu_a_request(url: str, pid: int, bodies: list[bytes], stored: Callable[[int], bool]) -> float:
+def cpu_a_request(url: str, pid: int, sent: Exports, stored: Callable[[int], bool]) -> float:
     """In microseconds. One sender waits for each reply, and the first batch warms the server."""
     with httpx.Client(base_url=url, headers=HEADERS, timeout=300, trust_env=False) as http:
-        http.post("/v1/traces", content=bodies[0]).raise_for_status()
+        http.post("/v1/traces", content=sent.bodies[0]).raise_for_status()
         eventually(lambda: stored(BATCH), 300)
         before = cpu_seconds(pid)
-        for body in bodies[1:]:
+        for body in sent.bodies[1:]:
             http.post("/v1/traces", content=body).raise_for_status()
-        eventually(lambda: stored(len(bodies) * BATCH), 900)
-    return (cpu_seconds(pid) - before) / (len(bodies) - 1) / BATCH * 1e6
+        eventually(lambda: stored(sent.spans), 900)
+    return (cpu_seconds(pid) - before) / (sent.spans - BATCH) * sent.spans_a_request * 1e6
 
 
 def size(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def measure_ragmon(folder: Path, bodies: list[bytes]) -> Cost:
+def measure_ragmon(folder: Path, sent: Exports, is_whole: str) -> Cost:
+    def stored(spans: int) -> bool:
+        return (daemon.metric("ragmon_requests_total") or 0) >= spans // sent.spans_a_request
+
     daemon = Daemon(folder)
     try:
-        cpu = cpu_a_request(
-            daemon.url,
-            daemon.process.pid,
-            bodies,
-            lambda count: daemon.metric("ragmon_requests_total") == count,
-        )
+        cpu = cpu_a_request(daemon.url, daemon.process.pid, sent, stored)
     finally:
         daemon.stop()
-    with duckdb.connect(folder / "ragmon.duckdb", read_only=True) as stored:
-        whole = stored.sql("SELECT count(*) FROM requests WHERE len(retrieval_scores) = 10")
-        assert whole.fetchall() == [(len(bodies) * BATCH,)]
-    return Cost(cpu, size(folder) / len(bodies) / BATCH)
+    with duckdb.connect(folder / "ragmon.duckdb", read_only=True) as db:
+        ((whole,),) = db.sql(f"SELECT count(*) FROM requests WHERE {is_whole}").fetchall()
+    assert abs(whole - sent.requests) < 1, (whole, sent.requests)
+    return Cost(cpu, size(folder) / sent.requests)
 
 
-def measure_peer(name: str, venv: Path, folder: Path, bodies: list[bytes]) -> Cost:
+def measure_peer(name: str, venv: Path, folder: Path, sent: Exports) -> Cost:
     folder.mkdir()
     database, port = folder / f"{name}.db", free_port()
     if name == "mlflow":
@@ -140,10 +104,10 @@ def measure_peer(name: str, venv: Path, folder: Path, bodies: list[bytes]) -> Co
             return db.execute("SELECT count(*) FROM spans").fetchall() == [(count,)]
 
     with serving([venv / "bin" / name, *command], settings, folder, port) as pid:
-        cpu = cpu_a_request(f"http://127.0.0.1:{port}", pid, bodies, stored)
+        cpu = cpu_a_request(f"http://127.0.0.1:{port}", pid, sent, stored)
     with closing(sqlite3.connect(database)) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return Cost(cpu, database.stat().st_size / len(bodies) / BATCH)
+    return Cost(cpu, database.stat().st_size / sent.requests)
 
 
 @contextmanager
@@ -174,22 +138,27 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def measure(venvs: Path, scratch: Path, batches: int, peer_batches: int) -> int:
+def measure(venvs: Path, scratch: Path, options: argparse.Namespace) -> int:
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    bodies = exports(batches)
-    ours = measure_ragmon(scratch / "ragmon", bodies)
-    few = bodies[:peer_batches]
-    costs = {"ragmon": ours} | {
-        name: measure_peer(name, venvs / name, scratch / f"{name}-data", few) for name in PEERS
-    }
     results = Results()
-    for name, cost in costs.items():
-        results.show(f"OTLP, {name}: CPU a request", cost.cpu_micros, "µs")
-        results.show(f"OTLP, {name}: disk a request", cost.disk_bytes, "bytes")
-    speed = costs["mlflow"].cpu_micros / ours.cpu_micros
-    results.show("OTLP requests per CPU-second, against MLflow", speed, "x", at_least=20)
-    disk = ours.disk_bytes / costs["phoenix"].disk_bytes
-    results.show("OTLP disk, against Phoenix", disk, "x", at_most=1)
+    for shape in options.shapes:
+        sent = exports(shape, options.batches)
+        few = replace(sent, bodies=sent.bodies[: options.peer_batches])
+        ours = measure_ragmon(scratch / f"ragmon-{shape}", sent, SHAPES[shape].is_whole)
+        costs = {"ragmon": ours} | {
+            name: measure_peer(name, venvs / name, scratch / f"{name}-{shape}", few)
+            for name in options.peers
+        }
+        for name, cost in costs.items():
+            results.show(f"OTLP {shape}, {name}: CPU a request", cost.cpu_micros, "µs")
+            results.show(f"OTLP {shape}, {name}: disk a request", cost.disk_bytes, "bytes")
+        if peer := costs.get("mlflow"):
+            speed = peer.cpu_micros / ours.cpu_micros
+            label = f"OTLP {shape}: requests per CPU-second, against MLflow"
+            results.show(label, speed, "x", at_least=40)
+        if peer := costs.get("phoenix"):
+            disk = ours.disk_bytes / peer.disk_bytes
+            results.show(f"OTLP {shape}: disk, against Phoenix", disk, "x", at_most=1)
     return results.status
 
 
@@ -197,17 +166,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=200, help="sent to ragmon")
     parser.add_argument("--peer-batches", type=int, default=11, help="of them, sent to each peer")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--venvs", type=Path, help="where to keep the peers between runs")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         venvs = (options.venvs or Path(scratch)).absolute()
         if options.isolated:
-            return measure(venvs, Path(scratch), options.batches, options.peer_batches)
-        for name, packages in PEERS.items():
+            return measure(venvs, Path(scratch), options)
+        for name in options.peers:
             if not (venvs / name / "bin" / name).exists():
                 subprocess.run([sys.executable, "-m", "venv", venvs / name], check=True)
-                subprocess.run([venvs / name / "bin/pip", "install", "-q", *packages], check=True)
+                subprocess.run(
+                    [venvs / name / "bin/pip", "install", "-q", *PEERS[name]], check=True
+                )
         again = [sys.executable, "-m", "benchmarks.otlp", *sys.argv[1:], "--venvs", venvs]
         return subprocess.run(["unshare", "-rn", *again, "--isolated"]).returncode
 
