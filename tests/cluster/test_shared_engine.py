@@ -2,11 +2,13 @@
 
 import random
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 import duckdb
+import psycopg
 import pytest
 from deltalake import DeltaTable
 
@@ -17,6 +19,7 @@ from monitor.store.engines.shared.lake_upkeep import LakeUpkeep
 from monitor.store.state import tokens
 from monitor.store.traffic import revisions, rollups
 from monitor.workspace import open_workspace
+from tests.support.daemon import eventually
 from tests.support.postgres import move_to_lake
 from tests.support.workspace import record, store
 
@@ -215,6 +218,53 @@ def test_a_replica_that_has_lost_its_lease_cannot_write(open_replica, postgres):
             store(one, requests(1))
     store(one, requests(2))
     assert ids(other) == ["r2"]
+
+
+@pytest.mark.parametrize("fault", ["read-only", "full"])
+def test_a_postgres_that_takes_no_writes_is_a_problem_until_it_does(
+    open_replica, shared_store, postgres, monkeypatch, fault
+):
+    monkeypatch.setattr("monitor.store.engines.shared.postgres.SILENT_SECONDS", 1)
+    breaking, mending = {
+        "read-only": (
+            ["ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"],
+            ["ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()"],
+        ),
+        "full": (
+            [
+                """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql
+                   AS 'BEGIN RAISE disk_full; END'""",
+                """CREATE FUNCTION no_room_for_table() RETURNS event_trigger LANGUAGE plpgsql
+                   AS 'BEGIN RAISE disk_full; END'""",
+                "CREATE TRIGGER no_room BEFORE INSERT ON request_parts EXECUTE FUNCTION no_room()",
+                """CREATE EVENT TRIGGER no_room ON ddl_command_start WHEN TAG IN ('CREATE TABLE AS')
+                   EXECUTE FUNCTION no_room_for_table()""",
+            ],
+            ["DROP FUNCTION no_room, no_room_for_table CASCADE"],
+        ),
+    }[fault]
+    ws = open_replica()
+
+    def is_refused():
+        try:
+            store(ws, requests(1))
+        except StoreUnavailable:
+            return True
+
+    with psycopg.connect(shared_store["postgres_url"], autocommit=True) as admin:
+        admin.execute("SET default_transaction_read_only = off")
+        for statement in breaking:
+            admin.execute(statement)
+        try:
+            eventually(is_refused)
+            time.sleep(0.6)
+            assert fault in ws.db.problem
+        finally:
+            for statement in mending:
+                admin.execute(statement)
+    eventually(lambda: not ws.db.problem)
+    store(ws, requests(1, 2))
+    assert ids(ws) == ["r1", "r2"]
 
 
 def test_a_lake_is_refused_to_any_database_but_its_own(open_replica, shared_store, postgres):

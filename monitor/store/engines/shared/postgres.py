@@ -11,6 +11,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import DiskFull, ReadOnlySqlTransaction
 from psycopg.pq import TransactionStatus
 
 from monitor.errors import InputError, StoreUnavailable
@@ -56,6 +57,14 @@ _QUEUE = """
     END $$;
     SELECT pg_try_advisory_lock('{key}'::bigint)
 """
+# A new table, since an old one can have room inside while the disk has none.
+_TRIAL_WRITE = """
+    BEGIN;
+    DO $$ BEGIN EXECUTE format(
+        'CREATE UNLOGGED TABLE trial_%s AS SELECT generate_series(1, 100000)', pg_backend_pid()
+    ); END $$;
+    ROLLBACK
+"""
 
 
 class Connection:
@@ -100,6 +109,8 @@ class Connection:
                 pass
             return cursor.fetchall() if cursor.description else []
         except psycopg.Error as error:
+            if isinstance(error, DiskFull | ReadOnlySqlTransaction):
+                self._server.refused_write = str(_unavailable(error))
             raise _unavailable(error) from error
 
 
@@ -119,13 +130,18 @@ class Postgres:
                 "store.postgres_url has an unusable host or port. In a password, write @ as %40 "
                 "and / as %2F."
             )
-        self.problem: str | None = None
-        """Why the last attempt to connect failed."""
+        self.refused_write: str | None = None
+        """Why it takes connections but no writes."""
+        self._unreachable: str | None = None
         self._idle: list[Connection] = []
         self._in_use: set[Connection] = set()
         self._thread = threading.local()
         self._closed = threading.Event()
         threading.Thread(target=self._keep_alive, name="postgres", daemon=True).start()
+
+    @property
+    def problem(self) -> str | None:
+        return self._unreachable or self.refused_write
 
     def dial(self) -> psycopg.Connection[Any]:
         try:
@@ -137,9 +153,9 @@ class Postgres:
                 )
             line.execute(_SETUP)
         except psycopg.Error as error:
-            self.problem = str(_unavailable(error))
-            raise StoreUnavailable(self.problem) from error
-        self.problem = None
+            self._unreachable = str(_unavailable(error))
+            raise StoreUnavailable(self._unreachable) from error
+        self._unreachable = None
         return line
 
     @contextmanager
@@ -187,17 +203,25 @@ class Postgres:
 
     def close(self) -> None:
         self._closed.set()
-        while self._idle:
-            self._idle.pop().close()
+        self._close_idle()
+
+    def _close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     def _keep_alive(self) -> None:
         while not self._closed.wait(SILENT_SECONDS / 4):
             for connection in self._in_use.copy():
                 connection.keep_alive()
             if self.problem:
-                # Writes are refused until a dial works, and a full pool needs none.
-                with suppress(StoreUnavailable):
-                    self.dial().close()
+                # Writes are refused meanwhile, so nothing else would find that it has passed.
+                with suppress(StoreUnavailable, psycopg.Error), self.dial() as line:
+                    if self.refused_write:
+                        line.execute(_TRIAL_WRITE)
+                        # They may lead to a server that is no longer the primary.
+                        self._close_idle()
+                        self.refused_write = None
 
 
 def _unavailable(error: psycopg.Error) -> StoreUnavailable:
