@@ -153,13 +153,18 @@ def history(folder: Path, settings: Settings, records: int) -> Iterator[Batch]:
         yield replace(batch, requests=rows)
 
 
-def measure_lake(folder: Path, postgres: PostgresServer, records: int, results: Results) -> None:
-    store, now = new_store(postgres, folder), datetime.now(UTC)
-    settings, week = Settings(data_dir=folder / "own", store=store), Week.containing(now, UTC)
+def fill_lake(folder: Path, store: dict, records: int) -> None:
+    settings = Settings(data_dir=folder / "own", store=store)
     with open_workspace(settings) as ws:
         for batch in history(folder, settings, records):
             append(ws.db, batch)
         move_to_lake(ws)
+
+
+def measure_lake(folder: Path, store: dict, records: int, results: Results) -> None:
+    now = datetime.now(UTC)
+    settings, week = Settings(data_dir=folder / "own", store=store), Week.containing(now, UTC)
+    with open_workspace(settings) as ws:
         results.show("Store size", ws.db.size_bytes() / 2**20, "MiB")
         started = time.perf_counter()
         draw_sample(ws, PIPELINE, week.shift(-2), now)
@@ -183,7 +188,9 @@ def main() -> int:
         if options.records:
             measure_ingest(Path(folder), postgres, options.records, results)
         if options.lake_records:
-            measure_lake(Path(folder), postgres, options.lake_records, results)
+            store = new_store(postgres, Path(folder))
+            fill_lake(Path(folder), store, options.lake_records)
+            measure_lake(Path(folder), store, options.lake_records, results)
     return results.status
 
 

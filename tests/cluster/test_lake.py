@@ -8,13 +8,16 @@ from itertools import pairwise
 from pathlib import Path
 
 import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
 from monitor.errors import StoreUnavailable
-from monitor.store.engines.shared import lake_upkeep, purging
+from monitor.store.engines.shared import id_filters, lake_upkeep, purging
 from monitor.store.engines.shared.lake import files_of
+from monitor.store.traffic import browsing
 from tests.support import spans
 from tests.support.postgres import move_to_lake
 from tests.support.workspace import record, store
@@ -146,3 +149,55 @@ def test_compaction_is_not_done_while_postgres_keeps_the_rows(
         assert not waiting.done()
     waiting.result()
     assert places_of("zebra of a reject", shared_store["lake_url"], postgres) == set()
+
+
+def test_a_request_is_found_by_its_id_without_reading_the_other_files(
+    open_replica, shared_store, postgres, at_once
+):
+    ws, lake = open_replica(), Path(shared_store["lake_url"])
+    for step in range(6):
+        store(ws, [record(request_id=f"r{step}-{n}") for n in range(200)])
+        ws.db.upkeep()
+    files = files_of(DeltaTable(lake))
+    with psycopg.connect(shared_store["postgres_url"]) as connection:
+        filtered = connection.execute("SELECT path FROM request_id_filters").fetchall()
+    assert len(files) == 3
+    assert {path for (path,) in filtered} == {file.path for file in files}
+
+    def found(request_id):
+        return [row["request_id"] for row in browsing.with_id(open_replica().db, request_id, 5)]
+
+    assert found("r0-7") == ["r0-7"]
+    for file in files[:-1]:
+        (lake / file.path).unlink()
+    assert found("r5-199") == ["r5-199"]
+    assert found("nowhere") == []
+
+
+def test_no_filter_rules_out_the_file_of_its_own_id(open_replica):
+    chance, transactions = random.Random(0), open_replica().db._engine.transactions
+    files = {f"{size}": [f"é{size}-{n}" for n in range(size)] for size in (1, 3, 900, 50_000)}
+    with transactions.writing() as transaction:
+        filters = {path: id_filters.build(pa.chunked_array([ids])) for path, ids in files.items()}
+        id_filters.change(transaction, filters, [])
+        in_vain = 0
+        for path, ids in files.items():
+            for one in chance.choices(ids, k=100):
+                wanted = pc.field("request_id") == one
+                read = files.keys() - id_filters.ruled_out(transaction, wanted)
+                assert path in read
+                in_vain += len(read) - 1
+        assert in_vain < 10
+        assert not id_filters.ruled_out(transaction, wanted | (pc.field("seq") == 1))
+
+
+def test_postgres_does_not_grow_with_the_requests_that_pass_through_it(
+    open_replica, shared_store, at_once
+):
+    ws, chance = open_replica(), random.Random(0)
+    for _ in range(12):
+        store(ws, [record(answer=chance.randbytes(20_000).hex()) for _ in range(25)])
+        ws.db.upkeep()
+    with psycopg.connect(shared_store["postgres_url"]) as connection:
+        [(size,)] = connection.execute("SELECT pg_total_relation_size('request_parts')")
+    assert size < 3_000_000

@@ -6,6 +6,7 @@ import pytest
 
 from monitor.store.traffic import browsing, rollups
 from monitor.store.traffic.browsing import Place, Search
+from tests.support import spans
 from tests.support.workspace import record, store
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
@@ -141,3 +142,12 @@ def test_long_text_opens_and_keeps_its_indentation_direction_and_score(page, ser
     shown = page.locator("main").inner_text()
     assert question in shown and code in shown
     assert page.get_by_text(arabic).evaluate("(node) => getComputedStyle(node).direction") == "rtl"
+
+
+def test_a_traced_request_is_found_by_its_id(serve, ws):
+    named = spans.retriever("named by the app") | {"request_id": "order-7"}
+    spans.send(ws, [spans.span(1, attributes=spans.retriever("named by its trace"))])
+    spans.send(ws, [spans.span(1, attributes=named, trace=2)])
+    site = serve()
+    assert questions(site.open("/requests", q=f"{1:032x}")) == ["named by its trace"]
+    assert questions(site.open("/requests", q="order-7")) == ["named by the app"]

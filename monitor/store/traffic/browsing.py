@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from xxhash import xxh3_64_intdigest
-
 from monitor.records import EXTRA_FIELDS
 from monitor.search import patterns
 from monitor.store.database import Database, Row
@@ -83,12 +81,9 @@ def request(db: Database, seq: int) -> Row | None:
 
 
 def with_id(db: Database, request_id: str, limit: int) -> list[Row]:
-    """Of any age: the hashes of all ids are quick to read."""
-    seqs = db.column(
-        "SELECT seq FROM request_log WHERE id_hash = ? ORDER BY seq DESC LIMIT ?",
-        [xxh3_64_intdigest(request_id.encode()), limit],
-    )
-    return listed(db, seqs)
+    """Of any age. It cannot go by `id_hash`, which for a traced request is that of its span."""
+    sql = "SELECT seq FROM request_log WHERE request_id = ? ORDER BY seq DESC LIMIT ?"
+    return listed(db, db.column(sql, [request_id, limit]))
 
 
 def search(

@@ -216,6 +216,7 @@ class SharedEngine:
         if is_due():
             with self.lease(lake_upkeep.LEASE, wait=False) as taken:
                 if taken and self._upkeep.move():
+                    purging.reuse_room_of_tail(self.postgres)
                     self._upkeep.tidy()
 
     def _texts(self, hashes: pa.Array) -> pa.Table:

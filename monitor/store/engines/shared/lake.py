@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -73,12 +73,19 @@ class Lake:
         return table
 
     def read(
-        self, table_id: str, version: int, columns: list[str], wanted: pc.Expression | None
+        self,
+        table_id: str,
+        version: int,
+        columns: list[str],
+        wanted: pc.Expression | None,
+        skipped: Container[str],
     ) -> Iterator[pa.Table]:
         first = tested(wanted, columns)
         with self.reaching():
             storage, files = self._files(table_id, version)
             for file in files.possible(wanted):
+                if file.path in skipped:
+                    continue
                 footer, groups = self._footer(storage, file)
                 for group in groups.possible(wanted):
                     columns_of = partial(self._columns, storage, file, footer, group)
@@ -87,6 +94,11 @@ class Lake:
                     if not first or len(matching(pa.table(rows), wanted)):
                         rest = [name for name in columns if name not in rows]
                         yield pa.table(rows | columns_of(rest))
+
+    def request_ids(self, file: LakeFile) -> pa.ChunkedArray:
+        storage = DeltaStorageHandler(self.url, self.options, {file.path: file.size})
+        source = pq.ParquetFile(storage.open_input_file(file.path))
+        return source.read(["request_id"], use_threads=False)["request_id"]
 
     def verify(self, table_id: str, version: int) -> None:
         with self.reaching():

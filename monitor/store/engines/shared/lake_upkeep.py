@@ -6,6 +6,7 @@ was cut short is not repeated, and Delta refuses one from a replica that has los
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -23,6 +24,7 @@ from numpy.typing import NDArray
 
 from monitor.errors import StoreUnavailable
 from monitor.limits import MIB
+from monitor.store.engines.shared import id_filters
 from monitor.store.engines.shared.lake import files_of
 from monitor.store.engines.shared.requests import RequestsState, SharedRequests
 from monitor.store.engines.shared.scans import ORDERED
@@ -177,7 +179,16 @@ class LakeUpkeep:
         files = files_of(table)
         columns = zip(*(file.bounds for file in files), strict=True)
         bounds: Any = [[min(one)[0], max(most for _, most in one)] for one in columns] or None
-        with self._transactions.writing() as transaction:
+        with self._transactions.reading() as transaction:
+            filtered = id_filters.paths(transaction)
+        added = {
+            file.path: id_filters.build(self._lake.request_ids(file))
+            for file in files
+            if file.path not in filtered
+        }
+        gone = list(filtered - {file.path for file in files})
+        before_lock = partial(id_filters.change, added=added, gone=gone)
+        with self._transactions.writing(before_lock) as transaction:
             transaction.rows(
                 """UPDATE request_lake
                    SET version = %s, moved_through = %s, nbytes = %s, bounds = %s::bigint[]""",

@@ -34,6 +34,12 @@ def wait_for_earlier_readers(postgres: Postgres, stopping: threading.Event) -> N
             time.sleep(0.05)
 
 
+def reuse_room_of_tail(postgres: Postgres) -> None:
+    """Every request passes through it, which is far more than autovacuum keeps up with."""
+    with postgres.connection() as connection:
+        connection.rows("VACUUM (SKIP_LOCKED, TRUNCATE false) request_parts, request_tail")
+
+
 def rewrite_tables(
     postgres: Postgres, transactions: Transactions, schema: LocalSchema, stopping: threading.Event
 ) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.store.engines.shared import id_filters
 from monitor.store.engines.shared.lake import Lake
 from monitor.store.engines.shared.scans import Bounds, ZoneMap
 from monitor.store.engines.shared.schema import REQUESTS
@@ -63,7 +64,8 @@ class SharedRequests:
         if possible and possible[0] is state.lake:
             removed = self.tail.removed(transaction, state.entries)
             needed = list({*columns, "seq"}) if len(removed) else columns
-            for rows in self.lake.read(state.lake.table_id, state.lake.version, needed, wanted):
+            lake, skipped = state.lake, id_filters.ruled_out(transaction, wanted)
+            for rows in self.lake.read(lake.table_id, lake.version, needed, wanted, skipped):
                 yield rows.filter(~np.isin(rows["seq"], removed)) if len(removed) else rows
         entries = [one for one in possible if isinstance(one, TailEntry)]
         yield from self.tail.read(transaction, entries, state.entries, columns)

@@ -18,7 +18,13 @@ from monitor.store.engines.shared.schema import LARGE, REQUESTS, ROW_ID, LocalSc
 from monitor.store.engines.shared.transactions import Transaction, Transactions
 from monitor.store.migrate import latest_version
 
-OWN_TABLES = ("request_lake", "request_parts", "request_tail", "store_versions")
+OWN_TABLES = (
+    "request_id_filters",
+    "request_lake",
+    "request_parts",
+    "request_tail",
+    "store_versions",
+)
 LEASE = "schema"
 LOADING = "store_loading"
 """A table that is there while the store is being filled, and the lease of whoever fills it."""
@@ -40,7 +46,9 @@ _CREATE = """
     CREATE TABLE request_parts (
         upload bigint, part text, arrow bytea NOT NULL, PRIMARY KEY (upload, part)
     );
-    ALTER TABLE request_parts ALTER arrow SET STORAGE EXTERNAL, ALTER arrow SET STATISTICS 0
+    ALTER TABLE request_parts ALTER arrow SET STORAGE EXTERNAL, ALTER arrow SET STATISTICS 0;
+    CREATE TABLE request_id_filters (path text PRIMARY KEY, words bytea NOT NULL);
+    ALTER TABLE request_id_filters ALTER words SET STORAGE EXTERNAL, ALTER words SET STATISTICS 0
 """
 _COLUMNS = """
     SELECT relname::text, array_agg(attname::text)
