@@ -3,6 +3,7 @@
 import gzip
 import json
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -34,7 +35,7 @@ def decoded(body, whole_bytes):
     with pytest.MonkeyPatch.context() as patch:
         for module in (wire_json, wire_protobuf):
             patch.setattr(module, "WHOLE_BYTES", whole_bytes)
-        return [one._replace(size=0) for one in decode(body)]
+        return [replace(one, size=0) for one in decode(body)]
 
 
 @settings(max_examples=60)

@@ -1,12 +1,13 @@
 """A span as it is stored: read by its convention, and with nothing private left in it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from xxhash import xxh3_64_intdigest
 
-from monitor.config.ingest import OtlpSettings
+from monitor.ingest.otlp.context import Sender
 from monitor.ingest.otlp.conventions import CONVENTIONS, SESSION_TAGS
-from monitor.ingest.otlp.facts import Fields, Sender, query_mark, read
+from monitor.ingest.otlp.facts import query_mark, read
+from monitor.ingest.otlp.values import Fields
 from monitor.ingest.otlp.wire_span import WireSpan
 from monitor.ingest.privacy import Privacy
 from monitor.limits import MAX_NAME_LENGTH, MAX_RECORD_BYTES, MIB
@@ -22,7 +23,8 @@ _LAST_NANOSECOND = 2**63 - 1
 _SPAN_WEIGHT, _RESULT_WEIGHT = 700, 64
 
 
-class Arrival(NamedTuple):
+@dataclass(slots=True)
+class Arrival:
     trace_id: bytes
     span: Span
     origin: str
@@ -31,12 +33,11 @@ class Arrival(NamedTuple):
     problem: str | None = None
 
 
-def arrival_of(
-    wire: WireSpan, origin: str, sender: Sender, settings: OtlpSettings, privacy: Privacy
-) -> Arrival:
-    role, question, facts, retrieval = read(wire, sender, settings)
-    problem, name = None, wire.name
-    if role in RETRIEVING and any(key.startswith(_OF_A_RETRIEVAL) for key in wire.left_out or ()):
+def arrival_of(wire: WireSpan, origin: str, sender: Sender, privacy: Privacy) -> Arrival:
+    reading = read(wire, sender)
+    role, facts, retrieval = reading.role, reading.facts, reading.retrieval
+    problem, name, left_out = None, wire.name, wire.left_out
+    if left_out and role in RETRIEVING and any(key.startswith(_OF_A_RETRIEVAL) for key in left_out):
         role, problem = SpanRole.UNUSABLE, _TOO_LARGE
     # A reranker's span may come later, and is matched to these.
     named = retrieval["retrieved_doc_ids"] if retrieval and retrieval["retrieved_texts"] else ()
@@ -56,7 +57,7 @@ def arrival_of(
         role,
         wire.start_ns if 0 < wire.start_ns <= _LAST_NANOSECOND else 0,
         wire.end_ns if 0 < wire.end_ns <= _LAST_NANOSECOND else 0,
-        query_mark(question),
+        query_mark(reading.question),
         facts,
         sender.service,
         name,

@@ -62,19 +62,21 @@ _GENAI_KINDS = {
     "embeddings?": _EMBEDDING,
     "chat|(text_)?completion|generate_content": _LLM,
 }
+# OpenInference, MLflow and Langfuse use nearly the same words.
+_KINDS = {
+    "retriever": _RETRIEVER,
+    "reranker": _RERANKER,
+    "embedding": _EMBEDDING,
+    "llm|chat_model|generation": _LLM,
+    "guardrail|evaluator": _CHECK,
+    "agent": _AGENT,
+}
 _GENAI_MODEL = ("gen_ai.response.model", "gen_ai.request.model")
 _ASSOCIATION = "traceloop.association.properties."
 
 OPENINFERENCE = Convention(
     marks=("openinference.span.kind",),
-    kinds={
-        "retriever": _RETRIEVER,
-        "reranker": _RERANKER,
-        "embedding": _EMBEDDING,
-        "llm": _LLM,
-        "guardrail|evaluator": _CHECK,
-        "agent": _AGENT,
-    },
+    kinds=_KINDS,
     names=_LLAMAINDEX | {r"\w*DocumentJoiner\.run(_async)?": _JOINER},
     query=("reranker.query", "gen_ai.retrieval.query.text"),
     input=("input.value",),
@@ -93,14 +95,7 @@ CONVENTIONS = (
     # MLflow
     Convention(
         marks=("mlflow.spanType",),
-        kinds={
-            "retriever": _RETRIEVER,
-            "reranker": _RERANKER,
-            "embedding": _EMBEDDING,
-            "llm|chat_model": _LLM,
-            "guardrail|evaluator": _CHECK,
-            "agent": _AGENT,
-        },
+        kinds=_KINDS,
         names=_LLAMAINDEX | _UNMARKED,
         input=("mlflow.spanInputs",),
         output=("mlflow.spanOutputs",),
@@ -111,13 +106,7 @@ CONVENTIONS = (
     # Langfuse
     Convention(
         marks=("langfuse.observation.type",),
-        kinds={
-            "retriever": _RETRIEVER,
-            "embedding": _EMBEDDING,
-            "generation": _LLM,
-            "guardrail|evaluator": _CHECK,
-            "agent": _AGENT,
-        },
+        kinds=_KINDS,
         names=_UNMARKED | {r"rerank\w*|\w*ranker": _RERANKER, r"\w*joiner": _JOINER},
         input=("langfuse.observation.input",),
         output=("langfuse.observation.output",),
@@ -192,6 +181,7 @@ CONVENTIONS = (
 PLAIN = Convention(marks=(), input=("input.value",))
 """For spans of no convention, such as a web server's. They can still give tags and ids."""
 
+TAG = "ragmon.tags."
 IDENTITIES = {
     "user.id": "user_id",
     "enduser.id": "user_id",

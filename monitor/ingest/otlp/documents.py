@@ -1,11 +1,12 @@
 """The results that a span lists: flattened, as one value, or as its events."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from monitor.errors import InputError
+from monitor.ingest.otlp.layouts import PARTS
 from monitor.ingest.otlp.values import (
     HIDDEN,
     has_too_many_values,
@@ -14,21 +15,18 @@ from monitor.ingest.otlp.values import (
     structured,
     unquoted,
 )
-from monitor.ingest.otlp.wire_span import Attributes, WireSpan
+from monitor.ingest.otlp.wire_span import Attributes
 from monitor.limits import MAX_RESULTS
 from monitor.passages.passage import Passage
 from monitor.passages.results import Results, read_metadata, read_result, result_items
 from monitor.tabular.fields import Names
 from monitor.tabular.rows import column_name
 
-_PARTS = ("id", "score", "content", "metadata")
-_RANKED = re.compile(rf"\.([0-9]{{1,9}})\.document\.({'|'.join(_PARTS)})")
 _LONGEST_REMEMBERED = 2048
-_LARGEST_REMEMBERED_SPAN = 32 * 1024
 # An SDK keeps this many events, and drops the oldest, which are the best results.
 _MOST_EVENTS = 128
 _EVENT_PARTS = {"document": "content", "distance": "score", "entity": "metadata"}
-_USUAL = set(_PARTS)
+_USUAL = set(PARTS)
 _ANSWER = ("answer", "response", "result", "generation", "messages")
 # How Haystack and LlamaIndex print a result. The text in there is cut short, so it is left out.
 _PRINTED_ID = re.compile(
@@ -40,14 +38,11 @@ _ID = re.compile(r"[!-~]{1,200}")
 _UNKNOWN = Passage()
 
 
-def flattened(span: WireSpan, prefix: str, id_keys: Names) -> Results | None:
-    """OpenInference's `PREFIX.{rank}.document.{part}`. Ranks that were dropped stay, unknown."""
-    attributes = span.attributes
-    layout = _remembered_layout if span.size <= _LARGEST_REMEMBERED_SPAN else _layout
-    columns = layout(prefix, tuple(attributes))
-    if not any(columns):
+def flattened(columns: list[list[Any]], id_keys: Names) -> Results | None:
+    """From `Layout.ranked`. Ranks that were dropped stay, unknown."""
+    if not columns:
         return None
-    ids, scores, texts, metadata = [keys and list(map(attributes.get, keys)) for keys in columns]
+    ids, scores, texts, metadata = columns
     ids = ids or [None] * max(len(scores), len(texts), len(metadata))
     return _results(ids, scores, texts, metadata, id_keys)
 
@@ -64,7 +59,7 @@ def listed(value: Any, id_keys: Names, *, objects_only: bool = False) -> Results
     # One past the limit is enough for the record to be rejected as too long.
     items = items[: MAX_RESULTS + 1]
     if items and all(map(_is_usual, items)):
-        ids, scores, texts, metadata = ([item.get(part) for item in items] for part in _PARTS)
+        ids, scores, texts, metadata = ([item.get(part) for item in items] for part in PARTS)
         return _results(ids, scores, texts, metadata, id_keys)
     plain = [item for item in items if type(item) is str]
     if has_too_many_values("".join(plain)):
@@ -83,12 +78,13 @@ def of_events(events: Sequence[Attributes], id_keys: Names) -> Results | None:
         {_EVENT_PARTS.get(part := key.rpartition(".")[2], part): one for key, one in event.items()}
         for event in events
     ]
-    return listed([{part: item.get(part) for part in _PARTS} for item in items], id_keys)
+    return listed([{part: item.get(part) for part in PARTS} for item in items], id_keys)
 
 
 def are_unknown(results: Results) -> bool:
     """Whether something was found, but none of it has an id or a text."""
-    return bool(results.ids) and not results.texts and results.ids.count(None) == len(results.ids)
+    ids = results.ids
+    return bool(ids) and ids[0] is None and not results.texts and ids.count(None) == len(ids)
 
 
 def _is_usual(item: Any) -> bool:
@@ -150,10 +146,13 @@ def _results(
     if not all(ids) or HIDDEN in ids:
         ids = [None if doc in ("", HIDDEN) else doc for doc in ids]
     if any(metadata):
-        about = [_about(one, id_keys) for one in metadata]
-        ids = [one.id or None if doc is None else doc for doc, one in zip(ids, about, strict=True)]
-        given = zip(scores or [None] * len(ids), about, strict=True)
-        scores = [one.score if score is None else score for score, one in given]
+        about = _about(metadata, id_keys)
+        if None in ids:
+            named = zip(ids, about, strict=True)
+            ids = [one.id or None if doc is None else doc for doc, one in named]
+        if not scores or None in scores:
+            given = zip(scores or [None] * len(ids), about, strict=True)
+            scores = [one.score if score is None else score for score, one in given]
         sources = [one.source for one in about]
     scored = scores and (scores[0] is not None or scores.count(None) < len(scores))
     return Results(
@@ -164,10 +163,14 @@ def _results(
     )
 
 
-def _about(metadata: Any, id_keys: Names) -> Passage:
-    # The same passages come back in span after span.
-    is_short = type(metadata) is str and len(metadata) <= _LONGEST_REMEMBERED
-    return (_remembered if is_short else _read)(metadata, id_keys)
+def _about(metadata: list[Any], id_keys: Names) -> list[Passage]:
+    remembered = _remembering(id_keys)
+    return [
+        remembered(one)
+        if type(one) is str and len(one) <= _LONGEST_REMEMBERED
+        else _read(one, id_keys)
+        for one in metadata
+    ]
 
 
 def _read(metadata: Any, id_keys: Names) -> Passage:
@@ -175,24 +178,12 @@ def _read(metadata: Any, id_keys: Names) -> Passage:
     return read_metadata(about if type(about) is dict else {}, _spelled(id_keys))
 
 
-_remembered = lru_cache(4096)(_read)
+@lru_cache(4)
+def _remembering(id_keys: Names) -> Callable[[str], Passage]:
+    """The same passages come back in span after span."""
+    return lru_cache(4096)(partial(_read, id_keys=id_keys))
 
 
 @lru_cache(4)
 def _spelled(id_keys: Names) -> Names:
     return tuple(map(column_name, id_keys))
-
-
-def _layout(prefix: str, keys: tuple[str, ...]) -> list[list[Any]]:
-    """Each part's key by rank; no keys for a part never sent."""
-    found: dict[str, dict[int, str]] = {part: {} for part in _PARTS}
-    for key in keys:
-        if key.startswith(prefix) and (named := _RANKED.fullmatch(key, len(prefix))):
-            # One rank past the limit is enough for the record to be rejected as too long.
-            found[named[2]][min(int(named[1]), MAX_RESULTS)] = key
-    every = range(max((rank for by_rank in found.values() for rank in by_rank), default=0) + 1)
-    return [list(map(by_rank.get, every)) if by_rank else [] for by_rank in found.values()]
-
-
-# An application sends the same keys in span after span, so they are split only once.
-_remembered_layout = lru_cache(64)(_layout)

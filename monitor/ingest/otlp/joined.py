@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, zip_longest
 
-from monitor.ingest.otlp.facts import Fields
+from monitor.ingest.otlp.values import Fields
 from monitor.limits import MAX_RECORD_BYTES
 from monitor.records import DEFAULT_PIPELINE
 from monitor.store.database import Database

@@ -11,8 +11,8 @@ from monitor.errors import InputError
 from monitor.ingest.batching import build_batch
 from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp.arrivals import Arrival, arrival_of, hidden_weight
-from monitor.ingest.otlp.assembly import weight_of
-from monitor.ingest.otlp.facts import Sender
+from monitor.ingest.otlp.context import Sender
+from monitor.ingest.otlp.weights import weight_of
 from monitor.ingest.otlp.wire import decode
 from monitor.ingest.otlp.wire_span import MOST_ATTRIBUTES, Attributes, Malformed
 from monitor.ingest.parsing import RecordParser
@@ -48,13 +48,13 @@ def read_in_parts(body: Body, origin: str, settings: Settings) -> Iterator[Recei
     """Each part but the last is full. Raises InputError, possibly after some parts."""
     part, privacy, earlier_weight = Received(), Privacy(settings), 0
     resource: Attributes = {}
-    sender, senders_weight = Sender.of(resource, settings.otlp), 0
+    sender, senders_weight = Sender(resource, settings.otlp), 0
     for span in decode(body):
         if isinstance(span, Malformed):
             part.refused[span.value] += 1
             continue
         if span.resource is not resource:
-            resource, sender = span.resource, Sender.of(span.resource, settings.otlp)
+            resource, sender = span.resource, Sender(span.resource, settings.otlp)
             senders_weight = weight_of(sender.tags)
         if span.left_out is None:
             part.refused[_TOO_WIDE] += 1
@@ -63,7 +63,7 @@ def read_in_parts(body: Body, origin: str, settings: Settings) -> Iterator[Recei
         elif earlier_weight > _MOST_WEIGHT:
             part.refused[_EXPANDS] += 1
         else:
-            part.arrivals.append(arrival_of(span, origin, sender, settings.otlp, privacy))
+            part.arrivals.append(arrival_of(span, origin, sender, privacy))
             part.weight += span.size + hidden_weight(part.arrivals[-1], senders_weight)
         del span
         if part.is_full:

@@ -15,8 +15,9 @@ from monitor.config.settings import Settings
 from monitor.ingest.batching import build_batch
 from monitor.ingest.otlp import joined
 from monitor.ingest.otlp.arrivals import Arrival
-from monitor.ingest.otlp.assembly import JOINED, assemble, weight_of
+from monitor.ingest.otlp.assembly import JOINED, assemble
 from monitor.ingest.otlp.reading import Received
+from monitor.ingest.otlp.weights import weight_of
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB

@@ -5,8 +5,12 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from monitor.ingest.otlp.wire_span import MOST_VALUES
+from monitor.ingest.otlp.wire_span import MOST_VALUES, Attributes
+from monitor.limits import MAX_NAME_LENGTH
 from monitor.tabular.cut_text import mended_json
+
+Fields = dict[str, Any]
+"""Parts of a request, under the record's names."""
 
 HIDDEN = "__REDACTED__"
 
@@ -16,6 +20,23 @@ _OBJECT = re.compile(r"<[\w.]+[ (].*>|[A-Z]\w+\(\w+=.*|(page_content|content)=['
 def shown(value: Any) -> str | None:
     """The text of an attribute, unless the application hid it."""
     return value if type(value) is str and value and value != HIDDEN else None
+
+
+def first_of(attributes: Attributes, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if value := attributes.get(key):
+            return value
+    return None
+
+
+def name_in(attributes: Attributes, keys: tuple[str, ...], quoted: bool = False) -> str | None:
+    for key in keys:
+        if key not in attributes:
+            continue
+        name = unquoted(attributes[key]) if quoted else attributes[key]
+        if type(name) in (str, int) and shown(text := str(name)):
+            return text[:MAX_NAME_LENGTH]
+    return None
 
 
 def structured(value: Any) -> Any:

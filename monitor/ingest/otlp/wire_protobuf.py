@@ -56,9 +56,10 @@ def spans(body: Body) -> Iterator[WireSpan | Malformed]:
 
 
 def _span(body: Body, start: int, end: int, resource: Attributes) -> WireSpan:
+    left_out: list[str] | None
     if end - start <= WHOLE_BYTES:
         span = parsed(Span, body[start:end])
-        attributes, size, left_out = Fitted(_attributes(span.attributes), end - start, [])
+        attributes, size, left_out = _attributes(span.attributes), end - start, []
     else:
         span = _without_attributes(body, start, end)
         attributes, size, left_out = _fitted(body, _SPAN_ATTRIBUTES, start, end)

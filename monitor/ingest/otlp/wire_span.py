@@ -1,6 +1,7 @@
 """A decoded span, and how much of one is decoded."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
@@ -27,7 +28,8 @@ VECTOR = ".vector"
 """Ends the key of an embedding, whose thousands of numbers nothing reads."""
 
 
-class WireSpan(NamedTuple):
+@dataclass(slots=True)
+class WireSpan:
     trace_id: bytes
     span_id: bytes
     parent_id: bytes
