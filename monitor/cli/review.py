@@ -40,20 +40,22 @@ _FORMS: dict[str, "Form"] = {".xlsx": "xlsx", ".csv": "csv", ".jsonl": "jsonl"}
 @app.command()
 def sample(
     week: Annotated[
-        str | None, typer.Option(help="Such as 2026-W50. By default, last week.")
+        str | None,
+        typer.Option(help="Such as 2026-W50. By default last week, or a new pipeline's first."),
     ] = None,
     pipeline: PipelineOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Draw a week's review queue. A second call changes nothing."""
-    from monitor.pipelines import choose_pipeline
+    from monitor.insights.default_week import choose_week
     from monitor.review.sampling import draw_sample, last_week, newest_week
 
     asked = parse_week(week)
     with open_session() as session:
         last = session.call(last_week, now())
-        name = session.call(choose_pipeline, pipeline)
-        drawn = session.call(draw_sample, name, asked or last, now())
+        name, nearest = session.call(choose_week, pipeline, asked, now())
+        # An older week is drawn only when it is named.
+        drawn = session.call(draw_sample, name, asked or max(last, nearest), now())
         newest = None if drawn.sampled else session.call(newest_week, name, now())
     if drawn.new and drawn.week > last:
         warn(

@@ -2,6 +2,7 @@ import csv
 import json
 import random
 import re
+from datetime import UTC, timedelta
 from html import unescape
 
 import pytest
@@ -119,6 +120,20 @@ def test_with_a_judge_the_page_and_the_terminal_show_the_answers(ws, judge, caps
     say_report(report)
     line = "Faithfulness 0.25 (95% interval 0.09 to 0.49), baseline 1.00: worse, beyond"
     assert line in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("weeks_with_traffic", "drawn", "sampled"),
+    [([0], 0, 50), ([-1, 0], -1, 50), ([-3, 0], -1, 0), ([-3], -1, 0)],
+)
+def test_sample_draws_last_week_or_a_new_pipelines_first(
+    ragmon, tmp_path, monkeypatch, weeks_with_traffic, drawn, sampled
+):
+    monkeypatch.setattr("monitor.cli.review.now", lambda: WEEK.end(UTC) - timedelta(minutes=1))
+    records = [one for n in weeks_with_traffic for one in week_of_requests(WEEK.shift(n), 60)]
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", records))
+    found = ragmon("sample", "--json").json
+    assert (found["week"], found["sampled"]) == (str(WEEK.shift(drawn)), sampled)
 
 
 def test_the_commands_take_a_week_from_logs_to_its_report(ragmon, tmp_path):
