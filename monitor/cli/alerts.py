@@ -74,7 +74,7 @@ def _show_events(found: "Overview") -> None:
 
 def _show_channels(found: "Overview") -> None:
     if not found.channels:
-        say("No daemon has a channel to send to. Set slack.webhook_url and start `ragmon run`.")
+        say("Alerts are sent nowhere. To send them, run the daemon with slack.webhook_url set.")
     for backlog in found.channels:
         if backlog.oldest:
             waiting = f"{backlog.waiting} waiting, the oldest since {local_clock()(backlog.oldest)}"
