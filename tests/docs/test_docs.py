@@ -30,6 +30,8 @@ def blocks(page, language):
 
 def command_lines(page):
     """Those that run to their end against ragmon alone. The others are tested in tests/deploy."""
+    if page.name == "walkthrough.md":  # It has a test of its own.
+        return []
     script = "".join(blocks(page, "sh")).replace("\\\n", " ")
     return re.findall(r"^(?:ragmon (?!.*\b(?:run|demo)\b *(?:#|$))|curl ).*", script, re.MULTILINE)
 
