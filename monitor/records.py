@@ -38,8 +38,8 @@ from monitor.tabular.reprs import shows_an_object
 
 DEFAULT_PIPELINE = "default"
 
-_BESIDE_IDS = ("retrieval_scores", "retrieved_texts", "retrieved_sources")
-RESULT_FIELDS = ("retrieved_doc_ids", *_BESIDE_IDS)
+BESIDE_IDS = ("retrieval_scores", "retrieved_texts", "retrieved_sources")
+RESULT_FIELDS = ("retrieved_doc_ids", *BESIDE_IDS)
 """In the order of `Results`."""
 IDENTITY_FIELDS = ("user_id", "session_id")
 """Who asked, and in which conversation."""
@@ -49,7 +49,7 @@ NAMED_FIELDS = ("tags", "answer_scores")
 """Objects whose entries can each have a column or a path of their own, as `tags.tenant`."""
 
 # What `json.dumps(default=str)` makes of a retriever's results.
-_PRINTED = ("<", "page_content=", "Node ID: ", "Document(", "NodeWithScore(")
+PRINTED = ("<", "page_content=", "Node ID: ", "Document(", "NodeWithScore(")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A time outside these is a placeholder or a broken clock, and would stretch every window.
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
@@ -216,19 +216,20 @@ class LogRecord(BaseModel):
 
     @model_validator(mode="after")
     def _line_up_results(self) -> Self:
+        """`ingest/column_checks.py` must know each case in which this does anything."""
         ids, texts = self.retrieved_doc_ids, self.retrieved_texts
         if ids is None and texts is None:
             raise PydanticKnownError("missing")
         if not ids and (ids is None or texts):
             self.retrieved_doc_ids = ids = [None] * len(texts or ())
-        elif ids and ids[0] and ids[0].startswith(_PRINTED) and shows_an_object(ids[0]):
+        elif ids and ids[0] and ids[0].startswith(PRINTED) and shows_an_object(ids[0]):
             raise ValueError("retrieved_doc_ids holds printed Python objects. Log their ids")
-        for name in _BESIDE_IDS:
+        for name in BESIDE_IDS:
             values = self.__dict__[name]
             if values is not None and len(values) != len(ids):
                 setattr(self, name, _absent(name, values, ids))
         if FAISS_PADDING in ids or (texts and not are_distinct(ids)):
-            results = completed(Results(ids, *map(self.__dict__.get, _BESIDE_IDS)))
+            results = completed(Results(ids, *map(self.__dict__.get, BESIDE_IDS)))
             self.__dict__.update(zip(RESULT_FIELDS, results, strict=False))
         reranked = self.reranked_doc_ids
         if reranked and FAISS_PADDING in reranked:

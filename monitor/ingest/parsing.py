@@ -33,9 +33,12 @@ _TOOLS_REMEMBERED = 16
 
 class RecordParser:
     def __init__(self, settings: Settings) -> None:
-        mapping, self._privacy = settings.mapping, Privacy(settings)
+        mapping, self.privacy = settings.mapping, Privacy(settings)
         self.settings = settings
         self._mapping = FieldMapping(mapping) if mapping != MappingSettings() else None
+        self.maps = self._mapping is not None
+        self.batches_without_columns = 0
+        """Counted down by `build_batch`, while this source's records gain nothing from columns."""
         self._paths = mapped_paths(mapping)
         self._dropped = dropped_paths(settings)
         self._dropped_in_results = [
@@ -45,7 +48,7 @@ class RecordParser:
             if path.startswith((f"{results}.", f"{results}["))
         ]
         self._by_tool: dict[Recognised, RecordParser] = {}
-        as_logged = not (self._mapping or self._privacy.is_on)
+        as_logged = not (self._mapping or self.privacy.is_on)
         self.parse: Callable[[bytes], LogRecord] = (
             _VALIDATOR.validate_json if as_logged else self._parse_prepared
         )
@@ -62,6 +65,13 @@ class RecordParser:
         """The record as it was logged, out of any envelope. None if it is no JSON object."""
         record = as_object(payload)
         return self._mapping.unwrapped(record) if record and self._mapping else record
+
+    def mapped(self, payload: bytes) -> dict[str, Any] | None:
+        """With its fields under the record's own names, but neither private nor validated."""
+        record = self.opened(payload)
+        if record and self._mapping:
+            self._mapping.apply(record)
+        return record
 
     def record_in(self, payload: bytes) -> LogRecord | None:
         try:
@@ -118,8 +128,8 @@ class RecordParser:
 
     def keepable(self, payload: bytes) -> bytes:
         """What may be stored of a rejected record."""
-        if not self._privacy.is_on or (record := as_object(payload)) is None:
-            return self._privacy.keepable(payload)
+        if not self.privacy.is_on or (record := as_object(payload)) is None:
+            return self.privacy.keepable(payload)
         if self._mapping:
             # In a record that is cut off, there is no telling where the dropped fields are.
             record = self._mapping.unwrapped(record, keep_unread=not self._dropped)
@@ -127,7 +137,7 @@ class RecordParser:
         if TEXT_IN_RESULTS.intersection(parser._dropped):
             for path in parser._paths.get("results", ()):
                 FieldPath.parse(path).remove(record)
-        return parser._privacy.keepable(to_json(record))
+        return parser.privacy.keepable(to_json(record))
 
     def _parse_prepared(self, payload: bytes) -> LogRecord:
         record = self.opened(payload)
@@ -140,9 +150,9 @@ class RecordParser:
             path.remove(record)
         if self._mapping:
             self._mapping.apply(record)
-        if self._privacy.is_on:
+        if self.privacy.is_on:
             _name_results(record)
-            self._privacy.clean(record)
+            self.privacy.clean(record)
         parsed: LogRecord = _VALIDATOR.validate_python(record)
         return parsed
 

@@ -2,6 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from monitor.ingest.columns import Columns
 
 
 @dataclass(frozen=True)
@@ -21,3 +25,6 @@ class Payloads:
     refused: Mapping[int, str] = field(default_factory=dict)
     """Records that the source already knows to be bad, with the reason."""
     skip_blank: bool = False
+    columns: "Callable[[], Columns] | None" = None
+    """From a source that has its records in columns already, mapped. `data` may then be lazy, and
+    is read for the doubtful rows only. A row that may be over the size limit is marked unread."""

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from monitor.passages.ids import hash_text
+from monitor.passages.ids import derived_id, hash_utf8
 from monitor.store.traffic.passages import SEEN
 
 
@@ -16,9 +16,7 @@ def split_off_texts(
     if not len(texts.values):
         return pa.nulls(len(texts), pa.list_(pa.uint64())), pa.Table.from_batches([], SEEN)
     encoded = texts.values.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    # An empty text says nothing about the passage, and must not replace a known one.
-    known = pa.array([hash_text(text) if text else None for text in distinct], pa.uint64())
+    known = pa.array(_hashes(encoded.dictionary), pa.uint64())
     hashes = known.take(encoded.indices)
     owners = np.repeat(np.arange(len(texts)), np.diff(texts.offsets))
     pipelines = columns["pipeline"].dictionary_encode()
@@ -44,6 +42,25 @@ def split_off_texts(
     }
     hash_lists = pa.ListArray.from_arrays(texts.offsets, hashes, mask=texts.is_null())
     return hash_lists, pa.table(passages).cast(SEEN)
+
+
+def named_by_texts(ids: pa.ListArray, texts: pa.ListArray) -> pa.ListArray:
+    """For logs without any ids, those that `LogRecord` would derive. Null where it must look."""
+    if ids.values.null_count < len(ids.values) or not len(texts.values):
+        return ids
+    encoded = texts.values.dictionary_encode()
+    names = [None if one is None else derived_id(one) for one in _hashes(encoded.dictionary)]
+    unequal = pc.not_equal(ids.value_lengths(), texts.value_lengths())
+    return pa.ListArray.from_arrays(
+        texts.offsets,
+        pa.array(names, pa.string()).take(encoded.indices),
+        mask=pc.or_(texts.is_null(), unequal.fill_null(False)),
+    )
+
+
+def _hashes(texts: pa.StringArray) -> list[int | None]:
+    """An empty text says nothing about the passage, and must not replace a known one."""
+    return [hash_utf8(text) if text else None for text in texts.view(pa.binary()).to_pylist()]
 
 
 def _beside(texts: pa.ListArray, lists: pa.ListArray, owners: NDArray[np.intp]) -> pa.Array:

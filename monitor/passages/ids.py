@@ -13,10 +13,11 @@ SPLIT = "#" + FROM_TEXT
 FAISS_PADDING = "-1"
 
 _HASHED = re.compile(rf"(?:(.+)#)?{FROM_TEXT}([0-9a-f]{{16}})", re.DOTALL)
+hash_utf8 = xxh3_64_intdigest
 
 
 def hash_text(text: str) -> int:
-    return xxh3_64_intdigest(text.encode(errors="replace"))
+    return hash_utf8(text.encode(errors="replace"))
 
 
 def derived_id(text_hash: int, shared_id: str | None = None) -> str:
