@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -26,11 +27,13 @@ class Database:
     last until the transaction ends, so none may be that of a stored table.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, folder: Path | None = None) -> None:
+        self.folder = folder
+        """For temporary files."""
         self.is_shared, self.cluster = engine.is_shared, engine.cluster
         self.objection: Callable[[], str | None] = lambda: None
         """Why this process must not write. It is asked again as each transaction begins."""
-        self.session, self.lease, self.upkeep = engine.connect, engine.lease, engine.upkeep
+        self.session, self.lease = engine.connect, engine.lease
         self.back_up, self.size_bytes = engine.back_up, engine.size_bytes
         self.spare_room, self.verify = engine.spare_room, engine.verify
         self.set_aside = engine.set_aside
@@ -39,6 +42,7 @@ class Database:
         self._thread = threading.local()
         self._cache: dict[str, tuple[object, list[Any]]] = {}
         self._checked_at: dict[str, float] = {}
+        self._kept_until: dict[str, float] = {}
         self._commits = 0
 
     @property
@@ -110,7 +114,7 @@ class Database:
             return
         self._refuse_if_unwritable()
         with self._engine.write_lock(arriving), self.session() as cursor:
-            self._thread.transaction = cursor
+            self._thread.transaction, self._thread.has_raised = cursor, False
             stale: dict[str, bool] = {}
             self._thread.stale = stale
             committed = False
@@ -118,6 +122,9 @@ class Database:
                 self._refuse_if_unwritable()
                 cursor.begin()
                 yield
+                if self._thread.has_raised:
+                    # This fails if DuckDB has rolled back, where its commit would return normally.
+                    cursor.execute("SELECT 1").fetchall()
                 self._engine.commit(cursor)
                 committed = True
             finally:
@@ -126,6 +133,14 @@ class Database:
                     if even_if_committed or not committed:
                         self._cache.pop(key, None)
             self._commits += 1
+
+    def upkeep(self) -> None:
+        """Called every few seconds."""
+        for key, until in list(self._kept_until.items()):
+            if until < time.monotonic():
+                self._kept_until.pop(key, None)
+                self._cache.pop(key, None)
+        self._engine.upkeep()
 
     def request_compaction(self) -> None:
         """Call it inside a transaction that deletes what must leave no trace, so that a crash
@@ -152,9 +167,9 @@ class Database:
                 sql = "DELETE FROM compaction_requests WHERE id IN (SELECT id::UUID FROM met)"
                 self.execute(sql, met=met)
 
-    def cached(self, key: str, read: Callable[[], T]) -> T:
-        """What `read` gave, until any process calls `invalidate`, or a transaction that used it
-        fails."""
+    def cached(self, key: str, read: Callable[[], T], seconds: float | None = None) -> T:
+        """What `read` gave, until any process calls `invalidate`, a transaction that used it
+        fails, or `upkeep` finds it older than `seconds`."""
         if self._transaction:
             self._thread.stale.setdefault(key, False)
         # A slot that is dropped while `read` runs takes the outdated value with it.
@@ -165,6 +180,8 @@ class Database:
             known, slot = self._cache[key] = version, []
         if not slot:
             slot.append(read())
+            if seconds is not None:
+                self._kept_until[key] = asked_at + seconds
         self._checked_at[key] = asked_at
         return slot[0]
 
@@ -196,7 +213,11 @@ class Database:
     @contextmanager
     def _statement(self, tables: Mapping[str, pa.Table]) -> Iterator[Cursor]:
         if cursor := self._transaction:
-            yield _with_tables(cursor, tables)
+            try:
+                yield _with_tables(cursor, tables)
+            except BaseException:
+                self._thread.has_raised = True
+                raise
         else:
             with self.session() as cursor:
                 yield _with_tables(cursor, tables)

@@ -86,13 +86,13 @@ def open_store(settings: Settings) -> Iterator["Database"]:
     if settings.store.is_shared:
         with _shared_engine(settings) as shared:
             shared.set_up()
-            yield Database(shared)
+            yield Database(shared, settings.data_dir)
         return
     from monitor.store.engines.embedded import EmbeddedEngine
 
     path, memory = settings.data_dir / folder.DATABASE_FILE, settings.store.memory_limit_mb
     with folder.owning(settings.data_dir), closing(EmbeddedEngine(path, memory)) as engine:
-        yield Database(engine)
+        yield Database(engine, settings.data_dir)
 
 
 @contextmanager

@@ -37,8 +37,6 @@ class EmbeddedEngine(StoreFile):
         insert_by_name(cursor, table, rows)
 
     def commit(self, cursor: Cursor) -> None:
-        # commit() returns normally after a failed statement, having rolled back.
-        cursor.execute("SELECT 1").fetchall()
         cast(duckdb.DuckDBPyConnection, cursor).commit()
 
     def narrowed(self, table: str, only: Narrowing) -> AbstractContextManager[None]:

@@ -57,8 +57,7 @@ class Engine(Protocol):
 
     def insert(self, cursor: Cursor, table: str, rows: pa.Table) -> None: ...
 
-    def commit(self, cursor: Cursor) -> None:
-        """Raises where a statement of the transaction has failed."""
+    def commit(self, cursor: Cursor) -> None: ...
 
     def narrowed(self, table: str, only: Narrowing) -> AbstractContextManager[None]: ...
 

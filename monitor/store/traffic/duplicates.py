@@ -5,7 +5,7 @@ timestamp of its own, it is resent if its id came within an hour, or its place w
 """
 
 from collections import defaultdict
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -13,38 +13,83 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from monitor.store.database import Database
+from monitor.store.traffic.stored_hashes import EVER, Hashed, Stretch, stretches_with
 
 _SAME_ID_WITHIN = timedelta(hours=1)
 _FEW = 2_000
-_NEAR = "timestamp BETWEEN ? AND ? AND seq > ?"
+_WITHIN = "seq > ? AND seq <= ?"
+_NEAR = f"timestamp BETWEEN ? AND ? AND {_WITHIN}"
 _KEYS = ["id_hash", "pipeline", "timestamp", "received_at", "timed", "place"]
 
 
-def find_resent(db: Database, requests: pa.Table, after_seq: int = 0) -> NDArray[np.bool_]:
-    """Those that repeat one of the batch, or a stored one past `after_seq`."""
+class NewestIds:
+    """The `id_hash` of every request from some time on, which spares live traffic the search.
+
+    It is true only while `add` is given all the requests that are stored.
+    """
+
+    def __init__(self, db: Database, requests: pa.Table) -> None:
+        since = pc.min(requests["timestamp"])
+        sql = f"SELECT id_hash FROM request_log_padded WHERE timestamp >= ? LIMIT {_FEW}"
+        found = db.column(sql, [since.as_py()])
+        self._hashes = set(found)
+        self._since: int | None = since.value if len(found) < _FEW else None
+
+    def add(self, requests: pa.Table) -> None:
+        self._hashes.update(requests["id_hash"].to_numpy().tolist())
+
+    def rule_out_resends(self, requests: pa.Table) -> bool:
+        hashes = set(requests["id_hash"].to_numpy().tolist())
+        return (
+            self._since is not None
+            and len(hashes) == len(requests)
+            and self._hashes.isdisjoint(hashes)
+            and pc.min(requests["timestamp"]).value >= self._since
+            and pc.all(requests["timed"]).as_py()
+        )
+
+
+def find_resent(db: Database, requests: pa.Table, among: Stretch) -> NDArray[np.bool_]:
+    """Those that repeat one of the batch, or a stored one of that stretch."""
     keys = requests.select(_KEYS).append_column("row", pa.array(np.arange(len(requests))))
     resent = np.zeros(len(keys), dtype=np.bool_)
     timed = keys["timed"].to_numpy()
-    resent[_stored_near(db, _where(keys, timed), timedelta(0), after_seq)] = True
+    resent[_stored_near(db, _where(keys, timed), timedelta(0), among)] = True
     if not timed.all():
-        untimed = keys.filter(~timed)
-        resent[_stored_near(db, untimed, _SAME_ID_WITHIN, after_seq)] = True
-        # One that takes its time from its source has the same time whenever it is read.
-        undated = untimed.filter(pc.field("timestamp") == pc.field("received_at"))
-        resent[_stored_places(db, undated.filter(pc.is_valid(undated["place"])), after_seq)] = True
+        untimed = _where(keys, ~timed)
+        since = pc.min(untimed["timestamp"]).as_py() - _SAME_ID_WITHIN
+        for stretch in _narrowed(db, untimed, "id_hash", since, among):
+            resent[_stored_near(db, untimed, _SAME_ID_WITHIN, stretch)] = True
+        if untimed["place"].null_count < len(untimed):
+            # One that takes its time from its source has the same time whenever it is read.
+            undated = pc.equal(untimed["timestamp"], untimed["received_at"])
+            placed = untimed.filter(pc.and_(undated, pc.is_valid(untimed["place"])))
+            for stretch in _narrowed(db, placed, "place", EVER, among):
+                resent[_stored_places(db, placed, stretch)] = True
     resent[_repeated_within(_where(keys, ~resent))] = True
     return resent
 
 
 def _where(keys: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
-    return keys if wanted.all() else keys.filter(wanted)
+    return keys if wanted.all() else keys.filter(wanted) if wanted.any() else keys[:0]
 
 
-def _stored_near(db: Database, keys: pa.Table, slack: timedelta, after_seq: int) -> list[int]:
+def _narrowed(
+    db: Database, keys: pa.Table, column: Hashed, since: datetime, among: Stretch
+) -> list[Stretch]:
+    if not len(keys):
+        return []
+    # It is the few that were stored while the batch waited for the write lock.
+    if among.after_seq:
+        return [among]
+    return stretches_with(db, column, keys[column].to_numpy(), since, among.through_seq)
+
+
+def _stored_near(db: Database, keys: pa.Table, slack: timedelta, among: Stretch) -> list[int]:
     if not len(keys):
         return []
     span = pc.min_max(keys["timestamp"]).as_py()
-    bounds = [span["min"] - slack, span["max"] + slack, after_seq]
+    bounds = [span["min"] - slack, span["max"] + slack, *among]
     if _none_stored(db, keys, bounds):
         return []
     near = (
@@ -69,14 +114,14 @@ def _none_stored(db: Database, keys: pa.Table, bounds: list[object]) -> bool:
     # Padding only repeats a hash, and going round the view saves each post half a millisecond.
     sql = f"SELECT id_hash FROM request_log_padded WHERE {_NEAR} LIMIT {_FEW}"
     nearby = db.column(sql, bounds)
-    return len(nearby) < _FEW and not np.isin(np.array(nearby, np.uint64), keys["id_hash"]).any()
+    return len(nearby) < _FEW and (
+        not nearby or set(nearby).isdisjoint(keys["id_hash"].to_numpy().tolist())
+    )
 
 
-def _stored_places(db: Database, keys: pa.Table, after_seq: int) -> list[int]:
-    if not len(keys):
-        return []
-    sql = "SELECT row FROM keys SEMI JOIN (FROM request_log WHERE seq > ?) USING (place)"
-    return db.column(sql, [after_seq], keys=keys)
+def _stored_places(db: Database, keys: pa.Table, among: Stretch) -> list[int]:
+    sql = f"SELECT row FROM keys SEMI JOIN (FROM request_log WHERE {_WITHIN}) USING (place)"
+    return db.column(sql, [*among], keys=keys)
 
 
 def _repeated_within(keys: pa.Table) -> list[int]:

@@ -35,8 +35,8 @@ _SUMMARY = f"""
     SELECT pipeline, embedding_model, {QUARTER_START} AS quarter,
         min(timestamp) AS first_at, max(timestamp) AS last_at, count(*) AS requests,
         count(*) FILTER (len(retrieved_doc_ids) = 0) AS empty,
-        count(*) FILTER (retrieved_doc_ids IS NOT DISTINCT FROM [NULL]) AS hidden,
-        coalesce(sum(len(list_filter(retrieval_scores, lambda s: s IS NULL))), 0) AS missing_scores,
+        count(*) FILTER (len(retrieved_doc_ids) = 1 AND retrieved_doc_ids[1] IS NULL) AS hidden,
+        coalesce(sum(len(retrieval_scores) - list_count(retrieval_scores)), 0) AS missing_scores,
         count(top_score) AS scored, sum(top_score) AS top_sum, max(top_score) AS highest_top,
         count(*) FILTER (top_score < {LOW_SIMILARITY}) AS under_half,
         count(*) FILTER (top_score < retrieval_scores[-1]) AS rising,
@@ -83,7 +83,8 @@ def progress(db: Database) -> tuple[int, int]:
     mark = _mark(db)
     # Every write asks this under the lock, so it must not wait for the object store.
     known = max(mark, db.cluster.last_seq_in_lake()) if db.cluster else mark
-    return mark, db.value("SELECT max(seq) FROM request_log WHERE seq > ?", [known]) or known
+    # Padding only repeats a `seq`, and going round the view lets statistics answer.
+    return mark, db.value("SELECT max(seq) FROM request_log_padded WHERE seq > ?", [known]) or known
 
 
 def roll_up(db: Database) -> None:
