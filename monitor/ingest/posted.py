@@ -24,6 +24,7 @@ _ERRORS_SHOWN = 10
 class Post:
     sender: str
     records: list[bytes]
+    nbytes: int
 
 
 @dataclass

@@ -31,9 +31,10 @@ class Services:
 
 @contextmanager
 def open_services(ws: Workspace, exporter: Exporter) -> Iterator[Services]:
+    store_logs = partial(store_posts, ws, RecordParser(ws.settings))
     with (
-        GroupCommit("logs", partial(store_posts, ws, RecordParser(ws.settings))) as logs,
-        GroupCommit("traces", partial(_store_exports, ws)) as traces,
+        GroupCommit("logs", store_logs, lambda post: post.nbytes) as logs,
+        GroupCommit("traces", partial(_store_exports, ws), lambda part: part.weight) as traces,
     ):
         yield Services(ws, exporter, logs, traces)
 

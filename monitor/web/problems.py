@@ -84,3 +84,11 @@ HANDLERS: dict[int | type[Exception], Callable[[Request, Any], Coroutine[Any, An
     ClientDisconnect: _ignore,
     Exception: _apologise,
 }
+
+
+async def explained(request: Request, error: Exception) -> Response:
+    """For a route outside the router. A fault of ragmon's own is raised again, to be logged."""
+    kind = next(filter(HANDLERS.__contains__, type(error).__mro__))
+    if kind is Exception:
+        raise error
+    return await HANDLERS[kind](request, error)

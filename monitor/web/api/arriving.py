@@ -29,11 +29,11 @@ class ArrivingBody:
         self._receive = receive
         self._stall_seconds = self._seconds_left = stall_seconds
         self._size = 0
-        self._is_whole = self._is_dropped = False
+        self.is_whole = self._is_dropped = False
         self._waiting: asyncio.Timeout | None = None
 
     async def receive(self) -> Message:
-        if self._is_whole:
+        if self.is_whole:
             return await self._receive()
         asked_at = time.monotonic()
         try:
@@ -47,7 +47,7 @@ class ArrivingBody:
             raise TooSlow
         steps, now = self._size // _STEP_BYTES, time.monotonic()
         self._size += len(message.get("body", b""))
-        self._is_whole = not message.get("more_body")
+        self.is_whole = not message.get("more_body")
         self._seconds_left -= now - asked_at
         if self._size // _STEP_BYTES > steps:
             self.advanced_at, self._seconds_left = now, self._stall_seconds

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from io import BytesIO
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from monitor.errors import InputError, StoreUnavailable, TooLarge
 from monitor.ingest.compression import ENCODINGS, OverLimit, decompressed, recognised
@@ -35,27 +35,33 @@ class BodyBudget:
     ) -> AsyncIterator[bytes]:
         """The decompressed body, which counts against the budget until the block ends."""
         try:
-            yield await self._receive(request, most_bytes)
+            yield await self.receive(request, most_bytes)
         finally:
-            self._release(arriving(request))
+            self.release(arriving(request))
 
     @asynccontextmanager
     async def read_mapped(self, request: Request) -> AsyncIterator[Body]:
         """As `read`, for a reader that gives a large body's memory back as it goes."""
         try:
-            yield mapped(await self._receive(request, MAX_BODY_BYTES))
+            yield mapped(await self.receive(request))
         finally:
-            self._release(arriving(request))
+            self.release(arriving(request))
 
-    async def _receive(self, request: Request, most_bytes: int) -> bytes:
-        declared = _declared_encoding(request)
-        _require_within(int(request.headers.get("content-length", 0)), most_bytes)
+    async def receive(self, request: Request, most_bytes: int = MAX_BODY_BYTES) -> bytes:
+        """The caller must `release` it, even if this fails."""
+        headers = dict(reversed(request.scope["headers"]))
+        declared = _declared_encoding(headers.get(b"content-encoding", b"").decode("latin-1"))
+        _require_within(int(headers.get(b"content-length", 0)), most_bytes)
         upload = arriving(request)
         upload.is_form = False
         self._unfinished.add(upload)
         # Unlike joining a list, this never holds the body twice.
         with BytesIO() as received:
-            async for piece in request.stream():
+            while not upload.is_whole:
+                message = await upload.receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                piece = message.get("body", b"")
                 _require_within(received.tell() + len(piece), most_bytes)
                 self._resize(upload, received.tell() + len(piece))
                 received.write(piece)
@@ -81,7 +87,7 @@ class BodyBudget:
                     in_browser="ragmon is too busy just now. Try again in a moment.",
                 )
             slower.drop()
-            self._release(slower)
+            self.release(slower)
         self._held += growth
         self._sizes[upload] = size
 
@@ -99,7 +105,7 @@ class BodyBudget:
             return None
         return min(slower, key=lambda other: other.advanced_at)
 
-    def _release(self, upload: ArrivingBody) -> None:
+    def release(self, upload: ArrivingBody) -> None:
         self._unfinished.discard(upload)
         self._held -= self._sizes.pop(upload, 0)
 
@@ -117,9 +123,9 @@ def _too_large(most_bytes: int) -> TooLarge:
     )
 
 
-def _declared_encoding(request: Request) -> str | None:
+def _declared_encoding(header: str) -> str | None:
     """None also for gzip, which is known by its signature: a proxy may have undone it."""
-    encoding = request.headers.get("content-encoding", "").strip().lower()
+    encoding = header.strip().lower()
     if encoding in ("", "identity", "gzip", "x-gzip"):
         return None
     if encoding not in ENCODINGS:
