@@ -1,8 +1,9 @@
 """Turns one raw record into a validated one."""
 
 import codecs
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,6 +17,7 @@ from monitor.ingest import cells
 from monitor.ingest.json_object import as_object
 from monitor.ingest.mapping import FieldMapping, with_tool
 from monitor.ingest.privacy import Privacy
+from monitor.passages.empty_results import named_as_results, recognise_empty
 from monitor.passages.ids import are_distinct
 from monitor.passages.recognition import Recognised, recognise
 from monitor.records import NAMED_FIELDS, RESULT_FIELDS, LateFeedback, LogRecord
@@ -48,6 +50,7 @@ class RecordParser:
             if path.startswith((f"{results}.", f"{results}["))
         ]
         self._by_tool: dict[Recognised, RecordParser] = {}
+        self._unread_lists: set[str] = set()
         as_logged = not (self._mapping or self.privacy.is_on)
         self.parse: Callable[[bytes], LogRecord] = (
             _VALIDATOR.validate_json if as_logged else self._parse_prepared
@@ -92,19 +95,29 @@ class RecordParser:
                 return parser._validated(record)
             except ValidationError as failure:
                 error = failure
-        # An empty list has no signature. It is a miss where a tool's results have stood before.
-        for known in list(self._by_tool.values()) if parser is self else ():
+        for known in self._readers_of_misses(record) if parser is self else ():
             with suppress(ValidationError):
                 found = known._validated(self.opened(payload) or {})
                 if found.query and not found.retrieved_doc_ids:
                     return found
         return parser._reason(error)
 
+    def _readers_of_misses(self, record: dict[str, Any]) -> Iterator["RecordParser"]:
+        """An empty list is a miss where a tool's results have stood before, or by its name."""
+        yield from [parser for tool, parser in self._by_tool.copy().items() if tool.preset]
+        if any(getattr(self.settings.mapping, field) for field in ("results", *_NAMING_RESULTS)):
+            return
+        # Where full lists wait for a mapping, so do the empty ones, or all would seem to be misses.
+        full = (key for key, value in named_as_results(record).items() if value)
+        self._unread_lists.update(islice(full, max(_TOOLS_REMEMBERED - len(self._unread_lists), 0)))
+        if (empty := recognise_empty(record)) and empty.list_at not in self._unread_lists:
+            yield self._with_tool(empty)
+
     def _for_tool(self, record: dict[str, Any]) -> "RecordParser | None":
         """A parser with the mapping of the tool that wrote the record."""
-        tool = recognise(record)
-        if tool is None:
-            return None
+        return self._with_tool(tool) if (tool := recognise(record)) else None
+
+    def _with_tool(self, tool: Recognised) -> "RecordParser":
         if (parser := self._by_tool.get(tool)) is None:
             mapping = with_tool(self.settings.mapping, tool)
             parser = RecordParser(self.settings.model_copy(update={"mapping": mapping}))

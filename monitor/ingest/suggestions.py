@@ -9,6 +9,7 @@ from typing import Any
 
 from monitor.errors import InputError
 from monitor.ingest.parsing import RecordParser
+from monitor.passages.empty_results import A_RESULT, NOT_RETRIEVED, RESULTS
 from monitor.passages.results import PASSAGE_ID, PASSAGE_TEXT, SCORE, SOURCE, tool_of
 from monitor.records import LogRecord
 from monitor.tabular.lists import structure
@@ -30,25 +31,22 @@ ALIASES = {
     "reranked_doc_ids": ("reranked_doc_ids",),
 }
 _IDS, _TEXTS = "retrieved_doc_ids", "retrieved_texts"
-_PASSAGE = r"(doc|document|chunk|passage|node|context|source|result|hit)"
-_SEVERAL = rf"(\w+_)?({_PASSAGE}s|context|retrieved|top_?k)(_used|_retrieved)?"
 # Tried after the names above.
 _PATTERNS = {
     "query": r"(\w+_)?(query|question)(_text|_str)?|q|user_message",
     "answer": r"(generated|model|llm|rag|final|bot)_(answer|response|output)",
-    _IDS: rf"(\w+_)?({_PASSAGE}s?|retrieved|top_?k)_ids|{_SEVERAL}",
+    _IDS: rf"(\w+_)?({A_RESULT}s?|retrieved|top_?k)_ids|{RESULTS}",
     "retrieval_scores": r"\w+_(scores|distances|similarities)",
-    _TEXTS: rf"(\w+_)?({_PASSAGE}s?|retrieved)_(text|content)s?|{_SEVERAL}",
+    _TEXTS: rf"(\w+_)?({A_RESULT}s?|retrieved)_(text|content)s?|{RESULTS}",
     "reranked_doc_ids": r"reranked\w*",
 }
 _IN_A_RESULT = {
-    _IDS: (PASSAGE_ID, rf"{_PASSAGE}_id"),
+    _IDS: (PASSAGE_ID, rf"{A_RESULT}_id"),
     "retrieval_scores": (SCORE, r"\w+_(score|distance)"),
     _TEXTS: (PASSAGE_TEXT, r"\w+_(text|content)|snippet|excerpt"),
     "retrieved_sources": ((*SOURCE, "file", "title"), ""),
 }
-_OF_RESULTS = re.compile(rf"{_PASSAGE}|retriev|match|point|citation|reference|candidate|evidence")
-_NOT_RETRIEVED = re.compile(r"rerank|relevant|expected|gold|truth|^(n|num|total)_")
+_OF_RESULTS = re.compile(rf"{A_RESULT}|retriev|match|point|citation|reference|candidate|evidence")
 _NOTHING_WORKS = (
     "No mapping that was tried finds a question and a list of ids or texts in them. "
     "If they are there, set mapping.query and mapping.retrieved_doc_ids to their paths"
@@ -185,7 +183,7 @@ def _suits(field: str, path: str, values: Values) -> bool:
     if field not in _IN_A_RESULT or path == field:
         return True
     own = [item for one in values[path] for item in (one if type(one) is list else [one])]
-    if _NOT_RETRIEVED.search(column_name(path)) or any(type(item) is dict for item in own):
+    if NOT_RETRIEVED.search(column_name(path)) or any(type(item) is dict for item in own):
         return False
     if field not in (_IDS, _TEXTS) or ("[]." in path):
         return True

@@ -14,6 +14,7 @@ _USABLE_IN_A_PATH = re.compile(r"[^.\[\]]{1,200}(\.[^.\[\]]{1,200}){0,9}")
 
 class Recognised(NamedTuple):
     preset: str
+    """Empty where the list is, and so could be any tool's."""
     list_at: str = ""
     """The key of a list of the tool's results, in a record of the team's own."""
     reply_at: str = ""
@@ -24,7 +25,7 @@ class Recognised(NamedTuple):
     @property
     def paths(self) -> dict[str, tuple[str, ...]]:
         """Those of each field of `[mapping]`."""
-        own = PRESETS[self.preset].record.paths
+        own = PRESETS[self.preset].record.paths if self.preset else {}
         if not (self.list_at or self.reply_at):
             return own
         paths: dict[str, tuple[str, ...]] = {"results": (self.list_at,)}
