@@ -1,7 +1,7 @@
 """Recent OpenTelemetry spans, kept so that a late one can still complete its request."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ from pydantic_core import from_json, to_json
 from monitor.limits import MIB
 from monitor.store import Between, padding
 from monitor.store.database import Database
+from monitor.store.traffic import trace_index
 from monitor.store.traffic.batch import INSTANT
+from monitor.store.traffic.key_lists import key_list
 
 # A longer trace is assembled from its latest spans, so one that never ends stays cheap.
 _MOST_SPANS_A_TRACE = 5_000
@@ -68,7 +70,7 @@ RequestKeys = Mapping[tuple[int, int], int]
 
 _TYPES = [*[pa.uint64()] * 3, pa.bool_(), pa.uint8(), pa.int64(), pa.int64(), pa.uint16()]
 _ROLES = list(SpanRole)
-_ASSEMBLED = Span._fields[:-2]
+_ASSEMBLED = ", ".join(Span._fields[:-2])
 
 
 def has_role(roles: Iterable[SpanRole]) -> str:
@@ -77,7 +79,9 @@ def has_role(roles: Iterable[SpanRole]) -> str:
 
 def add(db: Database, spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> None:
     if spans:
-        padding.insert(db, "spans", as_table(spans, now, request_keys))
+        with db.transaction():
+            trace_index.add(db, {span.trace_key for span in spans}, now)
+            padding.insert(db, "spans", as_table(spans, now, request_keys))
 
 
 def as_table(spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> pa.Table:
@@ -105,15 +109,23 @@ def as_requests(table: str) -> str:
 
 def of_first_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
     """The stored spans of as many of these traces as fit in memory, and of one at least."""
-    with db.narrowed("spans", trace_key=_keys(trace_keys)["trace_key"]):
-        return _of_first_traces(db, trace_keys)
+    with db.transaction():
+        wanted, since = trace_index.possibly_stored(db, trace_keys)
+        if not wanted:
+            return {key: [] for key in trace_keys}
+        with db.narrowed("spans", trace_key=pa.chunked_array([list(wanted)], pa.uint64())):
+            return _of_first_traces(db, trace_keys, wanted, since)
 
 
-def _of_first_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span]]:
+def _of_first_traces(
+    db: Database, trace_keys: list[int], wanted: Collection[int], since: datetime
+) -> dict[int, list[Span]]:
+    listed, tables = key_list(wanted)
     rows = db.rows(
-        f"""SELECT trace_key, sum({_WEIGHT}) AS weight, count(*) AS spans
-            FROM spans SEMI JOIN wanted USING (trace_key) GROUP BY trace_key""",
-        wanted=_keys(trace_keys),
+        f"""SELECT trace_key, sum({_WEIGHT}) AS weight, count(*) AS spans FROM spans
+            WHERE received_at >= ? AND trace_key IN {listed} GROUP BY trace_key""",
+        [since],
+        **tables,
     )
     sizes = {row["trace_key"]: row for row in rows}
     traces: dict[int, list[Span]] = {}
@@ -126,14 +138,11 @@ def _of_first_traces(db: Database, trace_keys: list[int]) -> dict[int, list[Span
                     return _latest_of(db, key)
                 break
         traces[key] = []
-    if stored := [key for key in traces if key in sizes]:
-        sql = "FROM spans SEMI JOIN wanted USING (trace_key)"
-        traces |= _by_trace(db.arrow(sql, wanted=_keys(stored)))
+    if stored := traces.keys() & sizes:
+        listed, tables = key_list(stored)
+        sql = f"SELECT {_ASSEMBLED} FROM spans WHERE received_at >= ? AND trace_key IN {listed}"
+        traces |= _by_trace(db.arrow(sql, [since], **tables))
     return traces
-
-
-def _keys(trace_keys: list[int]) -> pa.Table:
-    return pa.table({"trace_key": pa.array(trace_keys, pa.uint64())})
 
 
 def _latest_of(db: Database, trace_key: int) -> dict[int, list[Span]]:
@@ -149,13 +158,13 @@ def _latest_of(db: Database, trace_key: int) -> dict[int, list[Span]]:
             kept.append(span["span_id"])
             room -= span["weight"]
     wanted = pa.table({"span_id": pa.array(kept, pa.uint64())})
-    sql = "FROM spans SEMI JOIN wanted USING (span_id) WHERE trace_key = ?"
+    sql = f"SELECT {_ASSEMBLED} FROM spans SEMI JOIN wanted USING (span_id) WHERE trace_key = ?"
     return {trace_key: []} | _by_trace(db.arrow(sql, [trace_key], wanted=wanted))
 
 
 def _by_trace(table: pa.Table) -> dict[int, list[Span]]:
     traces = defaultdict(list)
-    columns = table.select(_ASSEMBLED).to_pydict()
+    columns = table.to_pydict()
     columns["role"] = [_ROLES[role] for role in columns["role"]]
     columns["facts"] = [from_json(facts) if facts else {} for facts in columns["facts"]]
     for span in map(Span, *columns.values()):
@@ -177,6 +186,7 @@ def forget(db: Database, quiet_since: datetime) -> bool:
     if not len(old):
         return False
     with db.transaction(), db.narrowed("spans", trace_key=old["trace_key"]):
+        db.invalidate(trace_index.CACHED)
         return bool(db.value(sql, bounds))
 
 
