@@ -2,63 +2,41 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
-from functools import cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
 import pyarrow as pa
-from pydantic_core import to_json
-from xxhash import xxh3_64_intdigest
 
-from monitor.config.settings import Settings
-from monitor.ingest.batching import build_batch
 from monitor.ingest.otlp import joined
 from monitor.ingest.otlp.arrivals import Arrival
 from monitor.ingest.otlp.assembly import JOINED, assemble
+from monitor.ingest.otlp.log_records import TraceRequest, batch_of, payloads_of
 from monitor.ingest.otlp.reading import Received
 from monitor.ingest.otlp.weights import weight_of
-from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.limits import MIB
 from monitor.records import RESULT_FIELDS
 from monitor.store.state import erasures
 from monitor.store.traffic import erased, rejects, revisions, spans
 from monitor.store.traffic.append import Counts, append
-from monitor.store.traffic.batch import REJECT, Batch
+from monitor.store.traffic.batch import REJECT
 from monitor.store.traffic.spans import Span
 from monitor.workspace import Workspace
 
 _MOST_WEIGHT = 4 * MIB
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A revised request keeps its question and results. These only let the rest be validated.
 _NO_RETRIEVAL: dict[str, Any] = {"query": "", "retrieved_doc_ids": []}
 # Results that come from other spans can change, and then the request is added again.
 _RESULTS = ("retrieved_doc_ids", JOINED)
 
 
-class _Request(NamedTuple):
-    arrival: Arrival
-    """The retriever's span if it is new, else any new span of the trace."""
-    span_id: int
-    fields: dict[str, Any]
-
-    @property
-    def trace_key(self) -> int:
-        return self.arrival.span.trace_key
-
-    @property
-    def key(self) -> int:
-        """Stays the same when a late span changes the request's id."""
-        return xxh3_64_intdigest(self.arrival.trace_id + self.span_id.to_bytes(8))
-
-
 @dataclass
 class _Changes:
     spans: list[Span] = field(default_factory=list)
-    added: list[_Request] = field(default_factory=list)
-    revised: list[_Request] = field(default_factory=list)
-    removed: list[_Request] = field(default_factory=list)
+    added: list[TraceRequest] = field(default_factory=list)
+    revised: list[TraceRequest] = field(default_factory=list)
+    removed: list[TraceRequest] = field(default_factory=list)
     """Those that turned out to be part of another, and those that are added again."""
 
 
@@ -93,7 +71,7 @@ def as_log_records(arrivals: Sequence[Arrival]) -> Payloads:
     changes = _Changes()
     for trace in _by_trace(arrivals).values():
         _compare([], trace, changes)
-    return _payloads(changes.added)
+    return payloads_of(changes.added)
 
 
 def _store(ws: Workspace, exports: Sequence[Received], now: datetime) -> _Outcome:
@@ -138,16 +116,22 @@ def _apply(
     spans.add(ws.db, changes.spans, now, keys)
     joined.from_store(ws.db, [one.fields for one in changes.added if JOINED in one.fields])
     if changes.removed:
-        revisions.remove(ws.db, _batch(changes.removed, now).requests)
+        revisions.remove(ws.db, batch_of(changes.removed, now).requests)
         rejects.withdraw(ws.db, [request.key for request in changes.removed])
-    added = _batch(changes.added, now)
-    outcome.counts += append(ws.db, added).counts + Counts(stored=-len(changes.removed))
+    outcome.counts += Counts(stored=-len(changes.removed))
+    if changes.added:
+        _add(ws, changes.added, now, outcome)
     if changes.revised:
-        revisions.revise(ws.db, _batch(changes.revised, now).requests)
+        revisions.revise(ws.db, batch_of(changes.revised, now).requests)
+
+
+def _add(ws: Workspace, requests: list[TraceRequest], now: datetime, outcome: _Outcome) -> None:
+    added = batch_of(requests, now)
+    outcome.counts += append(ws.db, added).counts
     if len(added.rejects):
         outcome.rejects.append(added.rejects)
         for reject in added.rejects.select(["position", "reason"]).to_pylist():
-            outcome.reasons[id(changes.added[reject["position"]].arrival)] = reject["reason"]
+            outcome.reasons[id(requests[reject["position"]].arrival)] = reject["reason"]
 
 
 def _drop_resent(known: list[Span], arrivals: dict[int, Arrival]) -> int:
@@ -168,22 +152,22 @@ def _compare(known: list[Span], arrivals: dict[int, Arrival], changes: _Changes)
     for span_id, fields in after.items():
         earlier = before.pop(span_id, None)
         if earlier and any(earlier.get(name) != fields.get(name) for name in _RESULTS):
-            changes.removed.append(_Request(some, span_id, _without_results(earlier)))
+            changes.removed.append(TraceRequest(some, span_id, _without_results(earlier)))
         elif earlier:
             if earlier != fields:
                 # A null takes away what an inner span had seemed to say.
                 gone = dict.fromkeys(earlier.keys() - fields.keys())
-                changes.revised.append(_Request(some, span_id, _without_results(gone | fields)))
+                changes.revised.append(TraceRequest(some, span_id, _without_results(gone | fields)))
             continue
         elif span_id not in arrivals and JOINED not in fields:
             continue
         arrival = arrivals.get(span_id)
-        whole = _NO_RETRIEVAL | fields | ((arrival and arrival.retrieval) or {})
+        whole = {**_NO_RETRIEVAL, **fields, **((arrival and arrival.retrieval) or {})}
         if JOINED in fields:
             lists.append(whole)
-        changes.added.append(_Request(arrival or some, span_id, whole))
+        changes.added.append(TraceRequest(arrival or some, span_id, whole))
     for span_id, fields in before.items():
-        changes.removed.append(_Request(some, span_id, _without_results(fields)))
+        changes.removed.append(TraceRequest(some, span_id, _without_results(fields)))
     weight = sum(map(weight_of, after.values())) if len(after) > 1 else 0
     if lists:
         weight += joined.from_retrievals(lists, (one.retrieval or {} for one in arrivals.values()))
@@ -200,7 +184,7 @@ def _without_erased(
 ) -> _Changes:
     """A trace can be stored in part before a span shows whose it is. That part is erased soon."""
     requests = changes.added + changes.revised
-    rows = _batch(requests, now).requests
+    rows = batch_of(requests, now).requests
     covered = erased.among_requests(ws.db, rows)
     traces = erased.among_traces(ws.db, changes.spans)
     positions = rows["position"].to_pylist()
@@ -214,40 +198,3 @@ def _without_erased(
     return _Changes(
         *([one for one in part if one.trace_key not in traces] for part in vars(changes).values())
     )
-
-
-def _payloads(requests: list[_Request]) -> Payloads:
-    def origin(position: int) -> str:
-        arrival, span_id, _ = requests[position]
-        return f"{arrival.origin}, trace {arrival.trace_id.hex()} span {span_id:016x}"
-
-    return Payloads(
-        "otlp",
-        [_as_log_record(request.fields) for request in requests],
-        origin,
-        lambda position: requests[position].key,
-        refused={
-            position: arrival.problem
-            for position, (arrival, span_id, _) in enumerate(requests)
-            if arrival.problem and arrival.span.span_id == span_id
-        },
-    )
-
-
-def _batch(requests: list[_Request], now: datetime) -> Batch:
-    batch = build_batch(_payloads(requests), _plain_parser(), now)
-    rows = batch.requests
-    id_hashes = pa.array([one.key for one in requests], pa.uint64()).take(rows["position"])
-    column = rows.schema.get_field_index("id_hash")
-    return replace(batch, requests=rows.set_column(column, "id_hash", id_hashes))
-
-
-def _as_log_record(fields: dict[str, Any]) -> bytes:
-    instant = _EPOCH + timedelta(microseconds=fields["timestamp"] // 1000)
-    return to_json(fields | {"timestamp": instant})
-
-
-@cache
-def _plain_parser() -> RecordParser:
-    """The mapping is for logs, and spans were made private as they were read."""
-    return RecordParser(Settings())
