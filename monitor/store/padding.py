@@ -43,7 +43,7 @@ def padded(table: str, rows: pa.Table, texts: pa.Table | None = None) -> pa.Tabl
 def padded_for(table: str, rows: pa.Table, long: pa.Table | None) -> pa.Table:
     batches = rows.to_batches()
     slots = [
-        (_widths(batch) + (_text_widths(batch, long) if long else 0)) // SLOT_BYTES + 1
+        (widths(batch) + (_text_widths(batch, long) if long else 0)) // SLOT_BYTES + 1
         for batch in batches
     ]
     if all((counts == 1).all() for counts in slots):
@@ -69,7 +69,8 @@ def _spaced(
     return pa.record_batch(columns | {"padding": pa.array(is_padding, mask=~is_padding)})
 
 
-def _widths(batch: pa.RecordBatch) -> NDArray[np.int64]:
+def widths(batch: pa.RecordBatch) -> NDArray[np.int64]:
+    """Roughly the bytes of each row, apart from values of fixed size."""
     rows = np.arange(len(batch) + 1)
     filled = (column for column in batch.columns if column.null_count < len(column))
     return np.diff(sum((_bytes_before(column, rows) for column in filled), np.zeros_like(rows)))

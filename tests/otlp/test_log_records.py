@@ -12,7 +12,7 @@ from monitor.ingest.otlp import log_records
 from monitor.ingest.otlp.reading import read_in_parts
 from monitor.ingest.otlp.storing import as_log_records
 from monitor.ingest.parsing import RecordParser
-from tests.support.spans import START, as_protobuf, llm, reranker, retriever, span
+from tests.support.spans import START, as_json, llm, reranker, retriever, span
 
 VALUES = st.sampled_from(
     ["a", "b", "", "-1", "0.5", "é\0", "x" * 3000, "<Doc x>", 7, 2**62, 0.5, math.inf, True, ["a"]]
@@ -32,7 +32,7 @@ PARSER = RecordParser(Settings())
 
 
 def batch(spans, fewest_for_columns):
-    (part,) = read_in_parts(as_protobuf(spans), "a test", Settings())
+    (part,) = read_in_parts(as_json(spans), "a test", Settings())
     PARSER.batches_without_columns = 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batching, "FEWEST_FOR_COLUMNS", fewest_for_columns)

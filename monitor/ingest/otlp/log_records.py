@@ -104,7 +104,7 @@ def _columns(records: list[Fields]) -> Columns:
         others = ({k: value for k, value in one.items() if k not in _NAMED} for one in records)
         extras = [extra_json(fields) if fields else None for fields in others]
         columns.arrays["extra"] = pa.array(extras, pa.string())
-    columns.unread |= padding._widths(pa.record_batch(columns.arrays)) > _SURELY_FITS
+    columns.unread |= padding.widths(pa.record_batch(columns.arrays)) > _SURELY_FITS
     return columns
 
 
