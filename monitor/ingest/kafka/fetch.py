@@ -2,13 +2,15 @@
 
 import time
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any
 
 from kafka import TopicPartition
 
+from monitor.ingest.kafka.unpacking import Record
 from monitor.store import BATCH_ROWS
 
-Fetched = dict[TopicPartition, list[Any]]
+Fetched = dict[TopicPartition, list[Record]]
 
 _MOST_BYTES = 24 * 2**20
 # Small records may go past that to fill a row group, which is far cheaper to write than a part.
@@ -48,7 +50,7 @@ def fetch(consumer: Any) -> Fetched:
         for partition, records in polled.items():
             fetched[partition] += records
             polled_count += len(records)
-            polled_size += sum(record.serialized_value_size + 1 for record in records)
+            polled_size += sum(map(len, filter(None, map(attrgetter("value"), records))))
         count, size = count + polled_count, size + polled_size
         fitting = 1 + _BYTES_A_POLL * polled_count // (polled_size + 1)
         step = min(fitting, _MOST_RECORDS_A_POLL, BATCH_ROWS - count)

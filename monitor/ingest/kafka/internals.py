@@ -1,24 +1,39 @@
-"""All that depends on kafka-python's private members. Check it on each upgrade of the library."""
+"""What depends on kafka-python's private members. Check it, and `unpacking`, on each upgrade."""
 
 import socket
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from io import BytesIO
+from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import CorruptRecordError, KafkaConnectionError
+from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
-
-from monitor.ingest.kafka.compression import MAX_BATCH_BYTES, decompressed
-
-Fault = Literal["damaged", "oversized"]
+from kafka.protocol import parser
 
 _READ_BYTES = 256 * 1024
+
+
+class _Response(BytesIO):
+    """Holds a response as it arrives. The library's own buffer copies each byte five times."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def read(self, size: int | None = None, /) -> Any:
+        is_a_large_rest = size is None and self._size > _READ_BYTES
+        return memoryview(self.getvalue())[self.tell() :] if is_a_large_rest else super().read(size)
+
+
+parser.KafkaBytes = _Response
 
 
 class Connections(KafkaConnectionManager):  # type: ignore[misc]
@@ -116,72 +131,3 @@ class Rebalances:
         # A join that is under way would try again, and the group would wait for it.
         self._coordinator.need_rejoin = lambda: False
         self._coordinator.close(timeout_ms=seconds * 1000)
-
-
-class Skipped(NamedTuple):
-    partition: TopicPartition
-    fault: Fault
-    first_offset: int
-    next_offset: int
-
-
-def guard_batches(consumer: Any) -> list[Skipped]:
-    """Passes over a batch that is too large, or damaged, where the library would stop for good.
-
-    Returns the list to which each poll adds those batches.
-    """
-    skipped: list[Skipped] = []
-    fetcher = consumer._fetcher
-    unguarded = fetcher.PartitionRecords
-
-    def guarded(offset: int, partition: TopicPartition, records: Any, **options: Any) -> Any:
-        batches = _Batches(records, partition, skipped)
-        return unguarded(offset, partition, batches, **options | {"check_crcs": False})
-
-    fetcher.PartitionRecords = guarded
-    return skipped
-
-
-@dataclass
-class _Batches:
-    """Stands in for the library's MemoryRecords."""
-
-    records: Any
-    partition: TopicPartition
-    skipped: list[Skipped]
-
-    def next_batch(self) -> Any:
-        batch = self.records.next_batch()
-        if batch is not None and (fault := _unpack(batch)):
-            self.skipped.append(
-                Skipped(self.partition, fault, batch.base_offset, batch.next_offset)
-            )
-            batch._num_records = 0
-            _fill(batch, b"")
-        return batch
-
-
-def _unpack(batch: Any) -> Fault | None:
-    if not batch.validate_crc():
-        if not _can_be_passed(batch):
-            raise CorruptRecordError("a batch fails its checksum")
-        return "damaged"
-    if batch.magic == 2 and batch.compression_type:
-        data = decompressed(batch.compression_type, batch._buffer[batch._pos :])
-        if len(data) > MAX_BATCH_BYTES:
-            return "oversized"
-        _fill(batch, data)
-    return None
-
-
-def _can_be_passed(damaged: Any) -> bool:
-    """Not where its header may be wrong about its end, nor where it ends a transaction."""
-    return bool(
-        damaged.magic == 2
-        and damaged.records_count == damaged.last_offset_delta + 1
-        and not damaged.is_control_batch
-    )
-
-
-def _fill(batch: Any, data: bytes | bytearray) -> None:
-    batch._buffer, batch._pos, batch._decompressed = data, 0, True

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain, islice
-from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from monitor.ingest.batching import build_batch
 from monitor.ingest.kafka.fetch import Fetched
+from monitor.ingest.kafka.unpacking import Record
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.schemas.framing import Unframer
@@ -23,7 +23,6 @@ Write = Callable[[], object]
 
 # Any more are read as they are stored, so that a huge export is never in memory whole.
 _TRACE_PARTS_READ_AHEAD = 4
-_SCHEMA_HEADER = "__value_schema_id"
 
 
 @dataclass
@@ -76,7 +75,7 @@ def _parse_traces(ws: Workspace, payloads: Payloads, now: datetime) -> Write:
     return write
 
 
-def payloads_of(records: list[Any], topic_id: str) -> Payloads:
+def payloads_of(records: list[Record], topic_id: str) -> Payloads:
     def origin(index: int) -> str:
         record = records[index]
         return f"{record.topic} partition {record.partition} offset {record.offset}"
@@ -87,21 +86,13 @@ def payloads_of(records: list[Any], topic_id: str) -> Payloads:
         where = f"{topic_id} {record.partition} {record.offset} {record.timestamp}"
         return xxh3_64_intdigest(where.encode())
 
+    values = [record.value for record in records]
+    tombstones = [n for n, value in enumerate(values) if value is None]
     return Payloads(
         "kafka",
-        [_framed(record) if record.headers else record.value or b"" for record in records],
+        [value or b"" for value in values],
         origin,
         place,
         times_ms=[record.timestamp if record.timestamp > 0 else None for record in records],
-        refused={
-            index: "a tombstone: the Kafka record has no value"
-            for index, record in enumerate(records)
-            if record.value is None
-        },
+        refused=dict.fromkeys(tombstones, "a tombstone: the Kafka record has no value"),
     )
-
-
-def _framed(record: Any) -> bytes:
-    """Newer serializers can put the frame in a header."""
-    frame = dict(record.headers).get(_SCHEMA_HEADER) or b""
-    return bytes(frame + record.value) if record.value is not None else b""

@@ -15,10 +15,11 @@ from monitor.ingest.kafka import resume, topics
 from monitor.ingest.kafka.clients import open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS, Fetched, fetch
 from monitor.ingest.kafka.group import Group, reading_alone
-from monitor.ingest.kafka.internals import guard_batches, seek
+from monitor.ingest.kafka.internals import seek
 from monitor.ingest.kafka.parse import Parsed, parse
 from monitor.ingest.kafka.progress import Progress
 from monitor.ingest.kafka.status import status
+from monitor.ingest.kafka.unpacking import take_over_unpacking
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.schemas.framing import Unframer
 from monitor.ingest.schemas.registry import SchemasUnavailable
@@ -57,7 +58,7 @@ class Reader:
     ) -> None:
         self._ws, self._admin, self._consumer = ws, admin, consumer
         self._group, self._writer = group, writer
-        self._skipped = guard_batches(consumer)
+        self._skipped = take_over_unpacking(consumer)
         self._writing: Future[None] | None = None
         self._optional_topic = ws.settings.kafka.optional_topic
         # Once a topic has been read, its loss is a fault.

@@ -13,8 +13,8 @@ from monitor.config.kafka import KafkaSettings
 from monitor.ingest.kafka import topics
 from monitor.ingest.kafka.clients import KafkaUnavailable, explain, open_client
 from monitor.ingest.kafka.fetch import CONSUMER_OPTIONS
-from monitor.ingest.kafka.internals import guard_batches
 from monitor.ingest.kafka.parse import payloads_of
+from monitor.ingest.kafka.unpacking import Record, take_over_unpacking
 
 _ORIGIN = re.compile(r"(\S+) partition (\d+) offset (\d+)")
 _PATIENCE_SECONDS = 30
@@ -32,7 +32,7 @@ def reread(settings: KafkaSettings, origins: Iterable[str]) -> dict[int, bytes]:
             topology = topics.describe(admin, list({one.topic for one in wanted}), None)
             first, end = topics.first_offsets(admin, topology), topics.end_offsets(admin, topology)
         with open_client(KafkaConsumer, settings, **_OPTIONS) as consumer:
-            guard_batches(consumer)
+            take_over_unpacking(consumer)
             for partition in wanted.keys() & end.keys():
                 held = range(first[partition], end[partition])
                 offsets = deque(sorted(filter(held.__contains__, wanted[partition])))
@@ -45,7 +45,7 @@ def reread(settings: KafkaSettings, origins: Iterable[str]) -> dict[int, bytes]:
     return values
 
 
-def _records(consumer: Any, partition: TopicPartition, offsets: deque[int]) -> Iterator[Any]:
+def _records(consumer: Any, partition: TopicPartition, offsets: deque[int]) -> Iterator[Record]:
     consumer.assign([partition])
     wanted = set(offsets)
     while offsets:
