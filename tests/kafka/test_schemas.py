@@ -152,6 +152,48 @@ def test_avros_logical_types_and_a_union_of_records(registry):
     ]
 
 
+def avro_record(name, *types):
+    fields = [{"name": f"f{n}", "type": kind} for n, kind in enumerate(types)]
+    return {"type": "record", "name": name, "fields": fields}
+
+
+@pytest.mark.parametrize(
+    ("items", "read"),
+    [
+        ("null", None),
+        ({"type": "null"}, None),
+        (avro_record("Outer", avro_record("Empty"), "Empty"), {"f0": {}, "f1": {}}),
+    ],
+)
+def test_avro_items_that_take_no_bytes_are_bounded(registry, items, read):
+    known = registry.register("log", {"schema": json.dumps({"type": "array", "items": items})})
+    two, millions = framed(known, b"\4\0"), framed(known, b"\x80\x80\x80\2\0")
+    found = unframed(registry, millions, two)
+    assert "too many empty values" in found.refused[0]
+    assert json.loads(found.data[1]) == [read, read]
+
+
+def test_avro_that_nests_without_end_is_refused(registry):
+    tree = avro_record("Node", ["null", "Node"], {"type": "array", "items": "Node"})
+    known = registry.register("log", {"schema": json.dumps(tree)})
+    found = unframed(registry, framed(known, b"\2" * 200_000), framed(known, b"\2\0\0\0"))
+    assert "nested over 100 deep" in found.refused[0]
+    assert json.loads(found.data[1]) == {"f0": {"f0": None, "f1": []}, "f1": []}
+
+
+@pytest.mark.parametrize("also", ["", "optional int32 page = 5;"])
+def test_defaults_in_a_list_of_protobuf_messages(registry, also):
+    text = f"""
+        syntax = "proto3"; message Log {{ repeated Hit hits = 1; }}
+        message Hit {{ string id = 1; int32 rank = 2; double unused = 3; bool top = 4; {also} }}
+    """
+    known = registry.register("log", {"schemaType": "PROTOBUF", "schema": text})
+    log, hit = b"\0\n\5\n\1a\x20\1\n\2\x10\7", b"\2\2\n\1b"
+    read = unframed(registry, *(framed(known, body) for body in (log, hit, log))).data
+    hits = {"hits": [{"id": "a", "rank": 0, "top": True}, {"rank": 7}]}
+    assert list(map(json.loads, read)) == [hits, {"id": "b"}, hits]
+
+
 def test_a_registry_that_gives_protobuf_as_text(registry):
     value = serializer("protobuf", registry.url)(
         {"query": "é", "timestamp": ASKED_AT, "hits": HITS}

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any
 
 from google.protobuf.json_format import Error as JsonError
@@ -48,10 +49,16 @@ def reader(schema: Schema, referenced: dict[str, Schema]) -> Callable[[bytes], A
             declared = declared[index].nested_type
         return GetMessageClass(file.pool.FindMessageTypeByName(".".join(filter(None, names))))
 
+    # Nearly always, a record names the same message as the one before.
+    prefix, message_type = b"", None
+
     def read(data: bytes) -> Any:
+        nonlocal prefix, message_type
         try:
-            indexes, start = _message_indexes(data)
-            return plain(parsed(kind(indexes), data[start:]))
+            if message_type is None or not data.startswith(prefix):
+                indexes, start = _message_indexes(data)
+                prefix, message_type = data[:start], kind(indexes)
+            return plain(parsed(message_type, data[len(prefix) :]))
         except (BrokenMessage, IndexError):
             raise Undecodable("the record names no message of it") from None
         except (DecodeError, JsonError, ValueError, ArithmeticError) as error:
@@ -96,8 +103,9 @@ class _Converter:
             return field.name, one
         if one == self.message:
             fields = field.message_type.fields
-            numbers = [f.name for f in fields if _is_plain_number(f)]
-            return field.name, partial(self._items, numbers)
+            is_flat = bool(fields) and all(map(_is_plain, fields))
+            columns = [f.name for f in fields if is_flat or _is_plain_number(f)]
+            return field.name, partial(self._items, is_flat, columns)
         return field.name, (lambda held: list(map(one, held))) if one else list
 
     def _one(self, field: Any) -> Convert | None:
@@ -112,12 +120,16 @@ class _Converter:
             return lambda wrapper: wrapper.value
         return _BY_TYPE.get(field.message_type.full_name, self.message)
 
-    def _items(self, numbers: list[str], messages: Any) -> list[dict[str, Any]]:
+    def _items(self, is_flat: bool, columns: list[str], held: Any) -> list[dict[str, Any]]:
         """Where some items of a list have a number, such as a score, the others' is 0."""
-        items = list(map(self.message, messages))
-        for name in numbers:
-            if 0 < sum(name in item for item in items) < len(items):
-                items = [{name: 0} | item for item in items]
+        messages = held[:]
+        items = [{} for _ in messages] if is_flat else list(map(self.message, messages))
+        for name in columns:
+            values = list(map(attrgetter(name), messages))
+            if any(values):
+                for item, value in zip(items, values, strict=True):
+                    if value or type(value) in (int, float):
+                        item[name] = value or 0
         return items
 
 
@@ -134,5 +146,10 @@ def _is_map(field: Any) -> bool:
     return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
 
+def _is_plain(field: Any) -> bool:
+    """One value that needs no conversion, and is absent at its default."""
+    return not (field.has_presence or field.enum_type or _is_repeated(field))
+
+
 def _is_plain_number(field: Any) -> bool:
-    return not (field.has_presence or field.enum_type) and type(field.default_value) in (int, float)
+    return _is_plain(field) and type(field.default_value) in (int, float)
