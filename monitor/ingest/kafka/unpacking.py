@@ -77,7 +77,9 @@ class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
             value = read.value
             if read.headers and value is not None:
                 value = (dict(read.headers).get(_SCHEMA_HEADER) or b"") + value
-            yield Record(*tp, self.leader_epoch, read.offset, read.timestamp, value)
+            yield Record(
+                tp.topic, tp.partition, self.leader_epoch, read.offset, read.timestamp, value
+            )
             batch = batches.current
             if batch.magic == 2 and batch._next_record_index < batch._num_records:
                 yield from self._plain_records(batch)

@@ -50,7 +50,7 @@ class _Bounds:
         return schema
 
 
-def _counted(value: Any, schema: dict[str, Any], _: object) -> Any:
+def _counted(value: Any, schema: Any, _: object) -> Any:
     schema["bounds"].free_values -= 1
     if schema["bounds"].free_values < 0:
         raise Undecodable("the record does not fit it (it claims too many empty values)")
