@@ -61,6 +61,7 @@ def main():
     options = parser.parse_args()
     corpus = load_corpus()
     chain = build_chain(corpus.articles, options.leave_out)
+    # Seeded, so that a run of the same length asks the same questions.
     for question in Random(options.questions).choices(list(corpus.answers), k=options.questions):
         answer = chain.invoke(question)
     print(f"Answered {options.questions} questions. The last was: {question}\n{answer.content}")
