@@ -1,23 +1,25 @@
 """Removes what the settings say must never be stored."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
+import pyarrow as pa
 from pydantic_core import to_json
 
 from monitor.config.field_paths import dropped_paths, mapped_paths
 from monitor.config.settings import Settings
+from monitor.ingest.column_checks import Mask
 from monitor.ingest.json_object import as_object
 from monitor.ingest.mapping import DISPLACED
-from monitor.ingest.redaction import names_a_phone, redactor
+from monitor.ingest.private_columns import ColumnRedactor
+from monitor.ingest.redaction import ESCAPE, PHONE_KEY, PHONE_VALUE, redactor, signs
 from monitor.records import IDENTITY_FIELDS, LogRecord
 from monitor.tabular.paths import FieldPath
 
 _FREE_TEXT = {"query", "answer", "retrieved_texts", "retrieved_sources", "tags"}
 _EXACT = LogRecord.model_fields.keys() - _FREE_TEXT
 """Ids, names, numbers and times. Redacting them would merge passages or requests."""
-_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrtbf])")
 _LONGEST_REMEMBERED = 4096
 
 
@@ -27,6 +29,7 @@ class Privacy:
         self._redacts = bool(privacy.redact or privacy.patterns)
         self._phones = "phone" in privacy.redact
         self._redact = redactor(privacy.redact, privacy.patterns)
+        self._signs = signs(privacy.redact, privacy.patterns)
         # The same passages, keys and tags come back in request after request.
         self._redact_short = lru_cache(4096)(self._redact)
         dropped = dropped_paths(settings)
@@ -40,9 +43,10 @@ class Privacy:
         self._logged_keys = {
             field: path
             for field in IDENTITY_FIELDS
-            for path in filter(names_a_phone, mapped.get(field, ()))
+            for path in filter(PHONE_KEY.search, mapped.get(field, ()))
         }
-        self.is_on = self._redacts or bool(dropped)
+        self.drops = bool(dropped)
+        self.is_on = self._redacts or self.drops
 
     def clean(self, record: dict[str, Any]) -> None:
         """For a record, or a part of one, whose fields have the record's own names."""
@@ -52,6 +56,18 @@ class Privacy:
                 if name not in _EXACT:
                     value = self._redacted(record.pop(name), self._logged_keys.get(name, name))
                     record[name if name in _FREE_TEXT else self.redacted_text(name)] = value
+
+    def clean_columns(self, columns: dict[str, pa.Array]) -> Mask:
+        """Redacts records that were read without `clean`, where nothing is dropped.
+
+        Gives the rows that it cannot vouch for.
+        """
+        return self._column_redactor.clean(columns)
+
+    @cached_property
+    def _column_redactor(self) -> ColumnRedactor:
+        phone_fields = list(self._logged_keys) if self._phones else None
+        return ColumnRedactor(self._signs, self.redacted_text, self.clean, phone_fields)
 
     def keepable(self, payload: bytes) -> bytes:
         """What may be stored of a rejected record."""
@@ -96,7 +112,7 @@ class Privacy:
         if type(value) not in (str, int) or (path in self._exact_in_logs and _is_word(value)):
             return value
         text = str(value)
-        if self._phones and re.fullmatch(r"[\d +()./-]{7,24}", text) and names_a_phone(key):
+        if self._phones and PHONE_VALUE.fullmatch(text) and PHONE_KEY.search(key):
             return "[phone]"
         if type(value) is str:
             return self.redacted_text(value)
@@ -113,5 +129,5 @@ def _unescaped(text: str) -> str:
     def character(escape: re.Match[str]) -> str:
         return chr(int(escape[1], 16)) if escape[1] else " "
 
-    joined = _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass")
+    joined = ESCAPE.sub(character, text).encode("utf-16", "surrogatepass")
     return joined.decode("utf-16", "replace")

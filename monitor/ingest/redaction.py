@@ -7,6 +7,7 @@ that it takes is linear in the length of the text.
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from monitor.config.ingest import Redactable
 
@@ -42,6 +43,26 @@ _CARD = re.compile(
 )
 # Every phone or card number has this much. Most text has not, and is spared the other patterns.
 _SEVEN_DIGITS = re.compile(r"\d(?:\W{0,3}\d){6}")
+_AT_SIGN = re.compile("@|%40")
+PHONE_KEY = re.compile(r"phone|mobile|msisdn|(?<![a-z])(tel|fax)(?![a-z])", re.IGNORECASE)
+PHONE_VALUE = re.compile(r"[\d +()./-]{7,24}")
+"""Under a `PHONE_KEY`, all of a value that is no more than this is a phone number."""
+ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrtbf])")
+"""One of JSON's, which may hide what a pattern would find."""
+
+
+class Signs(NamedTuple):
+    """`redactor` changes only a text that has one of each."""
+
+    rough: list[re.Pattern[str]]
+    exact: list[re.Pattern[str]]
+
+
+def signs(kinds: Collection[Redactable], patterns: Sequence[str]) -> Signs:
+    own = [re.compile(pattern) for pattern in patterns]
+    rough = {_AT_SIGN if kind == "email" else _SEVEN_DIGITS for kind in kinds}
+    exact = {"email": [_AT_SIGN], "phone": [_PHONE, _NAMED_PHONE], "card": [_CARD]}
+    return Signs([*own, *rough], [*own, *(one for kind in kinds for one in exact[kind])])
 
 
 def redactor(kinds: Collection[Redactable], patterns: Sequence[str]) -> Callable[[str], str]:
@@ -61,10 +82,6 @@ def redactor(kinds: Collection[Redactable], patterns: Sequence[str]) -> Callable
         return text
 
     return redact
-
-
-def names_a_phone(key: str) -> bool:
-    return bool(re.search(r"phone|mobile|msisdn|(?<![a-z])(tel|fax)(?![a-z])", key, re.IGNORECASE))
 
 
 def _without_cards(text: str) -> str:
