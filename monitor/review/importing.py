@@ -6,7 +6,7 @@ from datetime import datetime
 
 from monitor.quality.labels import Label
 from monitor.review.history import WeekResult
-from monitor.review.labelling import check_label, save_labels, with_redacted_notes
+from monitor.review.labelling import check_label, store_labels, with_redacted_notes
 from monitor.review.replacing import Clash, fingerprint, plan_import
 from monitor.review.sheet import read_sheet
 from monitor.review.uploads import post_queues
@@ -63,7 +63,7 @@ def import_labels(
             check_label(label)
         before = review_labels.last_id(ws.db)
         if plan.labels and not dry_run:
-            save_labels(ws, plan.labels, "file", now)
+            store_labels(ws, plan.labels, "file", now)
             stored = range(before + 1, review_labels.last_id(ws.db) + 1)
             upload = review_uploads.add_upload(
                 ws.db,

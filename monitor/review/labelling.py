@@ -31,7 +31,13 @@ def save_labels(
     """Replaces each reviewer's label of each request, all or none. Returns how many changed."""
     for _, label in labels:
         check_label(label)
-    labels = with_redacted_notes(ws, labels)
+    return store_labels(ws, with_redacted_notes(ws, labels), source, now)
+
+
+def store_labels(
+    ws: Workspace, labels: Sequence[tuple[SampledRequest, Label]], source: Source, now: datetime
+) -> int:
+    """For those that are checked and redacted. A second redaction could eat the first's marks."""
     named: dict[int, set[str]] = {}
     for request, label in labels:
         named.setdefault(request.seq, set()).update(label.missing)

@@ -34,6 +34,14 @@ def test_notes_are_redacted_from_a_sheet_and_from_the_page(ws):
     assert not files_holding(ADDRESS, ws)
 
 
+def test_a_note_is_redacted_once(ws):
+    ws = configured(ws, privacy={"patterns": ["[a-z]{8}"]})
+    queue(ws, week_of_requests(count=1))
+    rows = [row | {"notes": "password"} for row in filled(sheet_rows(ws), misses=0)]
+    assert (send(ws, rows).changed, send(ws, rows).changed) == (1, 0)
+    assert ws.db.column("SELECT notes FROM review_labels") == ["[redacted]"]
+
+
 def test_a_command_without_the_patterns_stores_marks_but_no_text(ws):
     queue(changed(ws, privacy={"patterns": [r"ACCT-\d+"]}), week_of_requests(count=1))
     rows = filled(sheet_rows(ws), misses=0)
