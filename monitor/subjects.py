@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from monitor.binary_values import is_binary, possible_values
 from monitor.text import ERASED
 
 USER, SESSION, REQUEST, SOURCE, PIPELINE = "user", "session", "request", "source", "pipeline"
@@ -17,8 +18,6 @@ DIGEST_PREFIX = "ragmon erasure "
 _COMMON = re.compile(r"\d{1,5}|\D{1,2}")
 _ESCAPE = re.compile(r'\\+(?:u([0-9a-fA-F]{4})|(["/])|[nrtbf])')
 _LABEL_WITHIN = 40
-# How a record that names its schema in a registry starts.
-_FRAMED = (b"\0\0", b"\1")
 
 
 def digest(value: str) -> int:
@@ -52,7 +51,7 @@ class Mentions:
         for terms in self._subjects:
             for term in terms:
                 self._terms.setdefault(term.digest, set()).add(term)
-        lengths = {term.length for terms in self._subjects for term in terms}
+        self._lengths = lengths = {term.length for terms in self._subjects for term in terms}
         # "alice" is no mention of "alice.smith" or "alice-2".
         self._words = [
             re.compile(rf"(?<!\w)(?<!\w[-.@])(?=(.{{{length}}})(?!\w|[-.@]\w))", re.DOTALL)
@@ -64,10 +63,14 @@ class Mentions:
 
     def in_payload(self, payload: bytes) -> bool:
         """For a raw record, which may be cut short, in any encoding, or not JSON at all."""
-        words = self._runs if payload.startswith(_FRAMED) else self._words
+        binary = is_binary(payload)
+        words = self._runs if binary else self._words
         found = {
             term for text in _readings(payload) for *_, term in self._find(text, words, raw=True)
         }
+        # No field is named there, so even a short value counts wherever it could be a whole one.
+        for value in possible_values(payload, self._lengths) if binary else ():
+            found.update(self._terms.get(digest(value), ()))
         return bool(found) and any(
             _required(terms) <= {term.field for term in found.intersection(terms)}
             for terms in self._subjects

@@ -4,12 +4,14 @@ import re
 
 import pyarrow as pa
 
+from monitor.binary_values import is_binary, possible_texts
 from monitor.store.database import Database, Row
 from monitor.store.traffic import erased, erasing
 from monitor.subjects import Mentions
 
 _TRACE = re.compile(r", trace ([0-9a-f]{32}) span [0-9a-f]{16}$")
 _REQUEST_ID = re.compile(rb'"request_id"\s*:\s*"?([^",}]{1,4096})')
+_ID = re.compile(r"[!-~]+")
 
 
 class RejectSearch:
@@ -23,16 +25,16 @@ class RejectSearch:
 
     def among(self, rejects: pa.Table) -> list[bool]:
         rows = rejects.drop_columns("received_at").to_pylist()
-        keys, ids = list(map(_keys, rows)), list(map(_request_id, rows))
+        keys, ids = list(map(_keys, rows)), list(map(_request_ids, rows))
         gone_keys = self.traces | erased.known_keys(self._db, set().union(*keys))
-        gone_ids = erased.known_ids(self._db, named := set(filter(None, ids)))
+        gone_ids = erased.known_ids(self._db, named := set[str]().union(*ids))
         if named and self.requests:
             gone_ids |= erasing.ids_among(self._db, named, pa.concat_tables(self.requests))
         return [
             not own.isdisjoint(gone_keys)
-            or request_id in gone_ids
+            or not request_ids.isdisjoint(gone_ids)
             or self._mentions.in_payload(row["payload"] or b"")
-            for row, own, request_id in zip(rows, keys, ids, strict=True)
+            for row, own, request_ids in zip(rows, keys, ids, strict=True)
         ]
 
 
@@ -41,6 +43,8 @@ def _keys(reject: Row) -> set[int]:
     return erased.reject_keys(reject) | ({erasing.trace_key(trace[1])} if trace else set())
 
 
-def _request_id(reject: Row) -> str | None:
-    named = _REQUEST_ID.search(reject["payload"] or b"")
-    return named[1].decode(errors="replace").strip() if named else None
+def _request_ids(reject: Row) -> set[str]:
+    payload = reject["payload"] or b""
+    if named := _REQUEST_ID.search(payload):
+        return {named[1].decode(errors="replace").strip()}
+    return set(filter(_ID.fullmatch, possible_texts(payload))) if is_binary(payload) else set()

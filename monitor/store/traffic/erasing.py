@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from monitor.binary_values import is_binary
 from monitor.store.database import Database
 from monitor.store.state.erasures import Erasure
 from monitor.store.traffic import erased, retention, rollups, spans
@@ -134,11 +135,23 @@ def delete_thumbs(db: Database, search: SubjectSearch) -> None:
 
 
 def delete_rejects(db: Database, rejects: pa.Table) -> None:
-    """Their totals stay."""
-    keys = map(erased.reject_keys, rejects.select(["place", "payload"]).to_pylist())
+    """Their totals stay.
+
+    A binary record may have matched by chance. So one from Kafka loses only its bytes, and a
+    replay reads it again, when it can be told whose it is.
+    """
+    rows = rejects.select(["source", "payload"]).to_pylist()
+    unsure = [row["source"] == "kafka" and is_binary(row["payload"]) for row in rows]
+    emptied, deleted = rejects.select(["id"]).filter(unsure), rejects.filter(pc.invert(unsure))
+    keys = map(erased.reject_keys, deleted.select(["place", "payload"]).to_pylist())
     with db.transaction():
         erased.add_keys(db, set().union(*keys))
-        retention.delete_rejects(db, rejects)
+        retention.delete_rejects(db, deleted)
+        with db.narrowed("rejects", id=emptied["id"]):
+            db.execute(
+                "UPDATE rejects_padded SET payload = '' WHERE id IN (SELECT id::UUID FROM emptied)",
+                emptied=emptied,
+            )
 
 
 def passages_of(db: Database, erasures: Collection[Erasure]) -> pa.Table:
