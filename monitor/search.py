@@ -90,6 +90,7 @@ def _best_start(line: str, terms: tuple[str, ...], most: int) -> int:
     return space + 1 or character_start(line, start)
 
 
+@lru_cache(4096)
 def _folded(character: str) -> str:
     if character.isspace():
         return " "

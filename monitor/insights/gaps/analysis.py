@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from monitor.insights.gaps import grouping, titles
+from monitor.insights.gaps.evidence import WeekEvidence
 from monitor.insights.gaps.failure import FailureModel, Failures
 from monitor.insights.gaps.grouping import Numbers, SubjectGraph
 from monitor.insights.gaps.reasons import reasons
@@ -16,7 +17,6 @@ from monitor.insights.gaps.results import (
     NearestDocument,
     WeekGaps,
 )
-from monitor.insights.gaps.sampling import WeekEvidence
 from monitor.insights.gaps.terms import STOP_TERMS, terms
 from monitor.insights.gaps.trends import EarlierWeeks
 from monitor.quality.diagnosis import TOP

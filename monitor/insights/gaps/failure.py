@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from scipy.special import expit, logit, logsumexp
 
 from monitor.drift.detect.word_match import word_match
-from monitor.insights.gaps.grouping import Numbers
-from monitor.insights.gaps.results import Signal
-from monitor.insights.gaps.sampling import (
+from monitor.insights.gaps.evidence import (
     MATCHED_PASSAGES,
     MATCHED_REQUESTS,
     SIGNS,
     WeekEvidence,
 )
+from monitor.insights.gaps.grouping import Numbers
+from monitor.insights.gaps.results import Signal
 
 _LOGITS = np.linspace(-7, 7, 113)
 _RATES = expit(_LOGITS)

@@ -1,19 +1,22 @@
 """Reads a week's evidence. A large week gives a weighted sample that favours the rare kinds."""
 
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.insights.gaps.evidence import (
+    MATCHED_PASSAGES,
+    MATCHED_REQUESTS,
+    SIGNS,
+    WeekContext,
+    WeekEvidence,
+)
 from monitor.pipelines import readings
 from monitor.quality.diagnosis import TOP
-from monitor.quality.score_kinds import Kind
-from monitor.store.database import Row
 from monitor.store.state import review_extras
 from monitor.store.state.reviewed import reviewed_requests
 from monitor.store.traffic import drift_requests, gap_requests
-from monitor.store.traffic.gap_requests import Span
 from monitor.store.traffic.traffic_grades import local_scores
 from monitor.week_spans import week_span
 from monitor.weeks import Week
@@ -22,35 +25,6 @@ from monitor.workspace import Workspace
 MOST_GROUPED = 15_000
 EARLIER_WEEKS = 4
 _MOST_OF_AN_EARLIER_WEEK = 2_500
-MATCHED_REQUESTS, MATCHED_PASSAGES = 6_000, 3
-# Fused ranks and scaled scores say nothing about how good the best passage is.
-SIGNS: dict[Kind, int] = {"similarity": 1, "bm25": 1, "distance": -1}
-
-
-@dataclass(frozen=True)
-class WeekContext:
-    """What is known of a week apart from its requests. It is quick to read."""
-
-    pipeline: str
-    week: Week
-    span: Span
-    score_kinds: dict[str, Kind]
-    """By embedding model, where its scores tell anything."""
-    misses: dict[int, bool]
-    """By seq, whether reviewers found no relevant passage near the top."""
-    relevance: dict[int, float] = field(compare=False)
-    """By seq, the local cross-encoder's."""
-
-
-@dataclass(frozen=True)
-class WeekEvidence:
-    context: WeekContext
-    requests: pa.Table
-    """Each stands for `weight` requests. Any first few rows hold every kind of evidence."""
-    texts: dict[int, str]
-    current_hashes: dict[str, int]
-    earlier: list[tuple[int, list[Row]]]
-    """Each week's number of requests and a sample of them, oldest first."""
 
 
 def week_context(ws: Workspace, pipeline: str, week: Week) -> WeekContext:

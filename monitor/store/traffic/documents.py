@@ -100,10 +100,11 @@ def thumbs(db: Database, scope: Scope, *, unrated_too: bool, least_down: int) ->
                 max(seq, {EXAMPLES}) FILTER (down) AS examples
             FROM once GROUP BY key
         )
+        -- As a window, count(*) FILTER takes time by the square of the rows.
         FROM (
             SELECT key, requests, down, examples, sum(firsts) OVER ()::BIGINT AS all_requests,
                 sum(firsts_down) OVER ()::BIGINT AS all_down,
-                count(*) FILTER (requests >= {least_down}) OVER () AS tests
+                count_if(requests >= {least_down}) OVER ()::BIGINT AS tests
             FROM counted
         ) WHERE key IS NOT NULL AND down >= {least_down} ORDER BY key
     """
@@ -221,7 +222,7 @@ def corpus_use(db: Database, scope: Scope, limit: int) -> list[Row]:
                 )) AS retrieved
             FROM corpus GROUP BY key
         )
-        SELECT *, count(*) OVER () AS documents, count(*) FILTER (NOT retrieved) OVER () AS unused
+        SELECT *, count(*) OVER () AS documents, count_if(NOT retrieved) OVER ()::BIGINT AS unused
         FROM used ORDER BY retrieved, passages DESC, source, doc_id LIMIT {limit}
     """
     return db.rows(sql, vars(scope))

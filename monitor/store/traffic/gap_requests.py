@@ -85,9 +85,9 @@ def questions(db: Database, pipeline: str, span: Span, most: int) -> tuple[int, 
         f"""
         SELECT left(query, {_LONGEST_QUESTION}) AS query, top_score,
             coalesce(embedding_model, '') AS model
-        FROM request_log WHERE {_IN_SPAN} AND {_LUCK} % $stored < $most
+        FROM request_log WHERE {_IN_SPAN} AND {_LUCK} % {max(stored, 1)} < {most:d}
         """,
-        _span(pipeline, span) | {"stored": max(stored, 1), "most": most},
+        _span(pipeline, span),
     )
     return stored, rows
 
