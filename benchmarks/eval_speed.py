@@ -1,8 +1,9 @@
 """Times `ragmon eval` beside other scorers on TREC files, each as a whole process.
 
-python -m benchmarks.eval_speed [--queries 100000] [--repeats 5]
+python -m benchmarks.eval_speed [--queries 100000] [--cases 20000] [--repeats 5]
 
-Exits 1 if a target is missed or the scorers disagree.
+Then the same run as JSON Lines: plain, reranked, and with passage texts. Exits 1 if a target is
+missed or the scorers disagree.
 """
 
 import argparse
@@ -13,14 +14,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
 from benchmarks.measuring import Results
+from benchmarks.traffic import write_json_lines
 
 RESULTS_A_QUERY = 20
 PASSAGES = 1_000_000
+WORDS = 80
+EVAL = [sys.executable, "-m", "monitor", "eval"]
 # How many times as fast as each peer ragmon has to be.
 TARGETS = {"pytrec-eval-terrier": 1.0, "ir-measures": 2.0}
 
@@ -57,6 +63,51 @@ def write_files(qrels: Path, run: Path, queries: int) -> None:
                 labels.write(f"q{query} 0 d{docs[place]} {random.integers(1, 4)}\n")
 
 
+def write_shapes(folder: Path, queries: int) -> dict[str, list[str]]:
+    """One run, as ids and scores alone and with more. Gives each one's options."""
+    random = Random(0)
+    words = ["".join(random.choices("etaoinshrdlucmfwyp", k=6)) for _ in range(8000)]
+    texts = {f"d{n}": " ".join(random.choices(words, k=WORDS)) for n in range(queries)}
+    ids, cases, plain = list(texts), [], []
+    for query in range(queries):
+        docs = random.sample(ids, 15)
+        relevant = dict.fromkeys(random.choices(docs, [0.7**n for n in range(15)], k=2))
+        cases.append(
+            {"id": f"q{query}", "question": f"Why {query}?", "relevant_doc_ids": [*relevant]}
+        )
+        scores = sorted((round(random.random(), 4) for _ in range(10)), reverse=True)
+        plain.append({"query_id": f"q{query}", "doc_ids": docs[:10], "scores": scores})
+
+    def written(name: str, records: Iterable[dict]) -> str:
+        return str(write_json_lines(folder / f"{name}.jsonl", records))
+
+    def shape(name: str, more: Callable[[list[str]], dict], golden: str = "golden") -> list[str]:
+        run = written(name, (one | more(one["doc_ids"]) for one in plain))
+        return ["--golden", str(folder / f"{golden}.jsonl"), "--run", run]
+
+    def reranked(docs: list[str]) -> dict:
+        return {"reranked_doc_ids": random.sample(docs[:7], 5)}
+
+    def with_texts(docs: list[str]) -> dict:
+        return {"texts": [texts[doc] for doc in docs]}
+
+    written("golden", cases)
+    written(
+        "labelled",
+        (one | {"relevant_texts": with_texts(one["relevant_doc_ids"])["texts"]} for one in cases),
+    )
+    corpus = written("corpus", ({"id": doc, "text": text} for doc, text in texts.items()))
+    return {
+        "plain": (options := shape("plain", lambda docs: {})),
+        "reranked": shape("reranked", reranked),
+        "with texts": shape("texts", with_texts),
+        "with --passages": [*options, "--passages", corpus],
+        "reranked, with texts in both files": shape(
+            "both", lambda docs: with_texts(docs) | reranked(docs), "labelled"
+        ),
+    }
+
+
 def timed(command: list[str], output: Path) -> tuple[float, float]:
     """Wall and CPU seconds."""
     with output.open("wb") as printed:
@@ -66,10 +117,21 @@ def timed(command: list[str], output: Path) -> tuple[float, float]:
     return wall, sum(after[2:4]) - sum(before[2:4])
 
 
-def measure(folder: Path, queries: int, repeats: int) -> int:
+def against_plain(folder: Path, queries: int, repeats: int, results: Results) -> None:
+    shapes, output = write_shapes(folder, queries), folder / "printed"
+    rounds = [
+        {n: timed([*EVAL, *own], output)[1] for n, own in shapes.items()} for _ in range(repeats)
+    ]
+    cpu = {name: statistics.median(one[name] for one in rounds) for name in shapes}
+    results.show(f"{queries:,} cases as JSON Lines, CPU", plain := cpu.pop("plain"), "s")
+    for name, seconds in cpu.items():
+        results.show(f"  {name}", seconds / plain, "x", at_most=2)
+
+
+def against_peers(folder: Path, queries: int, repeats: int, results: Results) -> None:
     qrels, run = folder / "qrels.txt", folder / "run.txt"
     write_files(qrels, run, queries)
-    ragmon = [sys.executable, "-m", "monitor", "eval", "--golden", str(qrels), "--run", str(run)]
+    ragmon = [*EVAL, "--golden", str(qrels), "--run", str(run)]
     commands = {
         "ragmon eval": ragmon,
         "ragmon eval --json": [*ragmon, "--json"],
@@ -79,7 +141,6 @@ def measure(folder: Path, queries: int, repeats: int) -> int:
     # In turns, so that a busy moment falls on all of them alike.
     rounds = [{n: timed(c, folder / n) for n, c in commands.items()} for _ in range(repeats)]
     wall = {name: statistics.median(one[name][0] for one in rounds) for name in commands}
-    results = Results()
     for name in commands:
         results.show(name, wall[name], "s")
         results.show(f"{name}, CPU", statistics.median(one[name][1] for one in rounds), "s")
@@ -89,16 +150,19 @@ def measure(folder: Path, queries: int, repeats: int) -> int:
         np.testing.assert_allclose([ours[name] for name in METRICS], theirs, err_msg=peer)
         for name in ("ragmon eval", "ragmon eval --json"):
             results.show(f"{name} against {peer}", wall[peer] / wall[name], "x", at_least=target)
-    return results.status
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
+    parser.add_argument("--cases", type=int, default=20_000)
+    options, results = parser.parse_args(), Results()
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(measure(Path(folder), options.queries, options.repeats))
+        if options.queries:
+            against_peers(Path(folder), options.queries, options.repeats, results)
+        against_plain(Path(folder), options.cases, options.repeats, results)
+    sys.exit(results.status)
 
 
 if __name__ == "__main__":

@@ -136,24 +136,28 @@ def diagnose(facts: Facts) -> Diagnosis | None:
 def _wrong_source(facts: Facts) -> Diagnosis | None:
     if not (facts.foreign or facts.texts or facts.grade):
         return None
-    if foreign := [doc for doc in facts.strays if doc in facts.foreign]:
+    strays = facts.strays
+    if foreign := [doc for doc in strays if doc in facts.foreign]:
         return Diagnosis("wrong_source", f"{foreign[0]} belongs to another tenant.")
-    elsewhere = [
-        stray
-        for stray in facts.strays
-        if not any(_same_document(facts, stray, doc) for doc in facts.missed)
-    ]
-    for stray in elsewhere:
-        for doc in facts.missed:
-            if texts.is_near_copy(facts.letters(stray), facts.letters(doc)):
+
+    def is_elsewhere(stray: str) -> bool:
+        return not any(_same_document(facts, stray, doc) for doc in facts.missed)
+
+    missed = [(doc, facts.letters(doc)) for doc in facts.missed if facts.texts.get(doc)]
+    for stray in strays if missed else ():
+        own = facts.letters(stray)
+        for doc, text in missed:
+            if texts.is_near_copy(own, text) and is_elsewhere(stray):
                 return Diagnosis("wrong_source", f"{stray} is nearly the same text as {doc}.")
+    if not (facts.grade or facts.reference):
+        return None
     # Where the right passage or its document was in reach, the answer may have come from there.
-    if facts.found_any or elsewhere != facts.strays or _lost(facts):
+    if facts.found_any or _lost(facts) or not all(map(is_elsewhere, strays)):
         return None
     if facts.grade and facts.grade.agreement == "agrees" and facts.grade.faithful:
         return Diagnosis("wrong_source", "The answer is right, but rests on other passages.")
     reference = texts.letters(facts.reference or "")
-    for stray in elsewhere:
+    for stray in strays:
         # A word or two, such as "yes" or a year, turns up anywhere.
         if texts.holds(facts.letters(stray), reference):
             return Diagnosis("wrong_source", f"{stray} holds the reference answer.")
@@ -179,7 +183,7 @@ def _lost(facts: Facts) -> Diagnosis | None:
 def _neighbour(facts: Facts) -> Diagnosis | None:
     for doc in facts.missed:
         stray = None if doc.isalnum() else chunks.first_neighbour(doc, facts.strays)
-        if facts.texts and not stray:
+        if facts.texts.get(doc) and not stray:
             stray = next((one for one in facts.strays if _overlap(facts, one, doc)), None)
         if stray:
             return Diagnosis("neighbouring_chunk", f"{stray} was retrieved in place of {doc}.")

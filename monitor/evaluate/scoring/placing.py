@@ -14,6 +14,7 @@ from monitor.evaluate.runs.run import Run
 from monitor.passages.ids import FROM_TEXT, derived_id, hash_text
 from monitor.passages.matching import Match, first_match, hash_of, is_in_doubt
 from monitor.passages.passage import Passage
+from monitor.passages.texts import letters
 from monitor.quality.ranking import Floats, Mask, Rankings, first_ranks, rank_lists
 
 # Labels that only an id or a hash can find are taken to be from another index where under this
@@ -29,8 +30,10 @@ class Placement:
     ranks: Floats
     set_aside: Mask
     """Those that are neither found nor known to be missed."""
+    by_id_alone: Mask
+    """For each case, whether nothing but ids can match its labels."""
     matches: dict[int, Match] = field(default_factory=dict)
-    """For those that took more than their id to find."""
+    """For those that were found in the other cases."""
 
     def counts(self, relevant: Mask) -> dict[str, int]:
         """How the relevant labels were found."""
@@ -78,21 +81,29 @@ def by_document(
 
 def _place(golden: GoldenSet, run: Run, corpus: Mapping[str, Passage]) -> Placement:
     labels, final = golden.labels, run.final
-    placement = Placement(_ranks_by_id(labels, final), np.zeros(len(labels.docs), bool))
     # The corpus gives labels their texts only for results that come from another one.
     lend = bool(corpus) and run.has_texts and not corpus.keys() >= {*final.docs.unique().tolist()}
     has_evidence = np.zeros(len(golden), bool) | lend
     has_evidence[: len(golden.described)] |= np.array(
         [bool(case.relevant_texts or case.passage_hashes) for case in golden.described], bool
     )
-    by_id_alone = ~(has_evidence | _odd_ids(labels) | _odd_ids(run.retrieved) | _odd_ids(final))
+    odd = _odd_ids(labels) | _odd_ids(run.retrieved) | _odd_ids(final)
+    by_id_alone = ~(has_evidence | odd)
+    ranks = _ranks_by_id(labels, final)
+    placement = Placement(ranks, np.zeros(len(labels.docs), bool), by_id_alone)
     if by_id_alone.all() and not run.has_texts:
         return placement
     textless = dict.fromkeys(np.flatnonzero(by_id_alone[labels.owners]).tolist())
     hashes: dict[int, int | None] = dict(textless)
-    for index in np.flatnonzero(~by_id_alone).tolist():
+    unchanged = _unchanged(golden, run, ranks) & ~odd[labels.owners]
+    found = np.flatnonzero(unchanged)
+    for label, doc in zip(found.tolist(), labels.docs.take(found).to_pylist(), strict=True):
+        placement.matches[label] = Match(int(ranks[label]), Passage(doc), "id")
+    for index in np.flatnonzero(~by_id_alone & labels.having(~unchanged)).tolist():
         results = run[index].final
         for label, passage in enumerate(_labels(golden, index, corpus, lend), labels.starts[index]):
+            if unchanged[label]:
+                continue
             match = first_match(passage, results)
             placement.ranks[label] = match.rank if match else np.inf
             if match:
@@ -104,6 +115,30 @@ def _place(golden: GoldenSet, run: Run, corpus: Mapping[str, Passage]) -> Placem
     if has_evidence.any() or run.has_texts:
         placement.set_aside[_from_another_index(labels, run, placement, hashes)] = True
     return placement
+
+
+def _unchanged(golden: GoldenSet, run: Run, ranks: Floats) -> Mask:
+    """The labels whose text first stands where their id does. No closer look could move them."""
+    if not (run.has_texts and any(case.relevant_texts for case in golden.described)):
+        return np.zeros(len(ranks), bool)
+    retrieved, reranked = run.retrieved, run.reranked
+    labelled = [case.relevant_texts.get(doc) for case in golden.described for doc in case.relevant]
+    returned = retrieved.details["texts"].tolist()
+    folded: dict[bytes, int] = {}
+    code = {
+        text: folded.setdefault(letters(text), len(folded)) if text else -1
+        for text in {*labelled, *returned}
+    }
+    wanted, codes = (np.array([*map(code.get, texts)], np.int64) for texts in (labelled, returned))
+    before = _ranks_by_id(reranked, retrieved)
+    is_placed = np.isfinite(before)
+    places = np.where(is_placed, retrieved.starts[reranked.owners] + before - 1, -1).astype(int)
+    reordered = replace(reranked, values=np.append(codes, -1)[places])
+    final = reordered.or_else(replace(retrieved, values=codes, details={}))
+    wanted[wanted < 0] = len(folded)
+    by_text = first_ranks(final.counts, final.values.astype(np.int64), golden.labels.counts, wanted)
+    in_doubt = reranked.having(~is_placed)[golden.labels.owners]
+    return np.asarray(np.isfinite(ranks) & (by_text == ranks) & ~in_doubt)
 
 
 def _ranks_by_id(labels: PassageLists, results: PassageLists) -> Floats:

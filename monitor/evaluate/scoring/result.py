@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 PATTERN_SAMPLE = 1000
 HEADLINE = ("recall@5", "precision@5", "hit_rate@5", "mrr", "ndcg@10")
 AT_EACH_K = ("recall", "precision", "hit_rate", "ndcg")
+_UNDESCRIBED = Case("")
 
 
 @dataclass(frozen=True)
@@ -191,13 +192,18 @@ class Evaluation:
 
     def texts(self, index: int) -> dict[str, str]:
         """Those known of a case's retrieved and relevant passages."""
-        retrieval = self.run[index]
-        wanted = (*retrieval.final_ids, *self.golden[index].relevant)
-        passages = [
-            *(self.corpus[doc] for doc in wanted if doc in self.corpus),
-            *retrieval.passages,
-        ]
-        return {passage.id: passage.text for passage in passages if passage.text}
+        lists = self.golden.labels, self.run.retrieved, self.run.reranked
+        return self._texts(index, *(one.row(index)[0] for one in lists))
+
+    def _texts(
+        self, index: int, labelled: Sequence[str], retrieved: Sequence[str], reranked: Sequence[str]
+    ) -> dict[str, str]:
+        lists, corpus = self.run.retrieved, self.corpus
+        # The run already has the corpus's texts of what it retrieved.
+        texts = [(doc, corpus[doc].text) for doc in (*reranked, *labelled) if doc in corpus]
+        if self.run.has_texts:
+            texts += zip(retrieved, lists.details["texts"][lists.span(index)].tolist(), strict=True)
+        return {doc: text for doc, text in texts if text}
 
     def _facts(self, cases: Ints) -> Iterator[Facts]:
         labels, run = self.golden.labels, self.run
@@ -205,31 +211,44 @@ class Evaluation:
         lists = (one.take(cases).lists() for one in (scored, run.retrieved, run.reranked))
         knows_more = run.has_texts or self.grading or self.leaks or self.placement.matches
         for index, relevant, retrieved, reranked in zip(cases.tolist(), *lists, strict=True):
-            facts = Facts(relevant=relevant or None, retrieved=retrieved, reranked=reranked)
-            yield self._with_details(facts, index) if knows_more else facts
+            if knows_more:
+                yield self._with_details(index, relevant, retrieved, reranked)
+            else:
+                yield Facts(relevant=relevant or None, retrieved=retrieved, reranked=reranked)
 
-    def _with_details(self, facts: Facts, index: int) -> Facts:
-        """Each label goes by the id of the result that it matches."""
-        case, retrieval, texts = self.golden[index], self.run[index], self.texts(index)
-        relevant, final = [], retrieval.final
-        for label in case.passages:
-            if label.id in (facts.relevant or ()):
-                ranked = list(enumerate(retrieval.passages, 1))
-                match = first_match(label, final) or first_match(label, ranked)
-                taken = label.id in facts.retrieved
-                name = match.passage.id if match else label.id + " as labelled" * taken
-                relevant.append(name)
-                texts.setdefault(name, label.text or "")
-        return replace(
-            facts,
-            relevant=relevant or None,
-            reranked=facts.reranked and slots(final, relevant),
+    def _with_details(
+        self, index: int, relevant: list[str], retrieved: list[str], reranked: list[str]
+    ) -> Facts:
+        case = self.golden.described[index] if self.golden.described else _UNDESCRIBED
+        texts = self._texts(index, relevant, retrieved, reranked)
+        if self.placement.by_id_alone[index]:
+            names = relevant
+        else:
+            retrieval = self.run[index]
+            names = list(self._as_matched(index, retrieval, retrieved))
+            reranked = reranked and slots(retrieval.final, names)
+        for name, doc in zip(names, relevant, strict=True):
+            texts.setdefault(name, case.relevant_texts.get(doc, ""))
+        return Facts(
+            relevant=names or None,
+            retrieved=retrieved,
+            reranked=reranked,
             unanswerable=case.should_abstain,
             texts=texts,
             foreign=self._foreign.get(case.id, ()),
             reference=case.reference_answer,
             grade=self.grading.grades[index] if self.grading else None,
         )
+
+    def _as_matched(self, index: int, retrieval: Retrieval, retrieved: list[str]) -> Iterator[str]:
+        """Each scored label goes by the id of the result that it matches, even a dropped one."""
+        dropped = list(enumerate(retrieval.passages, 1)) if retrieval.reranked_doc_ids else []
+        start = int(self.golden.labels.starts[index])
+        for number, label in enumerate(self.golden[index].passages, start):
+            if self._scored[number]:
+                match = self.placement.matches.get(number) or first_match(label, dropped)
+                taken = label.id in retrieved
+                yield match.passage.id if match else label.id + " as labelled" * taken
 
     @cached_property
     def _scored(self) -> Mask:

@@ -1,6 +1,5 @@
 """Reads a week's evidence. A large week gives a weighted sample that favours the rare kinds."""
 
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
