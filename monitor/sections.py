@@ -4,12 +4,13 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.text import Text
-
-from monitor.tabular import terminal
 from monitor.text import printable
+
+# The daemon makes sections, and need not hold Rich for that.
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _STYLES = {None: "bold", True: "bold green", False: "bold red"}
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])")
@@ -29,10 +30,16 @@ class Section:
 
 
 def show(sections: Sequence[Section]) -> None:
+    from monitor.tabular import terminal
+
     _print(sections, terminal.console())
 
 
-def _print(sections: Sequence[Section], console: Console) -> None:
+def _print(sections: Sequence[Section], console: "Console") -> None:
+    from rich.text import Text
+
+    from monitor.tabular import terminal
+
     for number, section in enumerate(sections):
         if number:
             console.print()
@@ -44,6 +51,10 @@ def _print(sections: Sequence[Section], console: Console) -> None:
 
 
 def to_text(sections: Sequence[Section]) -> str:
+    from rich.console import Console
+
+    from monitor.tabular import terminal
+
     text = io.StringIO()
     _print(sections, Console(file=text, width=terminal.UNFOLDED, color_system=None))
     return text.getvalue()

@@ -129,14 +129,16 @@ def _unchanged(golden: GoldenSet, run: Run, ranks: Floats) -> Mask:
         text: folded.setdefault(letters(text), len(folded)) if text else -1
         for text in {*labelled, *returned}
     }
-    wanted, codes = (np.array([*map(code.get, texts)], np.int64) for texts in (labelled, returned))
+    wanted, codes = (np.array([*map(code.get, texts)], float) for texts in (labelled, returned))
     before = _ranks_by_id(reranked, retrieved)
     is_placed = np.isfinite(before)
     places = np.where(is_placed, retrieved.starts[reranked.owners] + before - 1, -1).astype(int)
     reordered = replace(reranked, values=np.append(codes, -1)[places])
     final = reordered.or_else(replace(retrieved, values=codes, details={}))
     wanted[wanted < 0] = len(folded)
-    by_text = first_ranks(final.counts, final.values.astype(np.int64), golden.labels.counts, wanted)
+    by_text = first_ranks(
+        final.counts, final.values.astype(int), golden.labels.counts, wanted.astype(int)
+    )
     in_doubt = reranked.having(~is_placed)[golden.labels.owners]
     return np.asarray(np.isfinite(ranks) & (by_text == ranks) & ~in_doubt)
 
