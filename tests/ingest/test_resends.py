@@ -62,7 +62,8 @@ def test_any_resending_in_any_batches_leaves_each_request_once(ws, batches):
 @pytest.fixture
 def short_stretches(monkeypatch):
     limits = {"MOST_UNREAD": 2, "BATCH_ROWS": 4, "_READ_AT_ONCE": 16}
-    for name, value in (limits | {"_MOST_IN_MEMORY": 8, "_MOST_MERGED": 32}).items():
+    limits |= {"_MOST_IN_MEMORY": 8, "_MOST_MERGED": 32, "_SEARCHES_FIRST": 0}
+    for name, value in limits.items():
         monkeypatch.setattr(stored_hashes, name, value)
 
 

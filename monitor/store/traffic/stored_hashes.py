@@ -29,6 +29,8 @@ _STRETCH_BITS = 20
 _STRETCH = np.uint64(2**_STRETCH_BITS - 1)
 _READ_AT_ONCE = 2**20
 _MOST_IN_MEMORY, _MOST_MERGED = 2**17, 2**23
+# A command that stores a batch or two is quicker to search the table itself.
+_SEARCHES_FIRST = 2
 # Reading afresh drops the hashes that are too old to matter, and an idle daemon holds none.
 _KEPT_SECONDS = 600
 _FIRST_MARGIN = timedelta(minutes=5)
@@ -59,6 +61,7 @@ class _StoredHashes:
         self._margin = _FIRST_MARGIN
         self._stretch_rows = BATCH_ROWS
         self._runs: list[Hashes] = []
+        self._searches = 0
 
     def catch_up(self, db: Database, since: datetime, last_seq: int) -> None:
         if self._since is None or since < self._since:
@@ -66,20 +69,27 @@ class _StoredHashes:
             self._since, self._margin = since - self._margin, 4 * self._margin
             self._stretch_rows = max(BATCH_ROWS, last_seq >> (_STRETCH_BITS - 2))
             self.through_seq, self._runs = 0, []
-        wanted = f"FROM request_log WHERE {self._column} IS NOT NULL AND timestamp >= ? AND seq > ?"
-        while last_seq - self.through_seq > MOST_UNREAD:
-            through = min(self.through_seq + _READ_AT_ONCE, last_seq)
-            rows = db.arrow(
-                f"SELECT {self._column}, seq {wanted} AND seq <= ?",
-                [self._since, self.through_seq, through],
-            )
-            if len(rows):
-                stretches = (rows["seq"].to_numpy() - 1) // self._stretch_rows
-                self._add(rows[self._column].to_numpy() & ~_STRETCH | stretches.astype(np.uint64))
-            elif through < last_seq:
-                following = db.value(f"SELECT min(seq) {wanted}", [self._since, through])
-                through = min(following - 1, last_seq) if following else last_seq
+        self._searches += 1
+        while self._searches > _SEARCHES_FIRST and last_seq - self.through_seq > MOST_UNREAD:
+            pieces, through = list[Hashes](), self.through_seq
+            while through < last_seq and sum(map(len, pieces)) + _READ_AT_ONCE <= _MOST_MERGED:
+                entries, through = self._read(db, through, last_seq)
+                pieces.append(entries)
+            self._add(pieces)
             self.through_seq = through
+
+    def _read(self, db: Database, after_seq: int, last_seq: int) -> tuple[Hashes, int]:
+        """Some more entries, and the `seq` through which they are complete."""
+        wanted = f"FROM request_log WHERE {self._column} IS NOT NULL AND timestamp >= ? AND seq > ?"
+        through = min(after_seq + _READ_AT_ONCE, last_seq)
+        rows = db.arrow(
+            f"SELECT {self._column}, (seq - 1) // {self._stretch_rows} {wanted} AND seq <= ?",
+            [self._since, after_seq, through],
+        )
+        if not len(rows) and through < last_seq:
+            following = db.value(f"SELECT min(seq) {wanted}", [self._since, through])
+            through = min(following - 1, last_seq) if following else last_seq
+        return rows[0].to_numpy() & ~_STRETCH | rows[1].to_numpy().view(np.uint64), through
 
     def find(self, hashes: Hashes) -> Stretch:
         least = np.sort(hashes & ~_STRETCH)
@@ -93,17 +103,16 @@ class _StoredHashes:
             return Stretch(0, 0)
         return Stretch(min(numbers) * self._stretch_rows, (max(numbers) + 1) * self._stretch_rows)
 
-    def _add(self, entries: Hashes) -> None:
+    def _add(self, pieces: list[Hashes]) -> None:
         """Runs of like length are merged, so that there are few to look in."""
-        merged, length = [entries], len(entries)
-        for run in reversed(self._runs):
-            if len(run) > 2 * length or len(run) + length > _MOST_MERGED:
-                break
-            merged.append(run)
-            length += len(run)
-        run = np.concatenate(merged)
-        run.sort()
-        self._runs[len(self._runs) - len(merged) + 1 :] = [self._on_disk(run)]
+        kept, length = list(self._runs), sum(map(len, pieces))
+        while kept and len(kept[-1]) <= min(2 * length, _MOST_MERGED - length):
+            length += len(kept[-1])
+            pieces.append(kept.pop())
+        if length:
+            run = np.concatenate(pieces)
+            run.sort()
+            self._runs = [*kept, self._on_disk(run)]
 
     def _on_disk(self, run: Hashes) -> Hashes:
         """In a file that has no name. A short run stays in memory, as does any on a full disk."""
