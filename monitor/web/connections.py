@@ -6,6 +6,8 @@ from typing import ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from monitor.web.api.arriving import HAS_ARRIVED
+
 _MOST_HEADER_BYTES = 128 * 1024
 _MOST_CONNECTIONS = 4096
 _SHUTDOWN_GRACE_SECONDS = 2
@@ -60,6 +62,10 @@ class _Connection(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.scope[HAS_ARRIVED] = True  # type: ignore[literal-required]
+        super().on_message_complete()
 
     def shutdown(self) -> None:
         super().shutdown()

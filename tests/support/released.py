@@ -12,16 +12,25 @@ from tests.support.daemon import environment
 RELEASED = "dbe7241"
 
 
-@pytest.fixture(scope="session")
-def released_source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(
-        ["git", "archive", RELEASED, "monitor"], cwd=Path(__file__).parents[2], capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip(f"The checkout lacks the released commit {RELEASED}")
+def extract_released(folder):
+    """Raises CalledProcessError where the checkout lacks the commit."""
+    command, root = ["git", "archive", RELEASED, "monitor"], Path(__file__).parents[2]
+    archive = subprocess.run(command, cwd=root, capture_output=True, check=True)
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
+
+
+def released_command(source):
+    # -P keeps the working folder, which may hold today's source, off the path.
+    return ["env", f"PYTHONPATH={source}", sys.executable, "-P", "-m", "monitor"]
+
+
+@pytest.fixture(scope="session")
+def released_source(tmp_path_factory):
+    try:
+        return extract_released(tmp_path_factory.mktemp("released"))
+    except subprocess.CalledProcessError:
+        pytest.skip(f"The checkout lacks the released commit {RELEASED}")
 
 
 @pytest.fixture
@@ -30,9 +39,8 @@ def released(released_source, data_dir):
 
     def run(*arguments, **settings):
         ended = subprocess.run(
-            # -P keeps the working folder, which may hold today's source, off the path.
-            [sys.executable, "-P", "-m", "monitor", *map(str, arguments)],
-            env=environment(data_dir, **settings) | {"PYTHONPATH": str(released_source)},
+            [*released_command(released_source), *map(str, arguments)],
+            env=environment(data_dir, **settings),
             capture_output=True,
             text=True,
         )

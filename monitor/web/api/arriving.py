@@ -7,6 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+HAS_ARRIVED = "has_arrived"
+"""The server sets this key of the scope once it holds the rest of the body."""
+
 _STEP_BYTES = 16 * 1024
 _MOST_FORM_BYTES = 64 * 1024
 
@@ -22,11 +25,11 @@ class TooSlow(HTTPException):
 class ArrivingBody:
     """Each 16 KiB must come within `stall_seconds`. Only time spent waiting for it counts."""
 
-    def __init__(self, receive: Receive, stall_seconds: float) -> None:
+    def __init__(self, receive: Receive, stall_seconds: float, has_arrived: bool) -> None:
         self.is_form = True
         """Until a route takes it over, with a limit of its own."""
         self.began_at = self.advanced_at = time.monotonic()
-        self._receive = receive
+        self._receive, self._has_arrived = receive, has_arrived
         self._stall_seconds = self._seconds_left = stall_seconds
         self._size = 0
         self.is_whole = self._is_dropped = False
@@ -36,13 +39,7 @@ class ArrivingBody:
         if self.is_whole:
             return await self._receive()
         asked_at = time.monotonic()
-        try:
-            async with asyncio.timeout(self._seconds_left) as self._waiting:
-                message = await self._receive()
-        except TimeoutError:
-            raise TooSlow from None
-        finally:
-            self._waiting = None
+        message = await (self._receive() if self._has_arrived else self._in_time())
         if self._is_dropped:
             raise TooSlow
         steps, now = self._size // _STEP_BYTES, time.monotonic()
@@ -54,6 +51,15 @@ class ArrivingBody:
         if self.is_form and self._size > _MOST_FORM_BYTES:
             raise HTTPException(413, f"The form is over {_MOST_FORM_BYTES // 1024} KiB.")
         return message
+
+    async def _in_time(self) -> Message:
+        try:
+            async with asyncio.timeout(self._seconds_left) as self._waiting:
+                return await self._receive()
+        except TimeoutError:
+            raise TooSlow from None
+        finally:
+            self._waiting = None
 
     def drop(self) -> None:
         self._is_dropped = True
@@ -67,7 +73,7 @@ class BodyLimits:
         self._stall_seconds = stall_seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body = scope["arriving"] = ArrivingBody(receive, self._stall_seconds)
+        body = scope["arriving"] = ArrivingBody(receive, self._stall_seconds, HAS_ARRIVED in scope)
         await self._app(scope, body.receive, send)
 
 
