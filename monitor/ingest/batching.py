@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from monitor.ingest.column_checks import Mask, doubtful, firsts
 from monitor.ingest.columns import STORED, Columns, joined
-from monitor.ingest.json_columns import extra_json, read_columns
+from monitor.ingest.json_columns import extra_json, read_columns, slice_length
 from monitor.ingest.otlp.signals import refusal, signal_of
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
@@ -25,10 +25,6 @@ from monitor.store.traffic.batch import FEEDBACK, INSTANT, REJECT, Batch
 FEWEST_FOR_COLUMNS = 200
 """Checking columns has a fixed cost, which fewer records do not repay."""
 
-# Python objects for this many records stay in the processor's cache; 20,000 take twice as long.
-_SLICE = 512
-# As objects, a long list of short ids takes twenty times its bytes.
-_SLICE_BYTES = 2 * MIB
 # After a batch of mostly doubtful records, so many are not read twice.
 _BATCHES_WITHOUT_COLUMNS = 30
 _ROW = pa.struct([*STORED, ("position", pa.int64())])
@@ -89,15 +85,11 @@ class _Reader:
         if parser.batches_without_columns > 0:
             parser.batches_without_columns -= 1
             return None
-        if self._payloads.columns:
-            return self._payloads.columns()
-        if (size := sum(map(len, data))) > MAX_RECORD_BYTES:
-            data = [payload if len(payload) <= MAX_RECORD_BYTES else b"" for payload in data]
-        return read_columns(data, _step(len(data), size), parser)
+        return self._payloads.columns() if self._payloads.columns else read_columns(data, parser)
 
     def _one_by_one(self, positions: Sequence[int]) -> dict[str, pa.Array]:
         data = list(map(self._payloads.data.__getitem__, positions))
-        step = _step(len(data), sum(map(len, data)))
+        step = slice_length(len(data), sum(map(len, data)))
         slices = [
             pa.array(self._rows(positions[at : at + step], data[at : at + step]), _ROW)
             for at in range(0, len(data) or 1, step)
@@ -193,10 +185,6 @@ class _Reader:
         if millis is None or not EARLIEST.timestamp() <= millis / 1000 < LATEST.timestamp():
             return None
         return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=millis)
-
-
-def _step(count: int, size: int) -> int:
-    return min(_SLICE, _SLICE_BYTES * count // (size + 1) + 1)
 
 
 def _merged(

@@ -89,10 +89,10 @@ def _limit(kind: str, key: str, limit: Any) -> _Check:
             return lambda values: ~as_mask(pc.is_in(values, pa.array(allowed)))
         case "list", "items_schema":
             of_items = check_for(limit)
-            return lambda values: _owners_of(values, of_items(values.values))
+            return lambda values: owners_of(values, of_items(values.values))
         case "dict", "keys_schema" | "values_schema":
             of_part, part = check_for(limit), int(key == "values_schema")
-            return lambda values: _owners_of(values, of_part(values.values.field(part)))
+            return lambda values: owners_of(values, of_part(values.values.field(part)))
     raise LookupError(f"LogRecord has a limit that columns are not checked for: {kind} {key}")
 
 
@@ -115,15 +115,16 @@ def _not_lined_up(columns: Mapping[str, pa.Array]) -> Mask:
         found |= as_mask(pc.starts_with(first_ids, start))
     for lists in (ids, columns["reranked_doc_ids"]):
         if len(lists.values):
-            found |= _owners_of(lists, as_mask(pc.equal(lists.values, FAISS_PADDING)))
+            found |= owners_of(lists, as_mask(pc.equal(lists.values, FAISS_PADDING)))
     if len(columns["retrieved_texts"].values):
         found |= _where_valid(columns["retrieved_texts"], _not_distinct(ids))
     return found
 
 
 def _not_distinct(lists: pa.ListArray) -> Mask:
-    items = lists.flatten()
-    owners = pc.list_parent_indices(lists).to_numpy()
+    offsets = lists.offsets.to_numpy()
+    items = lists.values[offsets[0] : offsets[-1]]
+    owners = np.repeat(np.arange(len(lists)), _steps(offsets))
     codes = items.dictionary_encode(null_encoding="encode").indices.to_numpy()
     pairs = np.sort(owners << 32 | codes)
     found = np.zeros(len(lists), np.bool_)
@@ -137,7 +138,7 @@ def firsts(lists: pa.ListArray) -> pa.Array:
     return lists.values.take(pa.array(offsets[:-1], mask=offsets[:-1] == offsets[1:]))
 
 
-def _owners_of(lists: pa.ListArray, items: Mask) -> Mask:
+def owners_of(lists: pa.ListArray, items: Mask) -> Mask:
     """The lists that hold any of these items."""
     if not items.any():
         return np.zeros(len(lists), np.bool_)

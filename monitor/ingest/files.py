@@ -78,7 +78,7 @@ def _read_stream(stream: BufferedIOBase, name: str, mapping: MappingSettings) ->
         if start.startswith(signature):
             raise InputError(f"{name} is {what}.")
     if start.startswith(b"PAR1"):
-        return in_blocks(_parquet_rows(start, stream, name, mapping), name)
+        return _parquet_blocks(start, stream, name, mapping)
     if is_otlp(start):
         return read_exports_of_file(start, BufferedReader(Rejoined(start, stream), MIB), name)
     if start.startswith(_JSON_IN_UTF16):
@@ -90,7 +90,7 @@ def _read_stream(stream: BufferedIOBase, name: str, mapping: MappingSettings) ->
         return read_json_lines(BufferedReader(Rejoined(text, stream)), name)
     from monitor.ingest.tables import read_csv
 
-    return in_blocks(read_csv(BufferedReader(Rejoined(start, stream)), name, mapping), name)
+    return read_csv(BufferedReader(Rejoined(start, stream)), name, mapping)
 
 
 def _start_of(stream: BufferedIOBase) -> bytes:
@@ -114,9 +114,9 @@ def _items(stream: BinaryIO, name: str) -> Iterator[Record]:
         raise InputError(f"{name} cannot be read from item {number + 1} on: {error}.") from None
 
 
-def _parquet_rows(
+def _parquet_blocks(
     start: bytes, stream: BufferedIOBase, name: str, mapping: MappingSettings
-) -> Iterator[Record]:
+) -> Iterator[Payloads]:
     from monitor.ingest.tables import read_parquet
 
     if isinstance(stream, BufferedReader) and stream.seekable():

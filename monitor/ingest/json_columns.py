@@ -12,9 +12,15 @@ from pydantic_core import from_json, to_json
 
 from monitor.ingest.column_checks import CLEAN, Schema
 from monitor.ingest.columns import Column, Columns, from_times, from_values, joined
+from monitor.ingest.exported import spread_if_exported
 from monitor.ingest.parsing import RecordParser
+from monitor.limits import MAX_RECORD_BYTES, MIB
 from monitor.store.traffic.batch import INSTANT, RECORD
 
+# Python objects for this many records stay in the processor's cache; 20,000 take twice as long.
+_SLICE = 512
+# As objects, a long list of short ids takes twenty times its bytes.
+_SLICE_BYTES = 2 * MIB
 _SAMPLE = 16
 _TIMES = [field.name for field in RECORD if field.type == INSTANT]
 
@@ -43,12 +49,12 @@ _AS_DECODED = pa.struct([f.with_type(pa.string()) if f.name in _TIMES else f for
 _NOT_PLAIN = _Plain()
 
 
-def read_columns(data: Sequence[bytes], step: int, parser: RecordParser) -> Columns:
-    """Only `step` records are held as Python objects at a time. Privacy is not applied."""
-    slices = [data[at : at + step] for at in range(0, len(data), step)]
-    sample = _decoded(data[:: len(data) // _SAMPLE + 1])
+def read_columns(data: Sequence[bytes], parser: RecordParser) -> Columns:
+    """Privacy is not applied."""
+    slices = sliced(data)
+    sample = _decoded(slices[-1][: _SAMPLE // 2]) + _decoded(slices[0][: _SAMPLE // 2])
     if parser.maps or sample.count(_NOT_PLAIN) > len(sample) // 4:
-        return _of_objects(slices, parser.mapped if parser.maps else _as_logged)
+        return of_objects(slices, parser.mapped if parser.maps else as_logged)
     rows = [
         pa.array(list(map(msgspec.structs.astuple, _decoded(part))), _AS_DECODED) for part in slices
     ]
@@ -57,6 +63,18 @@ def read_columns(data: Sequence[bytes], step: int, parser: RecordParser) -> Colu
     for name in _TIMES:
         columns.put(name, from_times(name, columns.arrays[name]))
     return columns
+
+
+def sliced(data: Sequence[bytes]) -> list[Sequence[bytes]]:
+    """As many in each as should be held as Python objects at once. One too large is left empty."""
+    if (size := sum(map(len, data))) > MAX_RECORD_BYTES:
+        data = [payload if len(payload) <= MAX_RECORD_BYTES else b"" for payload in data]
+    step = slice_length(len(data), size)
+    return [data[at : at + step] for at in range(0, len(data), step)]
+
+
+def slice_length(count: int, size: int) -> int:
+    return min(_SLICE, _SLICE_BYTES * count // (size + 1) + 1)
 
 
 def _decoded(payloads: Sequence[bytes]) -> list[Any]:
@@ -70,7 +88,7 @@ def _decoded(payloads: Sequence[bytes]) -> list[Any]:
     return rows
 
 
-def _as_logged(payload: bytes) -> dict[str, Any] | None:
+def as_logged(payload: bytes) -> dict[str, Any] | None:
     try:
         record = from_json(payload, cache_strings="keys")
     except ValueError:
@@ -78,14 +96,17 @@ def _as_logged(payload: bytes) -> dict[str, Any] | None:
     return record if type(record) is dict else None
 
 
-def _of_objects(
+def of_objects(
     slices: list[Sequence[bytes]], read: Callable[[bytes], dict[str, Any] | None]
 ) -> Columns:
     parts: dict[str, list[Column]] = {name: [] for name in RECORD.names}
     times: dict[str, list[Any]] = {name: [] for name in _TIMES}
     extras: list[bytes | None] = []
+    unread: list[bool] = []
     for payloads in slices:
-        records = [record or {} for record in map(read, payloads)]
+        found = list(map(read, payloads))
+        unread += [record is None for record in found]
+        records = [record or {} for record in found]
         present = set(chain.from_iterable(records))
         for field in RECORD:
             name = field.name
@@ -99,12 +120,12 @@ def _of_objects(
                 parts[name].append(nothing)
         extras += [extra_json(record) if record else None for record in records]
     columns = Columns.empty(len(extras))
-    columns.arrays["extra"] = pa.array(extras, pa.string())
+    columns.put("extra", (pa.array(extras, pa.string()), np.array(unread)))
     for name, values in times.items():
         parts[name] = [_times(name, values)]
     for name, column in parts.items():
-        arrays, unread = zip(*column, strict=True)
-        columns.put(name, (joined(arrays), np.concatenate(unread)))
+        arrays, masks = zip(*column, strict=True)
+        columns.put(name, (joined(arrays), np.concatenate(masks)))
     return columns
 
 
@@ -114,5 +135,8 @@ def _times(name: str, values: list[Any]) -> Column:
     return from_values(name, values)
 
 
-def extra_json(fields: dict[str, Any]) -> bytes:
-    return to_json(fields, inf_nan_mode="null")
+def extra_json(fields: dict[str, Any]) -> bytes | None:
+    """A record's unknown fields, as they are stored."""
+    if "extra" in fields:
+        spread_if_exported(fields)
+    return to_json(fields, inf_nan_mode="null") if fields else None

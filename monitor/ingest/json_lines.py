@@ -10,17 +10,18 @@ from monitor.ingest.payloads import Payloads
 from monitor.limits import MAX_RECORD_BYTES, MIB
 
 _BLOCK_BYTES = 2 * MIB
+# Small enough to stay in the processor's cache while it is copied, split and hashed.
+_PIECE_BYTES = 256 * 1024
 
 
 def read_json_lines(stream: BufferedIOBase, name: str) -> Iterator[Payloads]:
-    before = xxhash.xxh3_64()
+    before, hashed = xxhash.xxh3_64(), xxhash.xxh3_64()
     first_line = 1
-    for block in _blocks(stream):
-        lines = block.split(b"\n")[:-1]
+    for lines in _blocks(stream, hashed):
         yield Payloads(
             "file", lines, _origins(name, first_line), places(before, lines), skip_blank=True
         )
-        before.update(block)
+        before = hashed.copy()
         first_line += len(lines)
 
 
@@ -47,23 +48,27 @@ def _origins(name: str, first_line: int) -> Callable[[int], str]:
     return lambda position: f"{name} line {first_line + position}"
 
 
-def _blocks(stream: BufferedIOBase) -> Iterator[bytes]:
-    """Whole lines, each with its newline. Those read before an error are still given out."""
-    pending = bytearray()
+def _blocks(stream: BufferedIOBase, hashed: xxhash.xxh3_64) -> Iterator[list[bytes]]:
+    """Lines, which `hashed` has then seen. Those read before an error are still given out."""
+    lines: list[bytes] = []
+    unended, size = bytearray(), 0
     try:
-        while piece := stream.read1(_BLOCK_BYTES):
-            pending += piece
-            if len(pending) < _BLOCK_BYTES:
-                continue
-            if b"\n" in piece:
-                end = pending.rindex(b"\n") + 1
-                yield bytes(memoryview(pending)[:end])
-                del pending[:end]
-            elif len(pending) > _BLOCK_BYTES + MAX_RECORD_BYTES:
-                # The line is already too long to store, so the rest of it need not be held.
-                del pending[_BLOCK_BYTES + MAX_RECORD_BYTES + 1 :]
+        while piece := stream.read1(_PIECE_BYTES):
+            *ended, rest = piece.split(b"\n")
+            if ended:
+                hashed.update(unended)
+                hashed.update(memoryview(piece)[: len(piece) - len(rest)])
+                size += len(unended) + len(piece)
+                ended[0], unended = bytes(unended) + ended[0], bytearray()
+                lines += ended
+            # Once a line is too long to store, the rest of it need not be held.
+            if len(unended) <= MAX_RECORD_BYTES:
+                unended += rest
+            if size >= _BLOCK_BYTES:
+                yield lines
+                lines, size = [], 0
     except Exception:
-        yield bytes(pending[: pending.rfind(b"\n") + 1])
+        yield lines
         raise
-    if pending:
-        yield bytes(pending.removesuffix(b"\n")) + b"\n"
+    if lines or unended:
+        yield [*lines, bytes(unended)] if unended else lines

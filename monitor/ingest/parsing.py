@@ -14,6 +14,7 @@ from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
 from monitor.errors import InputError, describe_problem
 from monitor.ingest import cells
+from monitor.ingest.exported import spread_if_exported
 from monitor.ingest.json_object import as_object
 from monitor.ingest.mapping import FieldMapping, with_tool
 from monitor.ingest.privacy import Privacy
@@ -48,6 +49,9 @@ class RecordParser:
             for path in self._dropped
             for results in self._paths.get("results", ())
             if path.startswith((f"{results}.", f"{results}["))
+        ]
+        self._dropped_in_extra = [
+            FieldPath.parse(path) for path in self._dropped if path.partition(".")[0] == "extra"
         ]
         self._by_tool: dict[Recognised, RecordParser] = {}
         self._unread_lists: set[str] = set()
@@ -164,6 +168,10 @@ class RecordParser:
         if self._mapping:
             self._mapping.apply(record)
         if self.privacy.is_on:
+            if "extra" in record:
+                for path in self._dropped_in_extra:
+                    path.remove(record)
+                spread_if_exported(record)
             _name_results(record)
             self.privacy.clean(record)
         parsed: LogRecord = _VALIDATOR.validate_python(record)

@@ -1,183 +1,177 @@
-"""Turns the rows of a CSV or Parquet file into JSON records."""
+"""Reads a CSV or Parquet file in blocks, each as columns and, where asked, as JSON records."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from io import BufferedIOBase
 from typing import IO, Any
 
+import msgspec
 import pyarrow as pa
-from pydantic_core import to_json
+import xxhash
 
-from monitor.config.field_paths import mapped_paths
 from monitor.config.ingest import MappingSettings
 from monitor.errors import InputError
-from monitor.ingest import cells
-from monitor.ingest.blocks import Record
+from monitor.ingest.blocks import BLOCK_BYTES, gathered
+from monitor.ingest.cell_columns import as_json
+from monitor.ingest.json_lines import places
+from monitor.ingest.layout import MAPPABLE, REQUIRED, Layout, mapped_columns
+from monitor.ingest.payloads import Payloads
 from monitor.ingest.suggestions import ALIASES
+from monitor.ingest.table_columns import ColumnReader, Rows, TableRecords, python_rows
 from monitor.limits import MIB
-from monitor.passages.presets import PRESETS, recognised
-from monitor.records import EXTRA_FIELDS, LogRecord
-from monitor.tabular.lists import structure
-from monitor.tabular.parquet import python_values
-from monitor.tabular.reader import stream_table
-from monitor.tabular.rows import column_name, tag_in_header
+from monitor.passages.presets import PRESETS
+from monitor.records import LogRecord
+from monitor.tabular.cell_blocks import CellBlock, stream_table
 
-_PARQUET_BYTES = 4 * MIB
 _PARQUET_ROWS = 2048
-_MAPPABLE = ("results", *LogRecord.model_fields, *EXTRA_FIELDS)
-_REQUIRED = (("query",), ("retrieved_doc_ids", "retrieved_texts", "results"))
 
 
-def read_csv(stream: BufferedIOBase, name: str, mapping: MappingSettings) -> Iterator[Record]:
-    mapped = _columns(mapping, _MAPPABLE)
+def read_csv(stream: BufferedIOBase, name: str, mapping: MappingSettings) -> Iterator[Payloads]:
+    mapped = mapped_columns(mapping, MAPPABLE)
     aliases = [alias for names in ALIASES.values() for alias in names]
     aliases += [key for preset in PRESETS.values() for key in preset.record.paths.get("query", ())]
-    required = [either[0] for either in _REQUIRED]
-    table = stream_table(stream, name, [*required, *LogRecord.model_fields, *mapped, *aliases])
-    layout = _Layout(table.headers, name, mapping)
-    for row in table.rows:
-        written = _as_json(row.values)
-        # A faulty row stays a list, so that no replay can take its shifted cells for a record.
-        data = written if row.problem else layout.record(row.values)
-        yield Record(f"row {row.number}", data, row.problem, written)
+    known = [*(either[0] for either in REQUIRED), *LogRecord.model_fields, *mapped, *aliases]
+    headers, blocks = stream_table(stream, name, known)
+    reader = ColumnReader(Layout(headers, name, mapping), mapping)
+    before = xxhash.xxh3_64()
+    for block in blocks:
+        written = _as_written(block)
+        yield _of_csv(block, name, reader, _places(before.copy(), written))
+        before.update(written)
 
 
-def read_parquet(file: IO[bytes], name: str, mapping: MappingSettings) -> Iterator[Record]:
+def _as_written(block: CellBlock) -> bytes:
+    """Each row's cells as a line of JSON. Unlike its record, it does not depend on settings."""
+    rows: list[Any] = list(zip(*(column.to_pylist() for column in block.columns), strict=True))
+    for index, row in block.uneven.items():
+        rows[index] = row.values
+    return msgspec.json.Encoder().encode_lines(rows)
+
+
+def _places(before: xxhash.xxh3_64, written: bytes) -> Callable[[int], int]:
+    return _when_needed(lambda: places(before, written.split(b"\n")))
+
+
+def _when_needed(make: Callable[[], Callable[[int], int]]) -> Callable[[int], int]:
+    made = cache(make)
+    return lambda position: made()(position)
+
+
+def _of_csv(
+    block: CellBlock, name: str, reader: ColumnReader, place: Callable[[int], int]
+) -> Payloads:
+    # A faulty row stays a list, so that no replay can take its shifted cells for a record.
+    uneven = {
+        index: as_json(row.values) if row.problem else reader.layout.record(row.values)
+        for index, row in block.uneven.items()
+    }
+    refused = {index: row.problem for index, row in block.uneven.items() if row.problem}
+    rows = pa.record_batch(block.columns, reader.layout.keys)
+    records = TableRecords(rows, reader.layout, uneven)
+    return _payloads(records, reader, name, block.numbers, place, refused)
+
+
+def _payloads(
+    records: TableRecords,
+    reader: ColumnReader,
+    name: str,
+    numbers: Sequence[int],
+    place: Callable[[int], int],
+    refused: dict[int, str],
+) -> Payloads:
+    return Payloads(
+        "file",
+        records if reader.is_usable else list(records),
+        lambda position: f"{name} row {numbers[position]}",
+        place,
+        refused=refused,
+        columns=partial(reader.read, records.rows) if reader.is_usable else None,
+    )
+
+
+def read_parquet(file: IO[bytes], name: str, mapping: MappingSettings) -> Iterator[Payloads]:
+    """The blocks are to be used in their order, and while the file is open."""
     import pyarrow.parquet as pq
 
-    number = 0
-    try:
+    with _reading(name, 0):
         parquet = pq.ParquetFile(file, buffer_size=MIB, pre_buffer=False)
-        schema = parquet.schema_arrow
-        layout = _Layout(schema.names, name, mapping)
-        plain = [_plain_type(kind) for kind in schema.types]
-        for batch in parquet.iter_batches(_rows_a_batch(parquet.metadata), use_threads=False):
+        reader = ColumnReader(Layout(parquet.schema_arrow.names, name, mapping), mapping)
+    history = _History(_parquet_blocks(parquet, name))
+    for done, rows in _parquet_blocks(parquet, name):
+        place = _when_needed(partial(history.places, done, rows))
+        numbers = range(done + 1, done + len(rows) + 1)
+        yield _payloads(TableRecords(rows, reader.layout, {}), reader, name, numbers, place, {})
+
+
+def _parquet_blocks(parquet: Any, name: str) -> Iterator[tuple[int, Rows]]:
+    """Each after the number of rows before it."""
+    done = 0
+    batches = _parquet_batches(parquet, name)
+    for some in gathered(batches, lambda batch: batch.nbytes, len):
+        rows = pa.concat_batches(some)
+        yield done, rows
+        done += len(rows)
+
+
+def _parquet_batches(parquet: Any, name: str) -> Iterator[Rows]:
+    schema, done = parquet.schema_arrow, 0
+    plain = [_plain_type(kind) for kind in schema.types]
+    batches = parquet.iter_batches(_rows_a_batch(parquet.metadata), use_threads=False)
+    while True:
+        with _reading(name, done):
+            if (batch := next(batches, None)) is None:
+                return
             columns = [
-                python_values(column.cast(kind, safe=False))
+                column.cast(kind, safe=False)
                 for column, kind in zip(batch.columns, plain, strict=True)
             ]
-            for values in zip(*columns, strict=True):
-                number += 1
-                yield Record(f"row {number}", layout.record(values), as_written=_as_json(values))
+        yield pa.record_batch(columns, schema.names)
+        done += len(batch)
+
+
+@contextmanager
+def _reading(name: str, done: int) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, ValueError, OverflowError) as error:
-        raise InputError(f"{name} cannot be read as Parquet after row {number}: {error}") from None
+        raise InputError(f"{name} cannot be read as Parquet after row {done}: {error}") from None
 
 
-class _Layout:
-    """Columns with the record's own names are typed here. The mapping types those that it moves,
-    so that a rejected row can be replayed under another mapping."""
+class _History:
+    """The hash of the rows so far. Writing them out for it costs more than all else, so it waits
+    for a row that needs its place, and then reads the blocks before that one again."""
 
-    def __init__(self, headers: Sequence[str], name: str, mapping: MappingSettings) -> None:
-        readers, mapped = cells.readers(mapping), _columns(mapping, _MAPPABLE)
-        keys: dict[str, None] = {}
-        # A preset's columns follow the same rules of case and space as the record's own.
-        tool = recognised("record", dict.fromkeys(map(column_name, headers), ""))
-        presets = (*mapping.preset, tool) if tool else mapping.preset
-        known = {*readers, *_columns(MappingSettings(preset=presets), _MAPPABLE)}
-        with_tool = mapping.model_copy(update={"preset": presets})
-        for number, header in enumerate(headers, 1):
-            own = column_name(header) in known and header not in mapped
-            key = column_name(header) if own else header
-            if own and key in keys:
-                raise InputError(f"{name} has the column {key} twice. Rename or delete one.")
-            keys[key if key and key not in keys else f"column_{number}"] = None
-        self._keys = list(keys)
-        self._unnamed = [key for key, header in zip(keys, headers, strict=True) if not header]
-        self._spreads_extra = "extra" not in mapped
-        unmapped = [key for key in keys if key not in mapped]
-        self._typed: list[tuple[str, Callable[[str], Any]]] = [
-            (key, readers[key]) for key in unmapped if key in readers
-        ]
-        self._entry_readers = cells.entry_readers(mapping)
-        self._entries = {key: entry for key in unmapped if (entry := _entry_in_header(key))}
-        for entry, count in Counter(self._entries.values()).items():
-            if count > 1:
-                column = ".".join(entry)
-                raise InputError(f"{name} has the column {column} twice. Rename or delete one.")
-        required = [
-            keys.keys() & {*either[:2], *_columns(with_tool, either)} for either in _REQUIRED
-        ]
-        self._texts_only = required[1] == {"retrieved_texts"} and not mapping.retrieved_doc_ids
-        self._required = set.union(*required) if all(required) else set()
+    def __init__(self, read_again: Iterator[tuple[int, Rows]]) -> None:
+        self._earlier = read_again
+        self._hash, self._hashed = xxhash.xxh3_64(), 0
 
-    def record(self, values: Sequence[Any]) -> bytes:
-        record = dict(zip(self._keys, values, strict=False))
-        # Such a row is late feedback or a footer, and not a request that found nothing.
-        if all(record.get(key) in (None, "") for key in self._required):
-            record = {key: value for key, value in record.items() if key not in self._required}
-        for key in self._unnamed:
-            if record.get(key) == "":
-                del record[key]
-        for key, read in self._typed:
-            if type(record.get(key)) is str:
-                record[key] = read(record[key])
-        # Without a column of ids, it is an empty cell of texts that says nothing was found.
-        if self._texts_only and "query" in record and record.get("retrieved_texts") is None:
-            record["retrieved_texts"] = []
-        for key, (field, name) in self._entries.items():
-            value, others = record.pop(key, None), record.get(field) or {}
-            value = self._entry_readers[field](value) if type(value) is str else value
-            if value is not None and type(others) is dict:
-                record[field] = others | {name: value}
-        if record.get("answer_scores") in (None, ""):
-            record.pop("answer_scores", None)
-        if "extra" in record and self._spreads_extra:
-            _spread_extra(record)
-        return _as_json(record)
+    def places(self, done: int, rows: Rows) -> Callable[[int], int]:
+        while self._hashed < done:
+            start, earlier = next(self._earlier)
+            if start == self._hashed:
+                self._add(earlier)
+        assert self._hashed == done, "Blocks are used in their order."
+        return places(self._hash.copy(), self._add(rows))
 
-
-def _entry_in_header(header: str) -> tuple[str, str] | None:
-    """The field and the name, of a column that holds one tag or one answer score."""
-    if tag := tag_in_header(header):
-        return "tags", tag
-    field, _, name = header.partition(".")
-    is_score = column_name(field) == "answer_scores" and name.strip()
-    return ("answer_scores", name.strip()) if is_score else None
-
-
-def _spread_extra(record: dict[str, Any]) -> None:
-    """An archive has a request's unknown fields as JSON in one column, as `requests` does."""
-    extra = record.pop("extra")
-    fields = structure(extra) if type(extra) is str else extra
-    if type(fields) is dict:
-        # `requests` shows these both in `extra` and in columns of their own.
-        repeated = {name for name in EXTRA_FIELDS if str(record.get(name)) == str(fields.get(name))}
-        scores, logged = record.get("answer_scores"), fields.get("answer_scores")
-        # The column has the late scores too, and `extra` those that were no numbers.
-        if type(scores) is dict:
-            repeated.add("answer_scores")
-            fields["answer_scores"] = logged | scores if type(logged) is dict else scores
-        if (fields.keys() - repeated).isdisjoint([*record, *LogRecord.model_fields]):
-            record |= fields
-            return
-    if extra not in (None, ""):
-        record["extra"] = extra
-
-
-def _as_json(value: object) -> bytes:
-    return to_json(value, bytes_mode="hex", fallback=str)
-
-
-def _columns(mapping: MappingSettings, fields: Collection[str]) -> list[str]:
-    """The headers that the paths of these fields may mean: a whole path, or its first key."""
-    return [
-        column
-        for field, paths in mapped_paths(mapping).items()
-        if field.partition(".")[0] in fields
-        for path in paths
-        for column in (path, path.replace("[", ".").partition(".")[0])
-    ]
+    def _add(self, rows: Rows) -> list[bytes]:
+        written = list(map(as_json, python_rows(rows)))
+        self._hash.update(b"\n".join([*written, b""]))
+        self._hashed += len(rows)
+        return written
 
 
 def _rows_a_batch(metadata: Any) -> int:
     size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
-    return int(max(1, min(_PARQUET_ROWS, _PARQUET_BYTES * metadata.num_rows // max(size, 1))))
+    return int(max(1, min(_PARQUET_ROWS, BLOCK_BYTES * metadata.num_rows // max(size, 1))))
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:
     """Python has no nanoseconds."""
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz and "UTC")
+    if pa.types.is_dictionary(kind) and pa.types.is_string(kind.value_type):
+        return pa.large_string()
     if pa.types.is_duration(kind):
         return pa.duration("us")
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):

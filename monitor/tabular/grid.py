@@ -30,18 +30,24 @@ def no_header(name: str, wanted: Collection[str]) -> InputError:
 def from_grid(
     grid: Iterator[list[str]], header_index: int, name: str, wanted: Collection[str]
 ) -> Table:
-    header_cells = next(islice(grid, header_index, None))
-    headers = [unguard(cell).strip() for cell in header_cells]
-    columns: dict[str, int] = {}
-    for index, column in enumerate(map(column_name, headers)):
-        if column in columns and column in wanted:
-            raise InputError(f"{name} has the column {column} twice. Rename or delete one.")
-        if column:
-            columns.setdefault(column, index)
+    header = Header(next(islice(grid, header_index, None)), name, wanted)
+    return Table(header.names, header.columns, header.rows(grid, header_index + 2))
 
-    def rows() -> Iterator[Row]:
-        for number, cells in enumerate(grid, header_index + 2):
-            if cells == header_cells or not any(map(str.strip, cells)):
+
+class Header:
+    def __init__(self, cells: list[str], name: str, wanted: Collection[str]) -> None:
+        self.cells = cells
+        self.names = [unguard(cell).strip() for cell in cells]
+        self.columns: dict[str, int] = {}
+        for index, column in enumerate(map(column_name, self.names)):
+            if column in self.columns and column in wanted:
+                raise InputError(f"{name} has the column {column} twice. Rename or delete one.")
+            if column:
+                self.columns.setdefault(column, index)
+
+    def rows(self, grid: Iterable[list[str]], first_number: int) -> Iterator[Row]:
+        for number, cells in enumerate(grid, first_number):
+            if cells == self.cells or not any(map(str.strip, cells)):
                 continue
             problem = ""
             if not (line := "".join(cells)).isascii() and _UNDECODED.search(line):
@@ -51,8 +57,6 @@ def from_grid(
                         "it is not in the encoding of the rows before it. Save the file as UTF-8."
                     )
                     cells = list(map(cell_text, cells))
-            if any(map(str.strip, cells[len(headers) :])):
+            if any(map(str.strip, cells[len(self.names) :])):
                 problem = "it has more cells than the header. Put quotes around lists and text."
-            yield Row(number, [unguard(cell) for cell in cells], columns, problem=problem)
-
-    return Table(headers, columns, rows())
+            yield Row(number, [unguard(cell) for cell in cells], self.columns, problem=problem)

@@ -47,6 +47,14 @@ def python_values(column: Any) -> list[Any]:
     except UnicodeDecodeError:
         raw = column.cast(_with_bytes(column.type))
         return list(map(_decoded, raw.to_pylist(maps_as_pydicts="lossy")))
+    except OverflowError:
+        # Databases write "infinity" as a time that Python cannot hold.
+        if len(column) == 1:
+            return ["out of range"]
+        half = len(column) // 2
+        return python_values(column[:half]) + python_values(column[half:])
+    except (ValueError, pa.ArrowException) as error:
+        raise InputError(f"A Parquet column of {column.type} cannot be read: {error}") from None
 
 
 def _with_bytes(kind: pa.DataType) -> pa.DataType:

@@ -84,8 +84,8 @@ def _doubting_the_last(table: Table) -> Iterator[Row]:
         yield last
 
 
-def stream_table(stream: io.BufferedIOBase, name: str, known: Collection[str]) -> Table:
-    """CSV of any size, read as its rows are. The encoding is told from its first lines."""
+def stream_lines(stream: io.BufferedIOBase, name: str) -> tuple[str, Iterator[str]]:
+    """A copy of the first lines, from which the encoding is told, and all lines, as read."""
     head = stream.read(_HEAD_BYTES)
     # Whole lines only, since half a character would rule the right encoding out.
     lines_ended = _LAST_LINE_END.match(head) if len(head) == _HEAD_BYTES else None
@@ -94,8 +94,7 @@ def stream_table(stream: io.BufferedIOBase, name: str, known: Collection[str]) -
     text = io.TextIOWrapper(
         io.BufferedReader(Rejoined(head, stream)), encoding, "surrogateescape", newline=""
     )
-    lines = iter(lambda: _bounded_line(text, name), "")
-    return read_separated(str(match), lines, name, dict.fromkeys(map(column_name, known)))
+    return str(match), _bounded_lines(text, name)
 
 
 def decode(data: bytes, name: str) -> str:
@@ -130,14 +129,14 @@ class Rejoined(io.RawIOBase):
         return len(data)
 
 
-def _bounded_line(text: TextIO, name: str) -> str:
+def _bounded_lines(text: TextIO, name: str) -> Iterator[str]:
     try:
-        line = text.readline(MAX_LINE_LENGTH)
+        while line := text.readline(MAX_LINE_LENGTH):
+            if len(line) == MAX_LINE_LENGTH:
+                raise InputError(f"{name} has a line longer than {MAX_LINE_LENGTH >> 20} MiB.")
+            yield line
     except UnicodeError:
         raise InputError(f"{name} is cut off, or changes its encoding part of the way.") from None
-    if len(line) == MAX_LINE_LENGTH:
-        raise InputError(f"{name} has a line longer than {MAX_LINE_LENGTH >> 20} MiB.")
-    return line
 
 
 def _read_workbook(data: bytes, name: str, wanted: Collection[str]) -> Table:

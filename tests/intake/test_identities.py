@@ -74,8 +74,8 @@ def test_they_are_mapped_redacted_and_dropped(ws):
 
 def test_a_table_that_has_them_in_extra_and_in_columns_is_read_back(ws):
     table = b'query,retrieved_doc_ids,extra,user_id\nq,a,"{""user_id"":7,""plan"":""pro""}",7\n'
-    rows = read_csv(io.BufferedReader(io.BytesIO(table)), "t.csv", ws.settings.mapping)
-    store(ws, [row.data for row in rows])
+    [block] = read_csv(io.BufferedReader(io.BytesIO(table)), "t.csv", ws.settings.mapping)
+    store(ws, list(block.data))
     assert sql(ws, "SELECT user_id, extra->>'plan' FROM requests") == [("7", "pro")]
 
 

@@ -79,7 +79,7 @@ def cells(path):
 
 
 def test_each_form_is_ingested_again_as_the_same_requests(ragmon, tmp_path):
-    fields = "* EXCLUDE (extra, received_at, seq), extra->'plan' AS plan"
+    fields = "* EXCLUDE (received_at, seq)"
     stored = f"SELECT {fields} FROM requests ORDER BY timestamp"
     ragmon("ingest", write_records(tmp_path / "logs.jsonl", RECORDS))
     before = ragmon("sql", stored, "--json").json
@@ -89,9 +89,7 @@ def test_each_form_is_ingested_again_as_the_same_requests(ragmon, tmp_path):
         written = ragmon("sql", "FROM requests", "-o", path, "--json").json
         assert written == {"rows": len(RECORDS), "file": str(path)}
         assert ragmon(*again, "ingest", path, "--json").json["stored"] == len(RECORDS)
-        # In JSON, a field called `extra` is one of the other fields.
-        where = stored.replace("extra->", "extra->'extra'->") if form == "jsonl" else stored
-        assert ragmon(*again, "sql", where, "--json").json == before, form
+        assert ragmon(*again, "sql", stored, "--json").json == before, form
 
 
 def test_values_keep_their_types(ws, tmp_path):

@@ -1,5 +1,6 @@
 import io
 import zipfile
+from random import Random
 
 import openpyxl
 import pytest
@@ -7,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import InputError
+from monitor.tabular import cell_blocks
+from monitor.tabular.cell_blocks import stream_table
 from monitor.tabular.lists import split_list
-from monitor.tabular.reader import decode, read_table, stream_table
+from monitor.tabular.reader import decode, read_table
 from monitor.tabular.writer import write_csv
 
 KNOWN = ["doc_id", "notes"]
@@ -124,14 +127,52 @@ def test_unicode_is_never_taken_for_another_encoding(text, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_long_stream_reads_as_the_whole_file_would(encoding):
     data = ("Title\ndoc_id;notes\n" + '007;"café,\ncrème"\n' * 30_000).encode(encoding)
-    rows = stream_table(io.BytesIO(data), "f", KNOWN).rows
-    assert [(row.get("doc_id"), row.get("notes")) for row in rows] == [
-        ("007", "café,\ncrème")
-    ] * 30_000
+    assert [values for _, values, _ in streamed(data)] == [["007", "café,\ncrème"]] * 30_000
 
 
 def test_a_late_row_in_another_encoding_costs_only_itself():
     data = b"doc_id,notes\n" + b"1,plain\n" * 40_000 + b"2,caf\xe9\n3,caf\xc3\xa9\n"
-    *_, bad, good = stream_table(io.BytesIO(data), "f", KNOWN).rows
-    assert "encoding" in bad.problem
-    assert good.get("notes") == "café"
+    *_, bad, good = streamed(data)
+    assert "encoding" in bad[2]
+    assert good[1:] == (["3", "café"], "")
+
+
+def test_a_stream_in_blocks_has_the_rows_of_the_whole_file(monkeypatch):
+    monkeypatch.setattr(cell_blocks, "BLOCK_LENGTH", 40)
+    random = Random(0)
+    usual = ["1", "a b ", '"a,;""b"""', '"a\nb"', '"a\r\n"', "é", ""]
+    odd = [" a", ' "a,b"', 'a"b', "'=1", "'a", "\ufeffa", "\0", "\u00a0", '""', "\t", '"a" ', '"']
+    for _ in range(150):
+        separator, lines = random.choice(",;\t|"), []
+        for _ in range(20):
+            cells = [
+                random.choice(odd[:-2] if random.random() < 0.04 else usual)
+                for _ in range(random.choice([2] * 30 + [0, 1, 3]))
+            ]
+            cells = random.choice([cells] * 60 + [["doc_id", "notes"]] * 2 + [odd[-2:]])
+            lines.append(separator.join(cells) + random.choice(["\n", "\r\n"] * 20 + ["\r"]))
+        data = f"doc_id{separator}notes\n{''.join(lines)}\n".encode()
+
+        def whole(data):
+            rows = read_table(data, "f", KNOWN).rows
+            return ((row.number, row.values, row.problem) for row in rows)
+
+        assert up_to_an_error(streamed, data) == up_to_an_error(whole, data), data
+
+
+def up_to_an_error(read, data):
+    rows = []
+    try:
+        rows.extend(read(data))
+    except InputError as error:
+        rows.append(str(error))
+    return rows
+
+
+def streamed(data):
+    """Each row's number, cells and problem."""
+    for block in stream_table(io.BytesIO(data), "f", KNOWN)[1]:
+        rows = zip(*(column.to_pylist() for column in block.columns), strict=True)
+        for index, cells in enumerate(rows):
+            row = block.uneven.get(index)
+            yield block.numbers[index], *((row.values, row.problem) if row else (list(cells), ""))
