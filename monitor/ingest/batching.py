@@ -69,7 +69,10 @@ class _Reader:
         arrays = columns.arrays
         ids, texts = arrays["retrieved_doc_ids"], arrays["retrieved_texts"]
         arrays["retrieved_doc_ids"] = named_by_texts(ids, texts)
-        left = columns.unread | doubtful(arrays)
+        left = columns.unread
+        if self._parser.privacy.is_on:
+            left |= self._parser.privacy.clean_columns(arrays)
+        left |= doubtful(arrays)
         left[list(self._payloads.refused)] = True
         if left.sum() > count / 2:
             self._parser.batches_without_columns = _BATCHES_WITHOUT_COLUMNS
@@ -80,7 +83,7 @@ class _Reader:
 
     def _columns(self) -> Columns | None:
         data, parser = self._payloads.data, self._parser
-        if len(data) < FEWEST_FOR_COLUMNS or parser.privacy.is_on:
+        if len(data) < FEWEST_FOR_COLUMNS or parser.privacy.drops:
             return None
         if parser.batches_without_columns > 0:
             parser.batches_without_columns -= 1

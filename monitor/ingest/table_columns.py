@@ -21,8 +21,6 @@ from monitor.records import RESULT_FIELDS, LogRecord
 from monitor.tabular.parquet import python_values
 from monitor.tabular.paths import FieldPath
 
-Rows = pa.RecordBatch
-
 # As JSON, a row can take several times its bytes.
 _SURELY_SMALL = MAX_RECORD_BYTES // 16
 # Past this share of the rows, it is quicker to convert them all.
@@ -40,7 +38,7 @@ class ColumnReader:
         self._of_results = set(mapped_columns(mapping, ("results", *RESULT_FIELDS)))
         self.is_usable = "query" in self._fields.values() and not paths_of(mapping, "record")
 
-    def read(self, rows: Rows) -> Columns:
+    def read(self, rows: pa.RecordBatch) -> Columns:
         by_key = dict(zip(self.layout.keys, rows.columns, strict=True))
         # The mapping finds nothing in a null, which then stays as an unknown field.
         whole = {
@@ -106,7 +104,7 @@ def _whole_fields(layout: Layout, mapping: MappingSettings) -> dict[str, str]:
     return fields
 
 
-def _large_rows(rows: Rows, first: int) -> Iterator[int]:
+def _large_rows(rows: pa.RecordBatch, first: int) -> Iterator[int]:
     if rows.nbytes <= _SURELY_SMALL:
         return
     if len(rows) == 1:
@@ -120,7 +118,7 @@ def _large_rows(rows: Rows, first: int) -> Iterator[int]:
 class TableRecords(Sequence[bytes]):
     """Each row as JSON, made when it is asked for."""
 
-    def __init__(self, rows: Rows, layout: Layout, made: Mapping[int, bytes]) -> None:
+    def __init__(self, rows: pa.RecordBatch, layout: Layout, made: Mapping[int, bytes]) -> None:
         self.rows, self._layout, self._made = rows, layout, made
         self._asked = 0
         self._all: list[tuple[Any, ...]] = []
@@ -145,5 +143,5 @@ class TableRecords(Sequence[bytes]):
         return self._layout.record(row)
 
 
-def python_rows(rows: Rows) -> list[tuple[Any, ...]]:
+def python_rows(rows: pa.RecordBatch) -> list[tuple[Any, ...]]:
     return list(zip(*map(python_values, rows.columns), strict=True))

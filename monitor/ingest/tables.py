@@ -18,7 +18,7 @@ from monitor.ingest.json_lines import places
 from monitor.ingest.layout import MAPPABLE, REQUIRED, Layout, mapped_columns
 from monitor.ingest.payloads import Payloads
 from monitor.ingest.suggestions import ALIASES
-from monitor.ingest.table_columns import ColumnReader, Rows, TableRecords, python_rows
+from monitor.ingest.table_columns import ColumnReader, TableRecords, python_rows
 from monitor.limits import MIB
 from monitor.passages.presets import PRESETS
 from monitor.records import LogRecord
@@ -104,7 +104,7 @@ def read_parquet(file: IO[bytes], name: str, mapping: MappingSettings) -> Iterat
         yield _payloads(TableRecords(rows, reader.layout, {}), reader, name, numbers, place, {})
 
 
-def _parquet_blocks(parquet: Any, name: str) -> Iterator[tuple[int, Rows]]:
+def _parquet_blocks(parquet: Any, name: str) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Each after the number of rows before it."""
     done = 0
     batches = _parquet_batches(parquet, name)
@@ -114,7 +114,7 @@ def _parquet_blocks(parquet: Any, name: str) -> Iterator[tuple[int, Rows]]:
         done += len(rows)
 
 
-def _parquet_batches(parquet: Any, name: str) -> Iterator[Rows]:
+def _parquet_batches(parquet: Any, name: str) -> Iterator[pa.RecordBatch]:
     schema, done = parquet.schema_arrow, 0
     plain = [_plain_type(kind) for kind in schema.types]
     batches = parquet.iter_batches(_rows_a_batch(parquet.metadata), use_threads=False)
@@ -142,11 +142,11 @@ class _History:
     """The hash of the rows so far. Writing them out for it costs more than all else, so it waits
     for a row that needs its place, and then reads the blocks before that one again."""
 
-    def __init__(self, read_again: Iterator[tuple[int, Rows]]) -> None:
+    def __init__(self, read_again: Iterator[tuple[int, pa.RecordBatch]]) -> None:
         self._earlier = read_again
         self._hash, self._hashed = xxhash.xxh3_64(), 0
 
-    def places(self, done: int, rows: Rows) -> Callable[[int], int]:
+    def places(self, done: int, rows: pa.RecordBatch) -> Callable[[int], int]:
         while self._hashed < done:
             start, earlier = next(self._earlier)
             if start == self._hashed:
@@ -154,7 +154,7 @@ class _History:
         assert self._hashed == done, "Blocks are used in their order."
         return places(self._hash.copy(), self._add(rows))
 
-    def _add(self, rows: Rows) -> list[bytes]:
+    def _add(self, rows: pa.RecordBatch) -> list[bytes]:
         written = list(map(as_json, python_rows(rows)))
         self._hash.update(b"\n".join([*written, b""]))
         self._hashed += len(rows)

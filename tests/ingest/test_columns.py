@@ -64,6 +64,7 @@ SHAPES = {
     "unknown fields": (lambda r: {"user_id": 7, **r, "log": {"level": "INFO", "t": 0.5}}, {}),
     "texts only": (lambda r: without(r, "retrieved_doc_ids"), {}),
     "null ids": (lambda r: r | {"retrieved_doc_ids": [None] * 3 if r.get("query") else []}, {}),
+    "redacted": (lambda r: r | {"user_id": r.get("llm_model")}, REDACTING),
     "unidentified": (lambda r: without(r, "request_id", "timestamp"), {}),
     "mapped": (renamed, {"mapping": RENAMED | {"latency_unit": "s"}}),
 }
