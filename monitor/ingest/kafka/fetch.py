@@ -17,6 +17,8 @@ _MOST_BYTES = 24 * 2**20
 _SPARE_BYTES_A_RECORD = 768
 # A lone record waits this long at the broker, and as long again here, for others to join it.
 _LINGER_MS = 200
+# While the broker holds enough to fill the batch, it is worth a longer wait.
+_BACKLOG_SECONDS = 1
 # Each poll is a step whose size in bytes is known only afterwards.
 _BYTES_A_POLL = 4 * 2**20
 _RECORDS_IN_FIRST_POLL = 16
@@ -40,12 +42,15 @@ def fetch(consumer: Any) -> Fetched:
     fetched: Fetched = defaultdict(list)
     count = size = 0
     step = _RECORDS_IN_FIRST_POLL
-    deadline = time.monotonic() + _LINGER_MS / 1000
+    began, patience = time.monotonic(), _LINGER_MS / 1000
     while count < BATCH_ROWS and size < _MOST_BYTES + count * _SPARE_BYTES_A_RECORD:
-        # Past the deadline, a poll still returns what has already arrived.
-        polled = consumer.poll(max(0, (deadline - time.monotonic()) * 1000), step)
+        # Past that time, a poll still returns what has already arrived.
+        polled = consumer.poll(max(0, (began + patience - time.monotonic()) * 1000), step)
         if not polled:
-            break
+            if patience == _BACKLOG_SECONDS or count + _backlog(consumer, fetched) < BATCH_ROWS:
+                break
+            patience = _BACKLOG_SECONDS
+            continue
         polled_count = polled_size = 0
         for partition, records in polled.items():
             fetched[partition] += records
@@ -55,3 +60,10 @@ def fetch(consumer: Any) -> Fetched:
         fitting = 1 + _BYTES_A_POLL * polled_count // (polled_size + 1)
         step = min(fitting, _MOST_RECORDS_A_POLL, BATCH_ROWS - count)
     return fetched
+
+
+def _backlog(consumer: Any, fetched: Fetched) -> int:
+    return sum(
+        max((consumer.highwater(partition) or 0) - records[-1].offset - 1, 0)
+        for partition, records in fetched.items()
+    )
