@@ -47,7 +47,7 @@ def test_the_readme_lists_every_page_and_the_log_page_every_field():
     assert [name for name in LogRecord.model_fields if f"`{name}`" not in logs] == []
 
 
-@every_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page

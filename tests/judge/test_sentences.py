@@ -61,6 +61,8 @@ def test_greetings_refusals_and_code_are_no_claims(answer):
         f"<p>Hello!</p><ul><li>{FACT}</li></ul>",
         f"Step 1: {FACT}\n\nBest regards,\nAcme Support",
         "> Refunds take\nfive days.",
+        f"It may be six. No, the passage says five.\n</think>\n{FACT}",
+        f"{FACT} <think>It may be six.</think>",
     ],
 )
 def test_a_claim_is_read_without_what_surrounds_it(answer):
@@ -91,6 +93,25 @@ def test_each_item_and_row_is_a_claim_with_its_place():
         ("It ends.", "It ends."),
         ("| Pro | $9 |", "For Pro, Price is $9."),
     ]
+
+
+@pytest.mark.parametrize(
+    ("table", "claims"),
+    [
+        ("|Plan|Price|Seats|\n|--|--|--|\n| |$90|10|", ["Price is $90 and Seats is 10."]),
+        ("| |Free|Pro|\n|--|--|--|\n|Seats||5|\n| | | |", ["For Seats, Pro is 5."]),
+        ("|Feature|\n|--|\n|Backups are daily|", ["Backups are daily"]),
+        ("|Plan|Price|\n|--|--|\n|Pro|$9|a month|", ["For Pro, Price is $9 and a month."]),
+    ],
+)
+def test_every_cell_of_a_row_is_claimed(table, claims):
+    assert stated(table) == claims
+
+
+def test_a_long_bold_opening_without_spaces_is_read_at_once():
+    """Trying each way to cut it into the words of a heading would take years."""
+    opening = "退款需要五天时间" * 60
+    assert stated(f"**{opening}** 天。\n{FACT}") == [f"{opening} 天。", FACT]
 
 
 @given(st.lists(st.sampled_from([*"ab .\n|-*#[]1:?`😀", "```", "|--|--|\n", "word " * 90])))

@@ -3,18 +3,21 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from monitor.judge.local.sentences import CITATION, LONGEST, Span, sentences
 
-_CODE_OR_THINKING = re.compile(r"<think>.*?(?:</think>|\Z)|^[ \t]*```.*?(?:```|\Z)", re.S | re.M)
+# Where the chat template opens the thinking, an answer has only the closing tag.
+_CODE_OR_THINKING = re.compile(
+    r"\A(?:(?!<think>).)*?</think>|<think>.*?(?:</think>|\Z)|^[ \t]*```.*?(?:```|\Z)", re.S | re.M
+)
 _HTML_BREAK = re.compile(r"</?(?:p|div|br|[ou]l|li|h[1-6]|tr)(?: [^<>]{0,200})?/?>")
 _MARKER = r"(?:[-*+•\u2013]|\d{1,3}[.)])[ \t]"
 # A line that goes on in lower case was only wrapped.
 _BLOCK = re.compile(
     rf"^[ \t>]*(?P<marker>{_MARKER})?(?P<body>.+(?:(?<![:|])\n[ \t]*[a-z].*)*)", re.M
 )
-_HEADING = re.compile(r"#{1,6} .*|(\*\*|__)(?:[^\s*_.]+ ?){1,6}\1:?\s*")
+_HEADING = re.compile(r"#{1,6} .*|(\*\*|__)(?:[^\s*_.]++ ?){1,6}\1:?\s*")
 _FOOTNOTE = re.compile(rf"(?:{CITATION}):? ")
 _TABLE_RULE = re.compile(r"\|?(?: *:?-{2,}:? *\|)+(?: *:?-{2,}:?)?\s*")
 _MARKUP = re.compile(
@@ -65,5 +68,9 @@ def _cells(row: str) -> list[str]:
 
 
 def _row(columns: list[str], cells: list[str]) -> str:
-    named = [f"{column} is {cell}" for column, cell in zip(columns, cells, strict=False) if cell]
-    return f"For {cells[0]}, {' and '.join(named[1:])}."
+    """The first cell is its subject, and is empty where the row above has it."""
+    others = zip_longest(columns[1:], cells[1:])
+    facts = " and ".join(f"{column} is {cell}" if column else cell for column, cell in others if cell)
+    if not facts:
+        return cells[0]
+    return f"For {cells[0]}, {facts}." if cells[0] else f"{facts}."
