@@ -1,9 +1,7 @@
 import json
-import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 
 from monitor.alerts.channel import DeliveryFailed
@@ -14,7 +12,8 @@ from monitor.alerts.transitions import announce, fire, resolve
 from monitor.config.loading import load_settings
 from monitor.store.state.outbox import backlog
 from tests.support.daemon import eventually, local_client
-from tests.support.prometheus import free_port, program
+from tests.support.prometheus import program, ready_probe
+from tests.support.servers import free_port, start_server
 from tests.support.slack import SlackStandIn
 from tests.support.workspace import configured
 
@@ -65,21 +64,14 @@ class Alertmanager:
             f"--cluster.listen-address={self._gossip if peer else ''}",
             *cluster,
         ]
-        with subprocess.Popen(command) as process:
+        with start_server(command, self._folder / "log", ready_probe(self.http)) as process:
             try:
-                eventually(self._is_ready)
                 yield
             finally:
                 process.kill()
 
     def active(self):
         return self.http.get("/api/v2/alerts").json()
-
-    def _is_ready(self):
-        try:
-            return self.http.get("/-/ready").is_success
-        except httpx.TransportError:
-            return False
 
 
 @pytest.fixture

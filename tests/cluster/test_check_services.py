@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import threading
@@ -21,14 +20,10 @@ from monitor.store.engines.shared import checking
 from monitor.store.traffic import rollups
 from tests.support.daemon import eventually
 from tests.support.postgres import move_to_lake
+from tests.support.servers import free_port
 from tests.support.workspace import record, store, write_records
 
 PASSWORD = "made-up-word"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 @pytest.fixture

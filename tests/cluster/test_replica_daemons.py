@@ -19,9 +19,9 @@ from monitor.shared_settings import in_force, replicas_alive
 from tests.deploy.test_monitoring import RULES, dashboard_queries
 from tests.support.daemon import eventually, local_client
 from tests.support.postgres import running_postgres
-from tests.support.prometheus import free_port
 from tests.support.replicas import leader_of
 from tests.support.review import WEEK, queue, week_of_requests
+from tests.support.servers import free_port
 from tests.support.spans import as_json, llm, retriever, span
 from tests.support.workspace import record, store, write_records
 

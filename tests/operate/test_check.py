@@ -8,7 +8,7 @@ from monitor.config.settings import Settings
 from monitor.operate.check import run_checks
 from monitor.store.engines.folder import DATABASE_FILE
 from monitor.web.server import listen
-from tests.support.prometheus import free_port
+from tests.support.servers import free_port
 from tests.support.workspace import record, write_records
 
 

@@ -10,7 +10,7 @@ from monitor.store.state.jobs import JobRun
 from monitor.store.state.jobs import record as record_run
 from monitor.workspace import open_workspace
 from tests.support.daemon import eventually
-from tests.support.prometheus import free_port
+from tests.support.servers import free_port
 from tests.support.workspace import record, store
 
 NOW = datetime(2026, 6, 17, 15, 30, tzinfo=UTC)

@@ -1,11 +1,12 @@
 """The base of a small stand-in that speaks JSON over real HTTP on loopback."""
 
 import json
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.servers import InThread
 
-class JsonService(ThreadingHTTPServer):
+
+class JsonService(InThread, ThreadingHTTPServer):
     """A subclass has `answer(path, headers, body)`, which returns a status and a value."""
 
     def __init__(self, tls=None):
@@ -16,14 +17,6 @@ class JsonService(ThreadingHTTPServer):
         self.paths = []
         # Set to (status, value) to answer every request with it.
         self.failure = None
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def handle_error(self, request, client_address):
         """A client that fails the handshake is part of some tests."""

@@ -12,11 +12,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.servers import InThread
+
 MODEL = "stand-in"
 TOKENS = {"prompt_tokens": 100, "completion_tokens": 20}
 
 
-class JudgeStandIn(ThreadingHTTPServer):
+class JudgeStandIn(InThread, ThreadingHTTPServer):
     request_queue_size = 64
 
     def __init__(self, cache_dir):
@@ -36,14 +38,9 @@ class JudgeStandIn(ThreadingHTTPServer):
         self.next_failures = []
         self.closing = threading.Event()
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
     def __exit__(self, *_):
         self.closing.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__()
 
     def settings(self, **more):
         return {"base_url": self.base_url, "model": MODEL, "cache_dir": self.cache_dir} | more

@@ -2,14 +2,14 @@
 
 import socket
 import subprocess
-import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
 from tests.support.broker_jars import classpath, missing_tools
 from tests.support.certificates import make_certificates
+from tests.support.servers import free_ports, start_server
 from tests.support.sign_in import AUDIENCE, ISSUER, public_keys
 
 USERNAME = "ragmon"
@@ -44,7 +44,8 @@ class Broker:
         self._joining = joining
         self.certificates = make_certificates(folder)
         self._public_keys = folder / "jwks.json"
-        self.addresses = _free_addresses([*PROTOCOLS, "CONTROLLER"])
+        ports = free_ports([*PROTOCOLS, "CONTROLLER"])
+        self.addresses = {name: f"127.0.0.1:{port}" for name, port in ports.items()}
         self.servers = self.addresses["PLAINTEXT"]
         self._properties = folder / "server.properties"
         self._log = folder / "broker.log"
@@ -68,13 +69,7 @@ class Broker:
     def _start(self):
         keys = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self._public_keys.as_uri()}"
         command = [*JAVA, keys, "-cp", classpath(), "kafka.Kafka", self._properties]
-        with self._log.open("a") as log:
-            self._process = subprocess.Popen(command, stdout=log, stderr=log)
-        try:
-            self._wait_until_listening()
-        except BaseException:
-            self.__exit__()
-            raise
+        self._process = start_server(command, self._log, self._connect)
 
     def stop(self):
         self._process.terminate()
@@ -120,16 +115,9 @@ class Broker:
             for receipt in sent:
                 receipt.get()
 
-    def _wait_until_listening(self):
-        host, port = self.servers.split(":")
-        deadline = time.monotonic() + 300
-        while self._process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex((host, int(port))) == 0:
-                    self.admin().close()
-                    return
-            time.sleep(0.2)
-        raise RuntimeError(f"The broker did not start:\n{self._log.read_text()[-3000:]}")
+    def _connect(self):
+        socket.create_connection(self.servers.split(":")).close()
+        self.admin().close()
 
     def _settings(self):
         logins = {
@@ -179,12 +167,6 @@ class Broker:
             # A busy test machine must not make the controller fence its only broker.
             "broker.session.timeout.ms": 60_000,
         }
-
-
-def _free_addresses(names):
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
-        return {n: f"127.0.0.1:{s.getsockname()[1]}" for n, s in zip(names, sockets, strict=True)}
 
 
 @pytest.fixture(scope="session")

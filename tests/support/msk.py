@@ -7,17 +7,18 @@ import json
 import socket
 import socketserver
 import struct
-import threading
 
 from botocore.auth import SigV4QueryAuth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+from tests.support.servers import InThread
+
 ACCESS_KEY, SECRET_KEY, REGION = "AKIDMADEUP", "made-up-secret", "eu-west-1"
 _HANDSHAKE, _AUTHENTICATE, _ACCESS_DENIED = 17, 36, 58
 
 
-class IamListener(socketserver.ThreadingTCPServer):
+class IamListener(InThread, socketserver.ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self, broker):
@@ -25,14 +26,6 @@ class IamListener(socketserver.ThreadingTCPServer):
         self.tls = broker.certificates.server_context()
         self.broker_port = int(broker.servers.split(":")[1])
         self.servers = f"127.0.0.1:{self.server_address[1]}"
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def handle_error(self, request, client_address):
         """A client has hung up."""

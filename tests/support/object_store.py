@@ -4,13 +4,13 @@ import json
 import os
 import shutil
 import socket
-import subprocess
-import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from tests.support.servers import free_ports, start_server
 
 ACCESS_KEY, SECRET_KEY = "ragmon-test", "made-up-for-tests"
 REGION = "us-east-1"
@@ -23,12 +23,9 @@ class ObjectStore:
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
         self.folder = folder
-        with ExitStack() as held:
-            self._ports = {
-                name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                for service in _SERVICES
-                for name in (f"{service}.port", f"{service}.port.grpc")
-            }
+        self._ports = free_ports(
+            f"{one}.{port}" for one in _SERVICES for port in ("port", "port.grpc")
+        )
         self.url = f"http://127.0.0.1:{self._ports['s3.port']}"
         # With keys and a region, no client asks an instance's metadata address for them.
         self.environment = {
@@ -72,15 +69,7 @@ class ObjectStore:
         command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
         # It would take any AWS_* keys of whoever runs the tests for a user of its own.
         env = {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
-        with self._log.open("a") as log:
-            self._process = subprocess.Popen(
-                command, cwd=self.folder, env=env, stdout=log, stderr=log
-            )
-        try:
-            self._wait_until_writable()
-        except BaseException:
-            self.stop()
-            raise
+        self._process = start_server(command, self._log, self._write, cwd=self.folder, env=env)
 
     def stop(self):
         """As in a crash."""
@@ -114,19 +103,12 @@ class ObjectStore:
     def new_lake_url(self):
         return f"s3://ragmon/lake-{uuid.uuid4().hex[:8]}"
 
-    def _wait_until_writable(self):
-        deadline = time.monotonic() + 300
-        while self._process.poll() is None and time.monotonic() < deadline:
-            try:
-                socket.create_connection(("127.0.0.1", self._ports["s3.port"])).close()
-                files = self.files()
-                files.create_dir("ragmon")
-                with files.open_output_stream("ragmon/ready") as out:
-                    out.write(b"ready" * 1000)
-                return
-            except OSError:
-                time.sleep(0.3)
-        raise RuntimeError(f"SeaweedFS did not start:\n{self._log.read_text()[-3000:]}")
+    def _write(self):
+        socket.create_connection(("127.0.0.1", self._ports["s3.port"])).close()
+        files = self.files()
+        files.create_dir("ragmon")
+        with files.open_output_stream("ragmon/ready") as out:
+            out.write(b"ready" * 1000)
 
 
 def object_store_is_installed():

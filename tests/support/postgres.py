@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.workspace import open_workspace
+from tests.support.servers import free_port
 
 
 def programs():
@@ -28,8 +28,7 @@ class PostgresServer:
         self._user = "postgres" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self._run("initdb", "--no-sync", "-A", "trust", "-U", "ragmon", "-E", "UTF8", "--locale=C")
         with (folder / "postgresql.conf").open("a") as conf:
             conf.write(f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n")

@@ -1,15 +1,13 @@
 """A real Prometheus on loopback, scraping the daemon or its replicas."""
 
 import shutil
-import socket
-import subprocess
 import time
 
-import httpx
 import pytest
 import yaml
 
 from tests.support.daemon import eventually, local_client
+from tests.support.servers import free_port, start_server
 
 
 def program(name):
@@ -17,9 +15,9 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def ready_probe(http):
+    """For Prometheus or Alertmanager."""
+    return lambda: http.get("/-/ready").raise_for_status()
 
 
 class Prometheus:
@@ -35,24 +33,14 @@ class Prometheus:
         )
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
-        self._log_path = folder / "log"
-        with self._log_path.open("w") as log:
-            self._process = subprocess.Popen(
-                [
-                    program("prometheus"),
-                    f"--config.file={folder / 'prometheus.yml'}",
-                    f"--storage.tsdb.path={folder / 'data'}",
-                    f"--web.listen-address={address}",
-                ],
-                stdout=log,
-                stderr=log,
-            )
         self.http = local_client(self.url)
-        try:
-            eventually(self._is_ready, what="Prometheus to start")
-        except BaseException:
-            self.stop()
-            raise
+        command = [
+            program("prometheus"),
+            f"--config.file={folder / 'prometheus.yml'}",
+            f"--storage.tsdb.path={folder / 'data'}",
+            f"--web.listen-address={address}",
+        ]
+        self._process = start_server(command, folder / "log", ready_probe(self.http))
 
     def api(self, path, **params):
         reply = self.http.get(f"/api/v1/{path}", params=params).json()
@@ -79,13 +67,6 @@ class Prometheus:
         self._process.kill()
         self._process.wait()
         self.http.close()
-
-    def _is_ready(self):
-        assert self._process.poll() is None, self._log_path.read_text()
-        try:
-            return self.http.get("/-/ready").is_success
-        except httpx.TransportError:
-            return False
 
 
 @pytest.fixture

@@ -1,13 +1,14 @@
 """A retriever served over HTTP on loopback, whose replies a test decides."""
 
 import json
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.servers import InThread
 
-class RetrieverServer(ThreadingHTTPServer):
+
+class RetrieverServer(InThread, ThreadingHTTPServer):
     """`answer(body)` gives a JSON value, raw bytes, or an int for a bare HTTP status."""
 
     request_queue_size = 64
@@ -48,6 +49,4 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def retriever():
     with RetrieverServer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()

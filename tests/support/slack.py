@@ -6,12 +6,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.servers import InThread
+
 HOOK_PATH = "/services/T000/B000/secret-part-of-the-hook"
 BOT_TOKEN = "xoxb-secret-test-token"
 CHANNEL = "#rag-alerts"
 
 
-class SlackStandIn(ThreadingHTTPServer):
+class SlackStandIn(InThread, ThreadingHTTPServer):
     """Keeps the bodies it accepted in `messages`, and holds them to Slack's size limits."""
 
     def __init__(self):
@@ -27,14 +29,9 @@ class SlackStandIn(ThreadingHTTPServer):
         self.replying = threading.Event()
         self.replying.set()
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
     def __exit__(self, *_):
         self.replying.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__()
 
     def handle_error(self, request, client_address):
         """A daemon that was killed has hung up."""

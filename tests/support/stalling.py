@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import pytest
 
+from tests.support.servers import InThread
+
 _OK = b"HTTP/1.1 200 OK\r\n"
 # What is sent first, and what is then sent again and again.
 _MANNERS = {
@@ -19,7 +21,7 @@ _MANNERS = {
 }
 
 
-class EndlessReplies(socketserver.ThreadingTCPServer):
+class EndlessReplies(InThread, socketserver.ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self):
@@ -50,7 +52,5 @@ class EndlessReplies(socketserver.ThreadingTCPServer):
 @pytest.fixture
 def endless():
     with EndlessReplies() as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.closing.set()
-        server.shutdown()
