@@ -65,10 +65,6 @@ class Collection:
             }
         return self._runs[name]
 
-    def add_run(self, name: str, run: dict[str, Ranking]) -> None:
-        """Make a derived run available under a name, without writing it."""
-        self._runs[name] = run
-
     def passage(self, doc_id: str) -> str:
         """A passage's text. `ID~dupN` is a near copy of `ID`."""
         original, _, copy = doc_id.partition("~")

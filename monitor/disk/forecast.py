@@ -26,8 +26,6 @@ class Forecast:
     days_left: float
     """Infinite where the disk is not filling, or the store will stop growing in time."""
     store_bytes_a_day: float
-    other_bytes_a_day: float
-    """By which other files on the same disk grow."""
     retention_days: int | None
     """A value of `retention.days` with which the store fits. None where none does."""
     remedy: str
@@ -88,7 +86,7 @@ def project(usage: DiskUsage, store: float, other: float, retention_days: int | 
             f"Set retention.days = {FEWEST_DAYS}, the least, and give the disk at least "
             f"{readable_size(max(needed, store))} more."
         )
-    return Forecast(days_left, store, other, days, remedy)
+    return Forecast(days_left, store, days, remedy)
 
 
 def _usage(ws: Workspace, now: datetime) -> DiskUsage:
