@@ -27,6 +27,7 @@ from monitor.tabular.paths import FieldPath
 from monitor.tabular.rows import column_name
 
 _VALIDATOR = LogRecord.__pydantic_validator__
+_SOURCES = "retrieved_sources"
 _NAMING_RESULTS = ("retrieved_doc_ids", "retrieved_texts")
 # How the names of a request's own fields usually end.
 _OF_A_REQUEST = ("query", "question", "prompt", "input", "text", "ids", "results", "docs", "hits")
@@ -93,6 +94,12 @@ class RecordParser:
         record = self.opened(payload)
         if record is None:
             return self._reason(error)
+        # Before any tool is looked for, since odd sources may be a tool's objects.
+        if record.get(_SOURCES) is not None:
+            try:
+                return self._validated(self.opened(payload) or {})
+            except ValidationError as failure:
+                error = failure
         parser = self._for_tool(record) or self
         if parser is not self or mended_json(payload.removeprefix(codecs.BOM_UTF8)) != payload:
             try:
@@ -174,8 +181,7 @@ class RecordParser:
                 spread_if_exported(record)
             _name_results(record)
             self.privacy.clean(record)
-        parsed: LogRecord = _VALIDATOR.validate_python(record)
-        return parsed
+        return _as_record(record)
 
     def _ask_for(self, field: str) -> str:
         fields = ("results", *_NAMING_RESULTS) if field in _NAMING_RESULTS else (field,)
@@ -184,6 +190,19 @@ class RecordParser:
             paths = " or ".join(path for name in tried for path in self._paths[name])
             return f"{field}: nothing at {paths} (mapping.{mapped[0]})"
         return f"{field}: missing. If it is logged under another name, set mapping.{field}"
+
+
+def _as_record(fields: dict[str, Any]) -> LogRecord:
+    """Sources that are not one name for each result are kept in `extra`, as unknown fields are."""
+    parsed: LogRecord
+    try:
+        parsed = _VALIDATOR.validate_python(fields)
+    except ValidationError:
+        if fields.get(_SOURCES) is None:
+            raise
+        parsed = _VALIDATOR.validate_python(fields | {_SOURCES: None})
+        parsed.__pydantic_extra__ = (parsed.model_extra or {}) | {_SOURCES: fields[_SOURCES]}
+    return parsed
 
 
 def lacking(error: ValidationError) -> dict[str, Any]:
@@ -214,8 +233,8 @@ def _name_results(record: dict[str, Any]) -> None:
         return
     with suppress(ValidationError):
         parts = {name: record.get(name) for name in RESULT_FIELDS}
-        named = _VALIDATOR.validate_python({"query": "", **parts})
-        record |= {name: getattr(named, name) for name in RESULT_FIELDS}
+        named = _as_record({"query": "", **parts})
+        record |= {name: getattr(named, name) for name in RESULT_FIELDS} | (named.model_extra or {})
 
 
 def _as_id(value: object) -> str:

@@ -28,6 +28,9 @@ REQUESTS = {
     "unmapped": {"who": {"login": "ann"}},
     "longer": {"user_id": "anna", "query": "who is ann", "tags": {"tenant": "acme"}},
     "sourced": {"retrieved_sources": ["a.pdf", "b.pdf"], "pipeline": "wiki"},
+    "uneven": {"retrieved_sources": ["c.pdf"]},
+    "objects": {"retrieved_sources": [{"file": {"name": "c.pdf", "page": 3}}]},
+    "single": {"retrieved_sources": "c.pdf"},
     "ahead": {"user_id": "cy", "timestamp": NOW + timedelta(days=400)},
 }
 
@@ -43,6 +46,8 @@ REQUESTS = {
         ({"request": ["longer", "absent"]}, "longer"),
         ({"tag:tenant": "acme"}, "tag longer"),
         ({"source": "b.pdf"}, "sourced"),
+        ({"source": "c.pdf"}, "uneven objects single"),
+        ({"source": "3"}, ""),
         ({"pipeline": "wiki"}, "dotted sourced"),
         ({"user": "' OR true --"}, ""),
     ],

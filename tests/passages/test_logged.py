@@ -8,9 +8,10 @@ import pytest
 from langchain_core.documents import Document
 
 from monitor.evaluate import Case, evaluate
+from monitor.ingest.batching import FEWEST_FOR_COLUMNS
 from monitor.passages.ids import derived_id, hash_text
 from tests.support.spans import retriever, send, span
-from tests.support.workspace import configured, store
+from tests.support.workspace import configured, record, store
 
 TEXTS = [" We open at nine. Mail desk@example.com\n", "Closed on Sunday."]
 IDS = [derived_id(hash_text(text)) for text in TEXTS]
@@ -79,6 +80,37 @@ def test_a_table_of_texts_alone_is_read(ragmon, tmp_path):
         "sql", "SELECT retrieved_doc_ids AS ids FROM requests ORDER BY seq", "--json"
     ).json
     assert [row["ids"] for row in rows] == [IDS, []]
+
+
+CITED = {"page_content": "Open at nine.", "metadata": {"source": "a.pdf"}, "type": "Document"}
+ODD_SOURCES = [["a.pdf"], [{"url": "a.pdf"}] * 2, [CITED], {"web": 2}, 2, True, "a.pdf"]
+
+
+@pytest.mark.parametrize("copies", [1, FEWEST_FOR_COLUMNS])
+@pytest.mark.parametrize(
+    "settings", [{}, {"privacy": {"redact": ["email"]}}, {"mapping": {"answer": "reply"}}]
+)
+def test_a_field_that_the_first_release_did_not_know_never_costs_a_request(ws, settings, copies):
+    known = ("original_query", "answer_scores", "user_id", "session_id", "retrieved_sources")
+    odd = [dict.fromkeys(known, value) for value in ODD_SOURCES]
+    results = {"retrieved_doc_ids": ["handbook"] * 2, "retrieved_texts": TEXTS}
+    records = [record(**results, **fields) for fields in odd]
+    counts = store(configured(ws, **settings), records + [record()] * copies)
+    assert (counts.stored, counts.rejected) == (len(odd) + copies, 0)
+    assert list(map(json.loads, stored(ws, "extra")[: len(odd)])) == odd
+    assert stored(ws)[: len(odd)] == [SHARED] * len(odd)
+
+
+def test_a_reject_is_not_blamed_on_its_odd_sources(ws):
+    store(ws, [record(retrieved_sources=2, feedback="maybe")])
+    assert ws.db.value("SELECT reason FROM rejects") == 'feedback: must be "up" or "down"'
+
+
+def test_odd_sources_are_redacted_or_dropped(ws):
+    odd = record(retrieved_sources=[{"from": "jo@example.com"}])
+    for privacy in ({"redact": ["email"]}, {"drop": ["retrieved_sources"]}):
+        store(configured(ws, privacy=privacy), [odd])
+    assert stored(ws, "extra") == ['{"retrieved_sources":[{"from":"[email]"}]}', None]
 
 
 def test_sources_are_redacted(ws):

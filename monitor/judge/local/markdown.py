@@ -70,7 +70,9 @@ def _cells(row: str) -> list[str]:
 def _row(columns: list[str], cells: list[str]) -> str:
     """The first cell is its subject, and is empty where the row above has it."""
     others = zip_longest(columns[1:], cells[1:])
-    facts = " and ".join(f"{column} is {cell}" if column else cell for column, cell in others if cell)
+    facts = " and ".join(
+        f"{column} is {cell}" if column else cell for column, cell in others if cell
+    )
     if not facts:
         return cells[0]
     return f"For {cells[0]}, {facts}." if cells[0] else f"{facts}."

@@ -30,12 +30,21 @@ _TERMS = pa.schema(
         "length": pa.int64(),
     }
 )
+# Sources are in `extra` where 0.1.0 stored them, or they were not one name for each result.
 _SOURCES = """
-    flatten([
-        CASE WHEN retrieved_sources[rank] IS NULL THEN [id, pipeline || chr(10) || id]
-            ELSE [retrieved_sources[rank]] END
-        FOR id, rank IN retrieved_doc_ids
-    ])
+    list_concat(
+        flatten([
+            CASE WHEN retrieved_sources[rank] IS NULL THEN [id, pipeline || chr(10) || id]
+                ELSE [retrieved_sources[rank]] END
+            FOR id, rank IN retrieved_doc_ids
+        ]),
+        CASE WHEN contains(extra, '"retrieved_sources"') THEN [
+            json_extract_string(part, '$') FOR part IN list_append(
+                json_extract(extra, '$.retrieved_sources..*'),
+                json_extract(extra, '$.retrieved_sources')
+            ) IF json_type(part) = 'VARCHAR'
+        ] END
+    )
 """
 
 # A passage without a source is from the document that has its text, or else stands for itself.
