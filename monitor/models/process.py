@@ -1,21 +1,19 @@
 """Runs cross-encoders in a child process, whose memory and crashes are its own."""
 
 import json
-import os
 import subprocess
-import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Literal
 
-import monitor
+from monitor.child_process import start_worker
 from monitor.errors import InputError
 from monitor.shutdown import unless_stopping
+from monitor.text import encodable
 
 # The first call may download the model.
 _LONGEST_CALL_SECONDS = 1800
@@ -51,7 +49,7 @@ class LocalModel:
 
     def _ask(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         # A tokeniser refuses half an emoji.
-        whole = [[text.encode(errors="replace").decode() for text in pair] for pair in pairs]
+        whole = [list(map(encodable, pair)) for pair in pairs]
         request = json.dumps({"task": self.task, "name": self.name, "pairs": whole})
         reply = json.loads(WORKER.ask(request, self.threads))
         if "error" in reply:
@@ -65,10 +63,10 @@ class ModelWorker:
     def __init__(self) -> None:
         self.in_background = False
         """Whether it gives way to other work. Nobody waits for the daemon's grades."""
-        self._process: subprocess.Popen[str] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
-    def ask(self, request: str, threads: int) -> str:
+    def ask(self, request: str, threads: int) -> bytes:
         with self._lock:
             for _ in range(2):
                 process = self._process = self._process or self._start(threads)
@@ -89,32 +87,23 @@ class ModelWorker:
             "It needs about 1.5 GiB of free memory."
         )
 
-    def _start(self, threads: int) -> "subprocess.Popen[str]":
+    def _start(self, threads: int) -> "subprocess.Popen[bytes]":
         niceness = _BACKGROUND_NICENESS if self.in_background else 0
-        path = os.pathsep.join([*filter(None, sys.path), str(Path(monitor.__file__).parents[1])])
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "monitor.models.worker", str(threads), str(niceness)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            env=os.environ | {"PYTHONPATH": path},
-            # Out of Ctrl-C's reach. In a session of its own, Linux would ignore its niceness.
-            process_group=0,
-        )
+        return start_worker("monitor.models.worker", str(threads), str(niceness), quiet=True)
 
-    def _stop(self, process: "subprocess.Popen[str]") -> None:
+    def _stop(self, process: "subprocess.Popen[bytes]") -> None:
         self._process = None
         process.kill()
         process.wait()
 
 
-def _exchange(process: "subprocess.Popen[str]", request: str) -> str | None:
+def _exchange(process: "subprocess.Popen[bytes]", request: str) -> bytes | None:
     assert process.stdin and process.stdout
     with suppress(BrokenPipeError):
-        print(request, file=process.stdin, flush=True)
-    reply: str = process.stdout.readline()
-    return reply if reply.endswith("\n") else None
+        process.stdin.write(f"{request}\n".encode())
+        process.stdin.flush()
+    reply: bytes = process.stdout.readline()
+    return reply if reply.endswith(b"\n") else None
 
 
 WORKER = ModelWorker()

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from monitor.child_process import yield_to_the_daemon
 from monitor.errors import InputError
 
 _LONGEST_INPUT_TOKENS = 512
@@ -20,10 +21,7 @@ _ENTAILED = {"entailment", "entailed", "entails", "supported", "supports", "cons
 
 def main() -> None:
     threads, niceness = map(int, sys.argv[1:])
-    os.nice(niceness)
-    # Short of memory, Linux then ends this process and not the daemon.
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    yield_to_the_daemon(niceness)
     for name in ("OMP", "MKL", "OPENBLAS", "RAYON"):
         os.environ[f"{name}_NUM_THREADS"] = str(threads)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

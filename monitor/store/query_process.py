@@ -3,23 +3,20 @@
 DuckDB's own limits would not do: one call of a function can take gigabytes that it does not count.
 """
 
-import os
 import pickle
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any, cast
 
 import psutil
 import pyarrow as pa
 
-import monitor
+from monitor.child_process import start_worker
 from monitor.errors import InputError
 from monitor.limits import MIB
 from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
@@ -67,18 +64,6 @@ def querying(
         finally:
             worker.kill()
             watch.join()
-
-
-def start_worker(module: str) -> "subprocess.Popen[bytes]":
-    # So that it runs this same copy of ragmon, however that was found.
-    path = os.pathsep.join([*filter(None, sys.path), str(Path(monitor.__file__).parents[1])])
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", module],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": path},
-        start_new_session=True,
-    )
 
 
 def _ended(status: int) -> Exception:

@@ -6,12 +6,11 @@ import select
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
+from monitor.child_process import yield_to_the_daemon
 from monitor.errors import InputError
 from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
 from monitor.store.traffic import user_sql
@@ -25,7 +24,7 @@ _WATCH_SECONDS = 0.05
 def main() -> None:
     snapshot, sql, limits, form = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_watch, args=(snapshot,), daemon=True).start()
-    _yield_to_the_daemon()
+    yield_to_the_daemon(_NICENESS)
     for message in _messages(snapshot, sql, limits, form):
         _exit_if_lost(snapshot)
         pickle.dump(message, sys.stdout.buffer, protocol=5)
@@ -67,13 +66,6 @@ def _watch(snapshot: Snapshot) -> None:
 def _exit_if_lost(snapshot: Snapshot) -> None:
     if not snapshot.is_intact():
         os._exit(SnapshotLost.EXIT_STATUS)
-
-
-def _yield_to_the_daemon() -> None:
-    """Where the two share a container that runs out of memory, Linux then kills this one."""
-    os.nice(_NICENESS)
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 if __name__ == "__main__":

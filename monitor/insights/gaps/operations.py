@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from monitor.child_process import start_worker
 from monitor.errors import StoreUnavailable
 from monitor.insights.gaps.evidence import WeekContext, WeekEvidence
 from monitor.insights.gaps.results import NearestDocument, WeekGaps
 from monitor.insights.gaps.sampling import EARLIER_WEEKS, read_week, week_context
 from monitor.store.database import USERS_TEXT
-from monitor.store.query_process import start_worker
 from monitor.store.traffic import gap_requests, passages, rollups
 from monitor.text import shorten
 from monitor.week_spans import week_span

@@ -1,0 +1,28 @@
+"""Work that runs in a process of its own, whose memory and crashes are not the daemon's."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def start_worker(module: str, *arguments: str, quiet: bool = False) -> "subprocess.Popen[bytes]":
+    # So that it runs this same copy of ragmon, however that was found.
+    path = os.pathsep.join([*filter(None, sys.path), str(Path(__file__).parents[1])])
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL if quiet else None,
+        env=os.environ | {"PYTHONPATH": path},
+        # Out of Ctrl-C's reach. In a session of its own, Linux would ignore its niceness.
+        process_group=0,
+    )
+
+
+def yield_to_the_daemon(niceness: int) -> None:
+    """For the worker to call. Where memory runs out, Linux then kills it and not the daemon."""
+    os.nice(niceness)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
