@@ -11,7 +11,7 @@ from monitor.records import EARLIEST, LATEST
 from monitor.store.database import Row
 from monitor.store.traffic import browsing, comparing, rollups
 from monitor.store.traffic.comparing import Tagged
-from monitor.text import shorten
+from monitor.text import encodable, shorten
 from monitor.workspace import Workspace
 
 DEFAULT_DAYS = 28
@@ -38,7 +38,7 @@ class Scope:
 def scope_of(ws: Workspace, question: Question, now: datetime) -> Scope:
     pipeline = choose_pipeline(ws, question.pipeline)
     since, until = _days(ws, pipeline, question, now)
-    tagged = Tagged(pipeline, _encodable(question.tag), *_instants(ws, since, until))
+    tagged = Tagged(pipeline, encodable(question.tag), *_instants(ws, since, until))
     requests = rollups.request_count(ws.db, pipeline, tagged.start, tagged.end)
     period = f"from {since} to {until}"
     if not requests:
@@ -108,7 +108,7 @@ def _instants(ws: Workspace, since: date, until: date) -> tuple[datetime, dateti
 
 def _values(ws: Workspace, tagged: Tagged, question: Question) -> list[Row]:
     baseline = [question.baseline] if question.baseline else []
-    named = list(dict.fromkeys(map(_encodable, [*baseline, *question.values])))
+    named = list(dict.fromkeys(map(encodable, [*baseline, *question.values])))
     if question.values and not 1 < len(named) <= MOST_COMPARED:
         raise InputError(f"Name 2 to {MOST_COMPARED} different values, the baseline included.")
     if question.values:
@@ -150,11 +150,6 @@ def _baseline(ws: Workspace, values: Sequence[Row], asked: str | None) -> Row:
             row["value"],
         ),
     )
-
-
-def _encodable(text: str) -> str:
-    """A command's arguments need not be valid Unicode."""
-    return text.encode(errors="replace").decode()
 
 
 def _quoted(text: str) -> str:

@@ -80,6 +80,8 @@ def outcome(differences: Sequence[Difference]) -> Outcome:
 
 
 def summary(names: Names, differences: Sequence[Difference]) -> str:
+    if all(each.verdict == "unknown" for each in differences):
+        return f"There is too little data to compare {names.baseline} and {names.candidate}."
     parts = [
         f"{verdict} in {_joined(subjects)}"
         for verdict in ("better", "worse", "higher", "lower")

@@ -28,15 +28,11 @@ class Queued:
     already: int
 
 
-def queue_for_review(ws: Workspace, pipeline: str, seqs: Sequence[int], now: datetime) -> Queued:
-    """Leaves out those that are gone, are another pipeline's, or have no known results."""
-    with ws.db.lease(review_queue.COPYING):
-        copies = copies_to_queue(ws, pipeline, seqs)
-        return add_to_queue(ws, pipeline, copies, now)
-
-
 def copies_to_queue(ws: Workspace, pipeline: str, seqs: Sequence[int]) -> pa.Table:
-    """The slow half, which needs no transaction. Hold the lease `COPYING` over both halves."""
+    """Leaves out those that are gone, are another pipeline's, or have no known results.
+
+    It needs no transaction. Hold the lease `COPYING` over this and `add_to_queue`.
+    """
     if len(seqs) > MOST_QUEUED:
         raise InputError(f"Up to {MOST_QUEUED:,} requests can be queued for review at a time.")
     usable = review_queue.reviewable(ws.db, pipeline, seqs)

@@ -10,11 +10,10 @@ from monitor.comparison.operations import compare, queue_labels
 from monitor.comparison.results import Figure, Question
 from monitor.erasure.forgetting import forget
 from monitor.errors import InputError
-from monitor.insights.extra_review import queue_for_review
 from monitor.judge import backlog
 from monitor.review.history import history_of
 from monitor.review.sampling import draw_sample
-from tests.support.review import NOW, WEEK, send, sheet_rows
+from tests.support.review import NOW, WEEK, queue_for_review, send, sheet_rows
 from tests.support.workspace import configured, record, store, write_records
 
 VARIANT = Question("variant")
@@ -49,6 +48,11 @@ def review(ws, chosen=lambda ids: ids, week=WEEK):
     ]
     send(ws, marks)
     return ids
+
+
+def test_too_little_data_is_not_called_no_difference(ws, traffic):
+    store(ws, traffic(2))
+    assert contrast(ws).summary == "There is too little data to compare a and b."
 
 
 def test_each_measure_equals_sql_and_gets_its_verdict(ws, traffic):

@@ -8,7 +8,7 @@ import pytest
 from monitor.config.settings import Settings
 from monitor.erasure.forgetting import forget
 from monitor.errors import InputError
-from monitor.insights.extra_review import MOST_QUEUED, Queued, queue_for_review
+from monitor.insights.extra_review import MOST_QUEUED, Queued
 from monitor.replay.reviewed import reviewed_cases
 from monitor.review.history import history_of
 from monitor.review.queues import choose_queue, list_queues
@@ -17,7 +17,16 @@ from monitor.review.sampling import draw_sample
 from monitor.review.uploads import undo_upload
 from monitor.store.state.review_queue import sampled_requests
 from monitor.workspace import open_workspace
-from tests.support.review import NOW, WEEK, filled, review_week, send, sheet_rows, week_of_requests
+from tests.support.review import (
+    NOW,
+    WEEK,
+    filled,
+    queue_for_review,
+    review_week,
+    send,
+    sheet_rows,
+    week_of_requests,
+)
 from tests.support.workspace import record, store
 
 NEXT = WEEK.shift(1)

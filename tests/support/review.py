@@ -4,6 +4,7 @@ import csv
 import io
 from datetime import UTC, datetime, timedelta
 
+from monitor.insights.extra_review import add_to_queue, copies_to_queue
 from monitor.review.export import export_queue
 from monitor.review.importing import import_labels
 from monitor.review.sampling import draw_sample
@@ -68,3 +69,7 @@ def review_week(ws, week, misses, pipeline="default"):
     """Draws and labels a week, and returns its result."""
     queue(ws, week=week, pipeline=pipeline)
     return send(ws, filled(sheet_rows(ws, week, pipeline), misses)).weeks[0]
+
+
+def queue_for_review(ws, pipeline, seqs, now):
+    return add_to_queue(ws, pipeline, copies_to_queue(ws, pipeline, seqs), now)
