@@ -21,7 +21,7 @@ from benchmarks.measuring import Results
 from benchmarks.retention import days_later, one_day
 from monitor.config.settings import Settings
 from monitor.limits import MIB
-from monitor.store.engines import compaction
+from monitor.store.engines.embedded import compaction
 from monitor.store.traffic.append import append
 from monitor.workspace import open_workspace
 

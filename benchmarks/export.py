@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.logs import Shape, ending_now, write_logs
 from benchmarks.measuring import Results, ragmon, run
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 
 COPY = """
 import sys, duckdb

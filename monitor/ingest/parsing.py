@@ -27,6 +27,7 @@ from monitor.tabular.paths import FieldPath
 from monitor.tabular.rows import column_name
 
 _VALIDATOR = LogRecord.__pydantic_validator__
+_validate: Callable[[dict[str, Any]], LogRecord] = _VALIDATOR.validate_python
 _SOURCES = "retrieved_sources"
 _NAMING_RESULTS = ("retrieved_doc_ids", "retrieved_texts")
 # How the names of a request's own fields usually end.
@@ -194,13 +195,12 @@ class RecordParser:
 
 def _as_record(fields: dict[str, Any]) -> LogRecord:
     """Sources that are not one name for each result are kept in `extra`, as unknown fields are."""
-    parsed: LogRecord
     try:
-        parsed = _VALIDATOR.validate_python(fields)
+        parsed = _validate(fields)
     except ValidationError:
         if fields.get(_SOURCES) is None:
             raise
-        parsed = _VALIDATOR.validate_python(fields | {_SOURCES: None})
+        parsed = _validate(fields | {_SOURCES: None})
         parsed.__pydantic_extra__ = (parsed.model_extra or {}) | {_SOURCES: fields[_SOURCES]}
     return parsed
 

@@ -11,11 +11,11 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.files import scratch_folder
 from monitor.store import Copied, Repaired, Restored
-from monitor.store.engines import folder
+from monitor.store.engines.embedded import folder
 
 if TYPE_CHECKING:
     from monitor.store.database import Database
-    from monitor.store.engines.restore import Amend
+    from monitor.store.engines.embedded.restore import Amend
     from monitor.store.engines.shared.engine import SharedEngine
     from monitor.store.engines.shared.loading import Loader
 
@@ -88,7 +88,7 @@ def open_store(settings: Settings) -> Iterator["Database"]:
             shared.set_up()
             yield Database(shared, settings.data_dir)
         return
-    from monitor.store.engines.embedded import EmbeddedEngine
+    from monitor.store.engines.embedded.engine import EmbeddedEngine
 
     path, memory = settings.data_dir / folder.DATABASE_FILE, settings.store.memory_limit_mb
     with folder.owning(settings.data_dir), closing(EmbeddedEngine(path, memory)) as engine:
@@ -149,7 +149,7 @@ def restore(
     amend: "Amend",
 ) -> Restored:
     """`amend` gets the new store before it takes over, and the `carried` tables of the old one."""
-    from monitor.store.engines import restore
+    from monitor.store.engines.embedded import restore
 
     memory = settings.store.memory_limit_mb
     if settings.store.is_shared:
@@ -159,7 +159,7 @@ def restore(
 
 
 def repair(settings: Settings, now: datetime) -> Repaired:
-    from monitor.store.engines import restore
+    from monitor.store.engines.embedded import restore
 
     if settings.store.is_shared:
         # Postgres and the object store guard their own bytes, so there is none to salvage.

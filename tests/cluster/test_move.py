@@ -11,7 +11,7 @@ import pytest
 from monitor.config.settings import Settings
 from monitor.errors import StoreUnavailable
 from monitor.shared_settings import ALIVE
-from monitor.store.engines.file_tables import FileTables
+from monitor.store.engines.embedded.file_tables import FileTables
 from monitor.store.engines.shared import lake_upkeep
 from monitor.store.engines.shared.lake_upkeep import LakeUpkeep
 from monitor.store.engines.shared.schema import _migrated
@@ -104,7 +104,7 @@ def killed_after(owner, method, calls):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr("monitor.store.engines.file_tables._ROWS_A_READ", 64)
+    monkeypatch.setattr("monitor.store.engines.embedded.file_tables._ROWS_A_READ", 64)
     monkeypatch.setattr(SharedTables, "piece_bytes", 1)
 
 

@@ -12,7 +12,7 @@ from monitor.config.settings import Settings
 from monitor.demo.story import Story
 from monitor.errors import RagmonError
 from monitor.operate.backup import back_up_and_rotate, send
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 from monitor.store.state import incidents, tokens
 from monitor.workspace import open_workspace
 from tests.support.commands import RAGMON

@@ -6,7 +6,7 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.operate.check import run_checks
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 from monitor.web.server import listen
 from tests.support.servers import free_port
 from tests.support.workspace import record, write_records

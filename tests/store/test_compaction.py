@@ -8,7 +8,8 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.errors import StoreUnavailable
-from monitor.store.engines import catalog, compaction, copying, moving
+from monitor.store.engines import catalog
+from monitor.store.engines.embedded import compaction, copying, moving
 from monitor.store.state import incidents
 from monitor.workspace import open_workspace
 from tests.support.workspace import record, store

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from monitor.config.settings import Settings
-from monitor.store.engines import blocks
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded import blocks
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 from monitor.workspace import open_workspace
 from tests.support.daemon import eventually
 from tests.support.workspace import record, store

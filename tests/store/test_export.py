@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from monitor.operate import export, query
-from monitor.store.engines.connection import open_to_read
+from monitor.store.engines.embedded.connection import open_to_read
 from monitor.store.traffic import text_copy, user_sql
 from monitor.store.traffic.export_columns import for_file
 from tests.support.commands import RAGMON

@@ -10,8 +10,8 @@ import pytest
 
 from monitor.limits import MIB
 from monitor.operate import query
-from monitor.store.engines import file_snapshot
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded import file_snapshot
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 from monitor.store.query_process import querying
 from monitor.store.snapshot import QueryLimits, SnapshotLost
 from tests.support.commands import RAGMON

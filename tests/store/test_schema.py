@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from monitor.store import migrate
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 
 pytestmark = pytest.mark.embedded_only
 

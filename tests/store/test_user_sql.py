@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 from tests.support.workspace import record, write_records
 
 

@@ -16,7 +16,7 @@ from monitor.limits import MIB
 from monitor.review.export import export_queue
 from monitor.review.sampling import draw_sample
 from monitor.store import padding, repadding
-from monitor.store.engines.folder import DATABASE_FILE
+from monitor.store.engines.embedded.folder import DATABASE_FILE
 from monitor.weeks import Week
 from monitor.workspace import open_workspace
 from tests.support.spans import START, llm, retriever, send, span

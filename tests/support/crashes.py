@@ -126,7 +126,9 @@ def kill_during_migration(folder, kills, seed=0):
 
     def create(number, seconds):
         data_dir = folder / f"killed-{number}"
-        killed = crash(data_dir, "monitor.store.engines.connection", seconds, ("sql", "SELECT 1"))
+        killed = crash(
+            data_dir, "monitor.store.engines.embedded.connection", seconds, ("sql", "SELECT 1")
+        )
         with open_workspace(Settings(data_dir=data_dir)) as ws, ws.db.session() as cursor:
             ws.db.rows("FROM requests, labels")
             return killed, migrate.stored_version(cursor)

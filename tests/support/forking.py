@@ -13,8 +13,13 @@ _FORK_SERVER = multiprocessing.get_context("forkserver")
 _FORK_SERVER.set_forkserver_preload(
     [
         *("monitor.cli.main", "monitor.daemon", "monitor.ingest.kafka.source"),
-        *("monitor.store.engines.embedded", "monitor.alerts.slack", "httpx", "scipy.special"),
-        *("apscheduler.schedulers.background", "uvloop", "httptools"),
+        *(
+            "monitor.store.engines.embedded.engine",
+            "monitor.alerts.slack",
+            "httpx",
+            "scipy.special",
+        ),
+        *("scipy.special", "apscheduler.schedulers.background", "uvloop", "httptools"),
     ]
 )
 
@@ -77,8 +82,8 @@ def _run(fork, env, log_path):
 
 
 def _arm(crash):
-    from monitor.store.engines import connection
-    from monitor.store.engines.embedded import EmbeddedEngine
+    from monitor.store.engines.embedded import connection
+    from monitor.store.engines.embedded.engine import EmbeddedEngine
 
     left, write_lock = crash.seconds, EmbeddedEngine.write_lock
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from monitor.errors import StoreUnavailable
 from monitor.store import Narrowing
-from monitor.store.engines import file_tables
+from monitor.store.engines.embedded import file_tables
 from monitor.store.engines.engine import Cursor, insert_by_name, refuse_if
 from monitor.store.engines.shared import lake_upkeep, purging, setup
 from monitor.store.engines.shared.cluster import Cluster

@@ -15,9 +15,9 @@ from psycopg.sql import Identifier
 from monitor.errors import InputError, StoreInUse
 from monitor.store import ALIVE, Copied, Restored
 from monitor.store.database import Database
-from monitor.store.engines import folder, restore
-from monitor.store.engines.embedded import EmbeddedEngine
-from monitor.store.engines.file_tables import FileTables
+from monitor.store.engines.embedded import folder, restore
+from monitor.store.engines.embedded.engine import EmbeddedEngine
+from monitor.store.engines.embedded.file_tables import FileTables
 from monitor.store.engines.shared import setup
 from monitor.store.engines.shared.engine import SharedEngine
 from monitor.store.engines.shared.shared_tables import SharedTables

@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from monitor.store.engines import connection
+from monitor.store.engines.embedded import connection
 from monitor.store.engines.shared.columns import StoredColumn
 from monitor.store.migrate import migrate
 

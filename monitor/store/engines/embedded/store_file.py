@@ -15,12 +15,12 @@ from duckdb import DuckDBPyConnection as Cursor
 
 from monitor.errors import StoreDamaged, StoreUnavailable
 from monitor.limits import MIB
-from monitor.store.engines import blocks, damage, moving
-from monitor.store.engines.connection import USUAL_LOG_BYTES, open_file, staging_folder
+from monitor.store.engines.embedded import blocks, damage, moving
+from monitor.store.engines.embedded.connection import USUAL_LOG_BYTES, open_file, staging_folder
+from monitor.store.engines.embedded.gate import CursorGate
+from monitor.store.engines.embedded.log_mark import LogMark, log_damage, log_path
+from monitor.store.engines.embedded.reserve import Reserve, size_of
 from monitor.store.engines.engine import refuse_if, short_of_memory
-from monitor.store.engines.gate import CursorGate
-from monitor.store.engines.log_mark import LogMark, log_damage, log_path
-from monitor.store.engines.reserve import Reserve, size_of
 
 log = logging.getLogger(__name__)
 

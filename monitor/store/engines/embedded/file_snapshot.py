@@ -16,9 +16,9 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection as Cursor
 
 from monitor.limits import MIB
-from monitor.store.engines import blocks, damage
-from monitor.store.engines.connection import open_to_read, staging_folder
-from monitor.store.engines.store_file import StoreFile
+from monitor.store.engines.embedded import blocks, damage
+from monitor.store.engines.embedded.connection import open_to_read, staging_folder
+from monitor.store.engines.embedded.store_file import StoreFile
 from monitor.store.snapshot import Snapshot
 
 # Past this the checkpoint would keep writers waiting for many seconds, so the reader has to yield.

@@ -10,10 +10,10 @@ from itertools import chain
 from typing import BinaryIO
 
 from monitor.limits import MIB
-from monitor.store.engines import blocks, copying
+from monitor.store.engines.embedded import blocks, copying
+from monitor.store.engines.embedded.log_mark import log_path, mark_path
+from monitor.store.engines.embedded.store_file import StoreFile
 from monitor.store.engines.engine import refuse_if
-from monitor.store.engines.log_mark import log_path, mark_path
-from monitor.store.engines.store_file import StoreFile
 
 _ROOM_BEYOND_THE_LOG = 16 * MIB
 

@@ -11,9 +11,10 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from monitor.errors import InputError
-from monitor.store.engines import catalog, copying, damage
-from monitor.store.engines.connection import connect, quoted
-from monitor.store.engines.log_mark import log_damage, log_path
+from monitor.store.engines import catalog
+from monitor.store.engines.embedded import copying, damage
+from monitor.store.engines.embedded.connection import connect, quoted
+from monitor.store.engines.embedded.log_mark import log_damage, log_path
 
 _FEWEST_ROWS = 256
 # The others hold positions and decisions, which make no sense in part.

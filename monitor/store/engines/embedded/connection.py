@@ -9,7 +9,7 @@ from monitor.errors import StoreUnavailable
 from monitor.limits import MIB
 from monitor.resources import store_threads
 from monitor.store import BATCH_ROWS
-from monitor.store.engines import damage
+from monitor.store.engines.embedded import damage
 from monitor.store.migrate import migrate, refuse_newer, stored_version
 from monitor.store.repadding import require_room
 from monitor.store.traffic.text_copy import TextCopy

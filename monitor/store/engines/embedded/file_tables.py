@@ -12,10 +12,10 @@ from duckdb import DuckDBPyConnection as Cursor
 from monitor.errors import StoreUnavailable
 from monitor.limits import MIB
 from monitor.store import padding
-from monitor.store.engines import copying, damage
-from monitor.store.engines.connection import connect, open_file
+from monitor.store.engines.embedded import copying, damage
+from monitor.store.engines.embedded.connection import connect, open_file
+from monitor.store.engines.embedded.log_mark import log_path
 from monitor.store.engines.engine import insert_by_name, short_of_memory
-from monitor.store.engines.log_mark import log_path
 
 # With their padding, so many rows are of bounded size.
 _ROWS_A_READ = 2_048

@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection as Cursor
 from monitor.files import sync
 from monitor.limits import MIB
 from monitor.store import BATCH_ROWS
-from monitor.store.engines.connection import attach_statement
-from monitor.store.engines.log_mark import log_path, mark_path
+from monitor.store.engines.embedded.connection import attach_statement
+from monitor.store.engines.embedded.log_mark import log_path, mark_path
 
 PIECE_BYTES = 32 * MIB
 

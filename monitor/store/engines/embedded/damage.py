@@ -8,7 +8,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from monitor.errors import StoreDamaged
-from monitor.store.engines import blocks
+from monitor.store.engines.embedded import blocks
 
 _SIGNS = re.compile(
     "Corrupt (database|WAL)|Could not read (enough|all) bytes|Could not read from file"

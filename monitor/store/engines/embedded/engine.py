@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from monitor.limits import MIB
 from monitor.store import Narrowing
-from monitor.store.engines import backup, compaction, folder
+from monitor.store.engines.embedded import backup, compaction, folder
+from monitor.store.engines.embedded.file_snapshot import Snapshots
+from monitor.store.engines.embedded.store_file import StoreFile
 from monitor.store.engines.engine import Cursor, insert_by_name
-from monitor.store.engines.file_snapshot import Snapshots
-from monitor.store.engines.store_file import StoreFile
 from monitor.store.snapshot import Snapshot
 
 _CALM_LOG_BYTES = 16 * MIB

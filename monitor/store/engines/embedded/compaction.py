@@ -18,10 +18,11 @@ from duckdb import DuckDBPyConnection as Cursor
 
 from monitor.errors import CompactionFailed, StoreUnavailable
 from monitor.limits import MIB
-from monitor.store.engines import blocks, catalog, copying, damage, moving
-from monitor.store.engines.connection import staging_folder
+from monitor.store.engines import catalog
+from monitor.store.engines.embedded import blocks, copying, damage, moving
+from monitor.store.engines.embedded.connection import staging_folder
+from monitor.store.engines.embedded.store_file import Check, StoreFile
 from monitor.store.engines.engine import refuse_if
-from monitor.store.engines.store_file import Check, StoreFile
 from monitor.text import readable_size
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from monitor.errors import StoreDamaged
 from monitor.limits import MIB
-from monitor.store.engines import blocks
-from monitor.store.engines.damage import damaged
+from monitor.store.engines.embedded import blocks
+from monitor.store.engines.embedded.damage import damaged
 
 _LAYOUT = struct.Struct("<QQId")
 

@@ -20,10 +20,11 @@ from monitor.errors import InputError, StoreDamaged, StoreInUse, StoreUnavailabl
 from monitor.files import sync
 from monitor.store import Repaired, Restored
 from monitor.store.database import Database
-from monitor.store.engines import catalog, damage, moving, salvage
-from monitor.store.engines.connection import connect, quoted, staging_folder
-from monitor.store.engines.embedded import EmbeddedEngine
-from monitor.store.engines.folder import DATABASE_FILE, SET_ASIDE, owning
+from monitor.store.engines import catalog
+from monitor.store.engines.embedded import damage, moving, salvage
+from monitor.store.engines.embedded.connection import connect, quoted, staging_folder
+from monitor.store.engines.embedded.engine import EmbeddedEngine
+from monitor.store.engines.embedded.folder import DATABASE_FILE, SET_ASIDE, owning
 from monitor.store.migrate import latest_version, refuse_newer, stored_version
 
 # A store that was set aside or copied may have its last writes in these.

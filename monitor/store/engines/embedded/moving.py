@@ -10,8 +10,9 @@ from duckdb import DuckDBPyConnection as Cursor
 from monitor.errors import StoreUnavailable
 from monitor.files import write_file
 from monitor.limits import MIB
-from monitor.store.engines import blocks, catalog, copying, damage
-from monitor.store.engines.connection import connect, staging_folder
+from monitor.store.engines import catalog
+from monitor.store.engines.embedded import blocks, copying, damage
+from monitor.store.engines.embedded.connection import connect, staging_folder
 
 _ROOM_FOR_CHECKPOINTS = 4 * MIB
 
