@@ -35,7 +35,8 @@ def batch(spans, fewest_for_columns):
     (part,) = read_in_parts(as_json(spans), "a test", Settings())
     PARSER.batches_without_columns = 0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batching, "FEWEST_FOR_COLUMNS", fewest_for_columns)
+        for module in (batching, log_records):
+            patch.setattr(module, "FEWEST_FOR_COLUMNS", fewest_for_columns)
         built = batching.build_batch(as_log_records(part.arrivals), PARSER, START)
     passages = built.passages.sort_by([("doc_id", "ascending"), ("text_hash", "ascending")])
     return built.requests.to_pylist(), built.rejects.to_pylist(), passages.to_pylist()
@@ -54,7 +55,8 @@ def test_columns_give_what_records_give(traces):
 
 
 def test_a_request_that_is_too_large_only_as_json_is_a_reject_among_columns_too(monkeypatch):
-    monkeypatch.setattr(batching, "MAX_RECORD_BYTES", 8000)
+    for module in (batching, log_records):
+        monkeypatch.setattr(module, "MAX_RECORD_BYTES", 8000)
     monkeypatch.setattr(log_records, "_SURELY_FITS", 1000)
     spans = [span(1, attributes=retriever("\0" * size), trace=size) for size in (900, 1400)]
     requests, rejects, _ = batch(spans, 1)

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from xxhash import xxh3_64_intdigest
 
 from monitor.config.settings import Settings
-from monitor.ingest.batching import build_batch
+from monitor.ingest.batching import FEWEST_FOR_COLUMNS, build_batch
 from monitor.ingest.columns import Columns, from_values
 from monitor.ingest.json_columns import extra_json
 from monitor.ingest.otlp.arrivals import Arrival
@@ -25,6 +25,7 @@ from monitor.store import padding
 from monitor.store.traffic.batch import INSTANT, RECORD, Batch
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONG = ("query", "answer")
 _NAMED = frozenset(RECORD.names)
 # JSON takes up to six bytes for one, and some more for names and numbers.
 _SURELY_FITS = MAX_RECORD_BYTES // 8
@@ -61,6 +62,8 @@ def payloads_of(requests: list[TraceRequest]) -> Payloads:
         return f"{one.arrival.origin}, trace {one.arrival.trace_id.hex()} span {one.span_id:016x}"
 
     records = [request.fields for request in requests]
+    # As JSON, a long text would be held several times over.
+    are_few = len(records) < FEWEST_FOR_COLUMNS and _longest_text(records) <= _SURELY_FITS
     return Payloads(
         "otlp",
         _AsJson(records),
@@ -71,7 +74,7 @@ def payloads_of(requests: list[TraceRequest]) -> Payloads:
             for position, one in enumerate(requests)
             if one.arrival.problem and one.arrival.span.span_id == one.span_id
         },
-        columns=partial(_columns, records),
+        columns=None if are_few else partial(_columns, records),
     )
 
 
@@ -104,8 +107,13 @@ def _columns(records: list[Fields]) -> Columns:
         others = ({k: value for k, value in one.items() if k not in _NAMED} for one in records)
         extras = [extra_json(fields) if fields else None for fields in others]
         columns.arrays["extra"] = pa.array(extras, pa.string())
-    columns.unread |= padding.widths(pa.record_batch(columns.arrays)) > _SURELY_FITS
+    for row in np.flatnonzero(padding.widths(pa.record_batch(columns.arrays)) > _SURELY_FITS):
+        columns.unread[row] |= len(_AsJson(records)[row]) > MAX_RECORD_BYTES
     return columns
+
+
+def _longest_text(records: list[Fields]) -> int:
+    return max((len(one.get(name) or "") for one in records for name in _LONG), default=0)
 
 
 @cache

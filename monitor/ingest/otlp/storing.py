@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from monitor import allocators
 from monitor.ingest.otlp import joined
 from monitor.ingest.otlp.arrivals import Arrival
 from monitor.ingest.otlp.assembly import JOINED, assemble
@@ -79,21 +80,30 @@ def _store(ws: Workspace, exports: Sequence[Received], now: datetime) -> _Outcom
     outcome = _Outcome()
     while arrived:
         with ws.db.transaction():
-            known = spans.of_first_traces(ws.db, list(arrived))
-            changes, weight, resent = _Changes(), 0, 0
-            for trace_key, stored in known.items():
-                arrivals = arrived.pop(trace_key)
-                resent += _drop_resent(stored, arrivals) if stored else 0
-                weight += _compare(stored, arrivals, changes) if arrivals else 0
-                if weight > _MOST_WEIGHT:
-                    break
-            outcome.counts += Counts(duplicates=resent)
-            _apply(ws, changes, known, now, outcome)
+            _store_first_traces(ws, arrived, now, outcome)
+        if arrived:
+            allocators.release_freed()
     for export in exports:
         if export.undecodable:
             outcome.counts += append(ws.db, export.undecodable).counts
             outcome.rejects.append(export.undecodable.rejects)
     return outcome
+
+
+def _store_first_traces(
+    ws: Workspace, arrived: dict[int, dict[int, Arrival]], now: datetime, outcome: _Outcome
+) -> None:
+    """As many as fit in memory, which it takes out of `arrived`."""
+    known = spans.of_first_traces(ws.db, list(arrived))
+    changes, weight, resent = _Changes(), 0, 0
+    for trace_key, stored in known.items():
+        arrivals = arrived.pop(trace_key)
+        resent += _drop_resent(stored, arrivals) if stored else 0
+        weight += _compare(stored, arrivals, changes) if arrivals else 0
+        if weight > _MOST_WEIGHT:
+            break
+    outcome.counts += Counts(duplicates=resent)
+    _apply(ws, changes, known, now, outcome)
 
 
 def _by_trace(arrivals: Iterable[Arrival]) -> dict[int, dict[int, Arrival]]:

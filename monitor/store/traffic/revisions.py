@@ -21,7 +21,7 @@ _WHEN = "timestamp BETWEEN $min AND $max"
 def revise(db: Database, requests: pa.Table) -> None:
     """Each stored request with the `id_hash` and `timestamp` of one of these takes its values."""
     with db.transaction():
-        stored, given = _stored(db, requests, "*")
+        stored, given = _stored(db, requests, f"* EXCLUDE ({', '.join(_REVISABLE)})")
         if not len(stored):
             return
         columns = {name: stored[name] for name in stored.column_names}

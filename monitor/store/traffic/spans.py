@@ -87,7 +87,9 @@ def add(db: Database, spans: Sequence[Span], now: datetime, request_keys: Reques
 def as_table(spans: Sequence[Span], now: datetime, request_keys: RequestKeys) -> pa.Table:
     *plain, facts, services, names = zip(*spans, strict=True)
     columns = [pa.array(values, kind) for values, kind in zip(plain, _TYPES, strict=True)]
-    columns.append(pa.array([to_json(some) if some else None for some in facts], pa.string()))
+    # Given bytes for a string, Arrow would decode them, which can take four times their size.
+    written = pa.array([to_json(some) if some else None for some in facts], pa.binary())
+    columns.append(written.view(pa.string()))
     made = {trace_key for trace_key, _ in request_keys}
     needed = [None if key in made else name for key, name in zip(plain[0], names, strict=True)]
     columns += [pa.array(services, pa.string()), pa.array(needed, pa.string())]
@@ -164,9 +166,10 @@ def _latest_of(db: Database, trace_key: int) -> dict[int, list[Span]]:
 
 def _by_trace(table: pa.Table) -> dict[int, list[Span]]:
     traces = defaultdict(list)
-    columns = table.to_pydict()
+    columns = table.drop_columns("facts").to_pydict()
     columns["role"] = [_ROLES[role] for role in columns["role"]]
-    columns["facts"] = [from_json(facts) if facts else {} for facts in columns["facts"]]
+    written = table["facts"].cast(pa.large_binary()).to_pylist()
+    columns["facts"] = [from_json(facts) if facts else {} for facts in written]
     for span in map(Span, *columns.values()):
         traces[span.trace_key].append(span)
     return traces
