@@ -15,7 +15,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +37,13 @@ _LONGEST_SOCKET_PATH = 100
 _PATIENCE_SECONDS = 600
 
 
+@dataclass(frozen=True)
+class _WorkDone:
+    """Sent ahead of an answer."""
+
+    percent: int
+
+
 class Session:
     """Holds the store, or a line to the daemon that does, until it is closed."""
 
@@ -44,6 +51,7 @@ class Session:
         self, own: Settings, tell: Callable[[str], object] = log.warning, *, record: bool = True
     ) -> None:
         """Without `record`, the shared settings in `own` are only tried, and change nothing."""
+        self._show_progress: Callable[[int, int], None] | None = None
         with ExitStack() as held:
             self._target = reach(own, held)
             self.with_daemon = True
@@ -62,8 +70,14 @@ class Session:
     ) -> R:
         if isinstance(self._target, Workspace):
             return operation(self._target, *args, **kwargs)
-        result: R = _ask(self._target, (operation, args, kwargs))[0]
+        result: R = _ask(self._target, (operation, args, kwargs), self._show_progress)[0]
         return result
+
+    def report_progress_to(self, show: Callable[[int, int], None]) -> None:
+        """It is told how much of a call's work is done, and of how much, by those that can say."""
+        self._show_progress = show
+        if isinstance(self._target, Workspace):
+            self._target.show_progress = show
 
     def close(self) -> None:
         self._held.close()
@@ -118,7 +132,9 @@ def serving_operations(ws: Workspace) -> Iterator[None]:
             settings, notes = beside_daemon(ws.settings, _receive(line))
             _send(line, (settings, notes))
             while True:
-                _send(line, _perform(replace(ws, settings=settings), *_receive(line)))
+                call = _receive(line)
+                own = replace(ws, settings=settings, show_progress=_progress_sender(line))
+                _send(line, _perform(own, *call))
         except (OSError, EOFError, pickle.UnpicklingError):
             pass  # The caller has gone.
         finally:
@@ -141,6 +157,20 @@ def serving_operations(ws: Workspace) -> Iterator[None]:
             for line in list(lines):
                 with suppress(OSError):
                     line.shutdown(socket.SHUT_RD)
+
+
+def _progress_sender(line: socket.socket) -> Callable[[int, int], None]:
+    """Sends so little that a caller who has stopped reading, or gone, cannot hold the work up."""
+    sent = -1
+
+    def send(done: int, total: int) -> None:
+        nonlocal sent
+        if (percent := 100 * done // total) > sent:
+            sent = percent
+            with suppress(OSError):
+                _send(line, _WorkDone(percent))
+
+    return send
 
 
 def _perform(
@@ -190,10 +220,12 @@ def _address(path: Path) -> Iterator[str]:
         yield str(link / path.name)
 
 
-def _ask(line: socket.socket, message: object) -> Any:
+def _ask(
+    line: socket.socket, message: object, show_progress: Callable[[int, int], None] | None = None
+) -> Any:
     try:
         _send(line, message)
-        answer = _receive(line)
+        answer = _receive(line, show_progress)
     except (OSError, EOFError, pickle.UnpicklingError):
         raise StoreUnavailable("The daemon stopped. Run the command again.") from None
     if isinstance(answer, Exception):
@@ -206,7 +238,10 @@ def _send(line: socket.socket, message: object) -> None:
         pickle.dump(message, stream, protocol=5)
 
 
-def _receive(line: socket.socket) -> Any:
-    # Each side waits for the other's turn, so the buffer never reads into a later message.
+def _receive(line: socket.socket, show_progress: Callable[[int, int], None] | None = None) -> Any:
+    # Each side waits for the other's turn, so the buffer never reads into a later turn.
     with line.makefile("rb") as stream:
-        return pickle.load(stream)
+        while isinstance(message := pickle.load(stream), _WorkDone):
+            if show_progress:
+                show_progress(message.percent, 100)
+        return message

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -41,6 +41,8 @@ class Workspace:
     stopping: threading.Event = field(default_factory=threading.Event)
     """Set when the daemon is asked to stop, so that long work can give up."""
     membership: Membership = field(default_factory=Membership)
+    show_progress: Callable[[int, int], None] = lambda done, total: None
+    """Long work says how far it is, for the command that is waiting for it."""
 
 
 @contextmanager

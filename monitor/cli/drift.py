@@ -11,12 +11,12 @@ import typer
 from monitor.cli.common import (
     JsonOption,
     call,
+    counting,
     local_clock,
     now,
     open_session,
     print_json,
     print_table,
-    progress_bar,
     say,
 )
 from monitor.errors import InputError
@@ -46,12 +46,11 @@ def drift(
     if context.invoked_subcommand:
         return
     from monitor.drift import operations
-    from monitor.operate.replies import listed_incident
     from monitor.pipelines import choose_pipeline
     from monitor.replay.known_answers import watch_known_answers
 
-    with open_session() as session, progress_bar() as bar:
-        bar.add_task("Analysing new requests", total=None)
+    with open_session() as session, counting("Analysing requests", shown=not as_json) as progress:
+        session.report_progress_to(progress)
         if pipeline:
             session.call(choose_pipeline, pipeline)
         session.call(operations.catch_up, now())
@@ -59,6 +58,8 @@ def drift(
         incidents = session.call(operations.list_incidents, pipeline, open_only=open_only)
         learning = session.call(operations.still_learning, pipeline)
     if as_json:
+        from monitor.operate.replies import listed_incident
+
         print_json([listed_incident(incident, now()) for incident in incidents])
     else:
         _list(incidents, learning)

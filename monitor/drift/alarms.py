@@ -85,9 +85,9 @@ def first_alarm(
     # Evidence at the least margin rules out nearly every segment cheaply.
     most = np.zeros(len(free), np.float32)
     most[rows] = series.evidence(rows, series.least_margin(rows) + raised, expected[rows])
-    crossings = []
-    for segment, own in segments.items():
-        bar = _THRESHOLD + np.log(len(reference.segments)) * (segment != ALL)
+    crossings, for_their_number = [], np.log(len(reference.segments))
+    for segment, own in segments.items() if most.clip(0).sum() > _THRESHOLD - 1 else ():
+        bar = _THRESHOLD + for_their_number * (segment != ALL)
         if (segment == ALL and raised) or cusum.heights(most[own]).max(initial=0) < bar:
             continue
         rows = own[free[own]]

@@ -1,29 +1,32 @@
 """Brings the findings up to date with the store, doing only the work that new records call for."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import cache
 
 from monitor.drift import reading
 from monitor.drift.incidents import ledger
 from monitor.drift.leases import GENERAL, pipelines_leased
 from monitor.drift.model import Finding
 from monitor.drift.reading import Quarters
+from monitor.drift.reference import SHORTEST_EPOCH
 from monitor.drift.sample import DAY, to_datetime, to_time
 from monitor.drift.signals import rejects, volume
 from monitor.store.state import drift_arrivals, drift_state
-from monitor.store.state.drift_state import START, Position, Progress
+from monitor.store.state.drift_state import START, Kept, Position, Progress
 from monitor.store.traffic import drift_requests, rollups
 from monitor.store.traffic.cursor import complete_through
 from monitor.store.traffic.rollups import QUARTER
 from monitor.uptime import times_down
 from monitor.workspace import Workspace
 
-_PIPELINES_AT_ONCE = 50
+# Each holds a detector in memory, unless it is too small to have one.
+_PIPELINES_AT_ONCE, _SMALL_AT_ONCE = 50, 500
 _MOST_A_ROUND = 300_000
 _PROMPT = timedelta(minutes=15)
 # The daemon goes back over more requests than this no more than once an hour.
 _CHEAP_REWIND, _REWIND_EVERY = 200_000, timedelta(hours=1)
-_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 _VOLUME = "volume"
 
 
@@ -40,11 +43,14 @@ def analyse(ws: Workspace, now: datetime, *, in_rounds: bool = False) -> list[st
     is_stale = drift_arrivals.pipelines(db)
     names = [name for name in (own.share_of(is_stale) if in_rounds else is_stale) if is_stale[name]]
     analysed: list[str] = []
-    for start in range(0, len(names), _PIPELINES_AT_ONCE):
-        some = names[start : start + _PIPELINES_AT_ONCE]
+    for some in _groups(ws, names):
+
+        def show(share: float, before: int = len(analysed), size: int = len(some)) -> None:
+            ws.show_progress(int(100 * (before + share * size)), 100 * len(names))
+
         with pipelines_leased(db, some, wait=not in_rounds) as taken:
             if stale := taken and _take_arrivals(ws, taken):
-                _refresh(ws, stale, now, in_rounds)
+                _refresh(ws, stale, now, in_rounds, show)
             analysed += taken
     return analysed
 
@@ -65,20 +71,31 @@ def note_silence(ws: Workspace, now: datetime) -> None:
     if not (found := quiet()):
         return
     names = [n for n in ws.membership.share_of(drift_arrivals.pipelines(ws.db)) if n in found]
-    for start in range(0, len(names), _PIPELINES_AT_ONCE):
-        some = names[start : start + _PIPELINES_AT_ONCE]
+    for some in _groups(ws, names):
         with pipelines_leased(ws.db, some, wait=False) as taken:
-            for one in filter(None, map(quiet().get, taken)):
-                _count_silence(ws, one, settled, now)
+            if silent := list(filter(None, map(quiet().get, taken))):
+                _count_silence(ws, silent, settled, now)
 
 
-def _count_silence(ws: Workspace, one: Progress, settled: int, now: datetime) -> None:
-    last = _time(one.analysed_through)
-    one.silent_through, one.live = to_datetime(settled), settled - last < volume.HISTORY
-    traffic = reading.counts(ws.db, [one.pipeline], last - 2 * volume.HISTORY, to_time(now))
-    with ws.db.transaction():
-        _record_stops(ws, one, traffic[one.pipeline], last - volume.HISTORY, now)
-        drift_state.save_progress(ws.db, [one])
+def _groups(ws: Workspace, names: Sequence[str]) -> Iterator[list[str]]:
+    """The pipelines that are analysed together."""
+    traffic = rollups.pipelines(ws.db) if len(names) > _PIPELINES_AT_ONCE else []
+    small = {one.name for one in traffic if one.requests < SHORTEST_EPOCH}
+    for is_small, most in ((False, _PIPELINES_AT_ONCE), (True, _SMALL_AT_ONCE)):
+        alike = [name for name in names if (name in small) == is_small]
+        yield from (alike[start : start + most] for start in range(0, len(alike), most))
+
+
+def _count_silence(ws: Workspace, silent: Sequence[Progress], settled: int, now: datetime) -> None:
+    since = {one.pipeline: _time(one.analysed_through) - volume.HISTORY for one in silent}
+    traffic = reading.counts(
+        ws.db, {n: at - volume.HISTORY for n, at in since.items()}, to_time(now)
+    )
+    for one in silent:
+        one.silent_through = to_datetime(settled)
+        one.live = settled - _time(one.analysed_through) < volume.HISTORY
+    _record_stops(ws, silent, drift_state.kept(ws.db, list(since), ""), traffic, since, now)
+    drift_state.save_progress(ws.db, silent)
 
 
 def _note_arrivals(ws: Workspace, now: datetime) -> None:
@@ -118,31 +135,51 @@ def _take_arrivals(ws: Workspace, names: Sequence[str]) -> list[Progress]:
     return [one for one in progress.values() if one.stale_from]
 
 
-def _refresh(ws: Workspace, stale: Sequence[Progress], now: datetime, in_rounds: bool) -> None:
+def _refresh(
+    ws: Workspace,
+    stale: Sequence[Progress],
+    now: datetime,
+    in_rounds: bool,
+    show: Callable[[float], None],
+) -> None:
+    """`show` is told what share of their requests has been read."""
     # Imported here, so that a daemon with nothing to analyse does not hold SciPy.
     from monitor.drift.run import DetectorRun, checkpoint_format
 
     form = checkpoint_format(ws)
-    starts = {one.pipeline: _choose_start(ws, one, form, now, in_rounds) for one in stale}
+    kept = drift_state.kept(ws.db, [one.pipeline for one in stale], form)
+
+    @cache
+    def tally(since: datetime) -> tuple[Counter[str], Counter[str]]:
+        counted = drift_requests.counted_since(ws.db, kept, since)
+        return counted, drift_requests.stored_since(ws.db, kept, since)
+
+    starts = {
+        one.pipeline: _choose_start(one, kept[one.pipeline].checkpoints, tally, now, in_rounds)
+        for one in stale
+    }
     due = [one for one in stale if one.unread or not one.stale_from]
     if not due:
         return
-    names = [one.pipeline for one in due]
-    since = min(starts[name].time for name in names) - volume.HISTORY - DAY
-    traffic = reading.counts(ws.db, names, since, to_time(now))
+    since = {one.pipeline: starts[one.pipeline].time for one in due}
+    learnt_from = {name: time - volume.HISTORY - DAY for name, time in since.items()}
+    traffic = reading.counts(ws.db, learnt_from, to_time(now))
     done = {one.pipeline: _time(one.analysed_through) for one in due}
     reach = reading.reach(traffic, done, _MOST_A_ROUND) if in_rounds else None
     for one in due:
         traffic[one.pipeline] = _take_on(one, traffic[one.pipeline], reach)
-    runs = {name: DetectorRun(ws, name, starts[name], form) for name in names}
-    for name, requests in reading.read(ws.db, traffic, starts):
+    runs = {name: DetectorRun(ws, name, kept[name], starts[name], form) for name in since}
+    # A pipeline that cannot fill its first epoch has nothing to be judged by.
+    judged = {
+        n: one for n, one in traffic.items() if since[n] or one.requests.sum() >= SHORTEST_EPOCH
+    }
+    for name, requests in reading.read(ws.db, judged, starts, show):
         runs[name].feed(requests)
     witnesses = set().union(*(run.finish() for run in runs.values()))
     found = drift_requests.names(ws.db, witnesses)
-    for one in due:
-        with ws.db.transaction():
-            runs[one.pipeline].save(found)
-            _record_stops(ws, one, traffic[one.pipeline], starts[one.pipeline].time, now)
+    for run in runs.values():
+        run.save(found)
+    _record_stops(ws, due, kept, traffic, since, now)
     # After a crash before this, the next run does the same work again.
     drift_state.save_progress(ws.db, due)
 
@@ -159,10 +196,16 @@ def _take_on(progress: Progress, traffic: Quarters, reach: int | None) -> Quarte
 
 
 def _choose_start(
-    ws: Workspace, progress: Progress, form: str, now: datetime, in_rounds: bool
+    progress: Progress,
+    saved: list[Position],
+    tally: Callable[[datetime], tuple[Counter[str], Counter[str]]],
+    now: datetime,
+    in_rounds: bool,
 ) -> Position:
-    """The newest checkpoint before all that changed. If that is put off, `stale_from` stays."""
-    saved = drift_state.checkpoints(ws.db, progress.pipeline, form)
+    """The newest checkpoint before all that changed. If that is put off, `stale_from` stays.
+
+    `tally` gives the pipelines' requests since a time: those ever counted, and those still stored.
+    """
     stale_from, progress.stale_from = progress.stale_from, None
     if saved and saved[0].time < _time(stale_from):
         return saved[0]
@@ -171,12 +214,12 @@ def _choose_start(
     wanted = next((at for at in saved if at.time < _time(stale_from)), START)
     for start in [wanted, *(at for at in saved[::-1] if at > wanted)]:
         whole = to_datetime((start.time // QUARTER + 1) * QUARTER)
-        count = rollups.request_count(ws.db, progress.pipeline, whole, _END_OF_TIME)
+        count, stored = (counts[progress.pipeline] for counts in tally(whole))
         recently = progress.rewound_at and now < progress.rewound_at + _REWIND_EVERY
         if saved and in_rounds and recently and count > _CHEAP_REWIND and start not in saved[:2]:
             progress.stale_from = stale_from
         # Where retention has removed requests, what was found in them could not be found again.
-        elif drift_requests.stored_since(ws.db, progress.pipeline, whole) >= count:
+        elif stored >= count:
             if count > _CHEAP_REWIND and start not in saved[:2]:
                 progress.rewound_at = now
             return start
@@ -185,22 +228,30 @@ def _choose_start(
 
 
 def _record_stops(
-    ws: Workspace, progress: Progress, traffic: Quarters, since: int, now: datetime
+    ws: Workspace,
+    pipelines: Sequence[Progress],
+    kept: dict[str, Kept],
+    traffic: dict[str, Quarters],
+    since: dict[str, int],
+    now: datetime,
 ) -> None:
-    """Replaces the stops detected after `since`, and ends earlier ones that are over."""
-    zone, cutoff = ws.settings.schedule.timezone, to_datetime(since)
-    down = times_down(ws.db, cutoff - timedelta(weeks=2), now, now)
-    derived = volume.stops(traffic, _time(progress.silent_through), zone, down)
-    found = {
-        key: stop
-        for key, stop in derived.items()
-        if stop.detected_at > cutoff and _is_outage(ws, progress.pipeline, stop, traffic)
-    }
-    for key, stop in ledger.findings(ws, progress.pipeline, _VOLUME).items():
-        if stop.detected_at <= cutoff:
-            resumed = derived[key].ended_at if key in derived else cutoff
-            found[key] = stop.model_copy(update={"ended_at": stop.ended_at or resumed})
-    ledger.record(ws, progress.pipeline, _VOLUME, found)
+    """Replaces each one's stops detected after `since`, and ends earlier ones that are over."""
+    zone, down = ws.settings.schedule.timezone, times_down(ws.db, to_datetime(0), now, now)
+    for one in pipelines:
+        name, cutoff = one.pipeline, to_datetime(since[one.pipeline])
+        derived = volume.stops(traffic[name], _time(one.silent_through), zone, down)
+        found = {
+            key: stop
+            for key, stop in derived.items()
+            if stop.detected_at > cutoff and _is_outage(ws, name, stop, traffic[name])
+        }
+        stored = ledger.found_by(_VOLUME, kept[name].findings)
+        for key, stop in stored.items():
+            if stop.detected_at <= cutoff:
+                resumed = derived[key].ended_at if key in derived else cutoff
+                found[key] = stop.model_copy(update={"ended_at": stop.ended_at or resumed})
+        if found != stored:
+            ledger.record(ws, name, _VOLUME, found)
 
 
 def _is_outage(ws: Workspace, pipeline: str, stop: Finding, traffic: Quarters) -> bool:

@@ -16,8 +16,8 @@ from monitor.drift.appraisal import LONGEST_TRIAL, RENEWAL, appraised
 from monitor.drift.detect.cooccurrence import Absences
 from monitor.drift.identity import Identities, ReadTexts
 from monitor.drift.model import Aspect, LoggedChange
-from monitor.drift.reference import ASPECTS, WARM_UP, Reference, Restart
-from monitor.drift.sample import ALL, DAY, Array, History, RequestColumns, join
+from monitor.drift.reference import ASPECTS, SHORTEST_EPOCH, Reference, Restart
+from monitor.drift.sample import ALL, DAY, Array, History, RequestColumns, holds, join
 from monitor.drift.series import Series, every_series
 from monitor.drift.signals.catalogue import COLUMNS, SIGNALS
 from monitor.drift.signals.changes import new_segments, renewals
@@ -25,7 +25,7 @@ from monitor.drift.signals.figures import Figures
 from monitor.drift.signals.lists import Lists
 from monitor.drift.signals.silent import OVERDUE
 
-_SHORTEST_EPOCH, _LONGEST_EPOCH, _EPOCH_SPAN = WARM_UP // 2, 4_000, 2 * DAY
+_LONGEST_EPOCH, _EPOCH_SPAN = 4_000, 2 * DAY
 # An epoch ends so many requests after an alarm begins or ends, and the alarms are then reviewed.
 _FIRST_REVIEW, _WIDENS_WITHIN = 100, 250
 # Requests are judged for this long before they join the reference, so that a fault that is slow
@@ -57,7 +57,7 @@ class Detector:
     alarms: list[Alarm] = field(default_factory=list)
     restarts: list[Restart] = field(default_factory=list)
     waiting_from: int = 0  # the number of the first request that has not joined the reference
-    planned: int = _SHORTEST_EPOCH  # the most requests in the next epoch
+    planned: int = SHORTEST_EPOCH  # the most requests in the next epoch
     accepted: int = 0  # the time of the last acceptance that was applied
     renewed: int = 0  # the time at which a renewal of ids was last noticed
 
@@ -71,7 +71,7 @@ class Detector:
     ) -> Epoch:
         """Judges one epoch, and moves past it if these requests fill it or are `final`."""
         in_span = int(requests.time.searchsorted(requests.time[0] + _EPOCH_SPAN))
-        length = min(self.planned, max(in_span, _SHORTEST_EPOCH))
+        length = min(self.planned, max(in_span, SHORTEST_EPOCH))
         finished = final or length < len(requests) or len(requests) == self.planned
         requests = requests[:length]
         keys = self.identities.keys(requests.ids, requests.texts, read_texts)
@@ -126,7 +126,7 @@ class Detector:
         raised = [
             alarm
             for key, one in series.items()
-            if one.values[one.judged].any()
+            if (one.judged & (one.values != 0)).any()
             and (
                 alarm := alarms.first_alarm(
                     one, [a for a in self.alarms if a.signal == key], segments
@@ -227,13 +227,15 @@ class Detector:
 
     def _forget_absent(self, rows: History, waiting_from: int) -> None:
         """A passage that left with no alarm is gone for good, as with routine edits."""
-        reference = Reference(rows, len(rows), len(rows), self.restarts)
-        keyed = rows.passages + reference.cohorts("results", per_model=True).keys[:, None]
-        lately = np.isin(self.absences.passages, keyed[rows.number >= waiting_from])
-        missed = self.absences.missed
-        self.absences = replace(
-            self.absences, missed=np.where((missed >= OVERDUE) & ~lately, -np.inf, missed)
-        )
+        missed = self.absences.missed.copy()
+        if not len(overdue := np.flatnonzero((missed >= OVERDUE).any(axis=0))):
+            return
+        lately = rows[int(rows.number.searchsorted(waiting_from)) :]
+        reference = Reference(lately, len(lately), len(lately), self.restarts)
+        keyed = lately.passages + reference.cohorts("results", per_model=True).keys[:, None]
+        gone = overdue[~holds(keyed, self.absences.passages[overdue])]
+        missed[:, gone] = np.where(missed[:, gone] >= OVERDUE, -np.inf, missed[:, gone])
+        self.absences = replace(self.absences, missed=missed)
 
 
 def _ends(found: list[Alarm], aspect: Aspect, segment: int) -> list[int]:
@@ -265,6 +267,6 @@ def _watched(reference: Reference) -> dict[int, Array]:
     watched = {int(one): np.flatnonzero(requests.within(one)) for one in reference.segments}
     names, counts = np.unique(requests.segments, return_counts=True)
     earlier = reference.requests.segments[: reference.start]
-    for name in names[(counts > _NEWCOMER) & ~np.isin(names, earlier)].tolist():
+    for name in names[(counts > _NEWCOMER) & ~holds(earlier, names)].tolist():
         watched.setdefault(name, np.flatnonzero(requests.within(name))[_NEWCOMER:])
     return {segment: rows + reference.window for segment, rows in watched.items()}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.drift.reference import ASPECTS
-from monitor.drift.sample import HOUR, Array, History, RequestColumns
+from monitor.drift.sample import HOUR, Array, History, RequestColumns, in_order, run_starts
 from monitor.drift.signals.catalogue import COLUMNS
 
 _MOST, _FEWEST, _HOURS = 8_000, 2_000, 21 * 24
@@ -40,13 +40,13 @@ def thinned(rows: History, waiting_from: int) -> History:
     for healthy in rows.healthy.T:
         own = np.flatnonzero(healthy & old)
         if len(own) > _FEWEST:
-            healthy[
-                : min(hours.searchsorted(np.unique(hours[own])[-_HOURS:][0]), own[-_FEWEST])
-            ] = 0
+            starts = hours[own].compress(run_starts(hours[own]))
+            healthy[: min(hours.searchsorted(starts[-_HOURS:][0]), own[-_FEWEST])] = 0
     places = np.flatnonzero(old & rows.healthy.any(axis=1))
     # The busiest hours give way first, and within an hour the order is as good as random.
-    shuffled = places[np.lexsort((rows.number[places] * 0x9E3779B1 % 2**32, hours[places]))]
-    rank = np.arange(len(places)) - hours[places].searchsorted(hours[shuffled])
+    hours = hours[places]
+    shuffled = places[np.argsort(hours << 32 | rows.number[places] * 0x9E3779B1 & 0xFFFFFFFF)]
+    rank = np.arange(len(places)) - hours.searchsorted(hours)
     kept = ~old
-    kept[shuffled[np.argsort(rank, kind="stable")[:_MOST]]] = True
+    kept[shuffled[in_order(rank)[1][:_MOST]]] = True
     return rows[kept]

@@ -9,6 +9,7 @@ from monitor.drift.leases import analysis_paused
 from monitor.drift.model import LoggedChange, Mark
 from monitor.drift.sample import to_datetime
 from monitor.errors import InputError
+from monitor.store.database import Row
 from monitor.store.state import drift_state
 from monitor.store.state import marks as store
 from monitor.store.traffic.drift_requests import Names
@@ -41,15 +42,19 @@ def list_marks(
     return [Mark(**row) for row in store.search(ws.db, pipeline, since)]
 
 
-def replace_automatic(
-    ws: Workspace, pipeline: str, after: datetime, changes: Sequence[LoggedChange], names: Names
-) -> bool:
-    """Replaces those that were noticed after that time. Returns whether anything changed."""
+def automatic(pipeline: str, changes: Sequence[LoggedChange], names: Names) -> list[Row]:
+    """The marks that these changes make, as they are stored."""
     rows = []
     for change in changes:
         segment = names.segments.get(change.segment, "")
         if not change.segment or _VERSION_TAG.match(segment):
             text = f"First requests with {segment}" if segment else "Passages got new ids"
-            at, noticed = to_datetime(change.time), to_datetime(change.noticed)
-            rows.append({"at": at, "text": shorten(text, LONGEST_TEXT), "noticed_at": noticed})
-    return store.replace_noticed(ws.db, pipeline, after, rows)
+            rows.append(
+                {
+                    "pipeline": pipeline,
+                    "marked_at": to_datetime(change.time),
+                    "text": shorten(text, LONGEST_TEXT),
+                    "noticed_at": to_datetime(change.noticed),
+                }
+            )
+    return rows

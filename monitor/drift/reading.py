@@ -1,6 +1,6 @@
 """Reads the traffic of several pipelines in one pass, thinned where there is a lot of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -61,25 +61,33 @@ class Quarters:
         return strides
 
 
-def counts(db: Database, pipelines: Sequence[str], since: int, now: int) -> dict[str, Quarters]:
-    return {
-        row.pop("pipeline"): Quarters(*map(np.array, row.values())).up_to(now)
-        for row in drift_requests.quarters(db, pipelines, to_datetime(since))
-    }
+def counts(db: Database, since: dict[str, int], now: int) -> dict[str, Quarters]:
+    """Each pipeline's, from its own time on."""
+    found = {}
+    for row in drift_requests.quarters(db, since, to_datetime(min(since.values()))):
+        name, columns = row.pop("pipeline"), np.array(list(row.values()))
+        found[name] = Quarters(*columns[:, columns[0] * QUARTER >= since[name]]).up_to(now)
+    return found
 
 
 def read(
-    db: Database, traffic: dict[str, Quarters], after: dict[str, Position]
+    db: Database,
+    traffic: dict[str, Quarters],
+    after: dict[str, Position],
+    show: Callable[[float], None],
 ) -> Iterator[tuple[str, RequestColumns]]:
     """Each pipeline's requests past its position, in order, a bounded number at a time."""
-    pipelines = list(traffic)
+    if not (pipelines := list(traffic)):
+        return
     plan, quarters, rows = _whole_plan(traffic, after)
     start = 0
     while start < len(plan):
         last = quarters[min(rows.searchsorted(rows[start] + _ROWS_AT_ONCE), len(plan) - 1)]
         end = int(quarters.searchsorted(last, side="right"))
-        span = to_datetime(quarters[start] * QUARTER), to_datetime((last + 1) * QUARTER)
-        table = drift_requests.sample(db, plan[start:end], *span, DEPTH, TOP)
+        some = plan[start:end]
+        span = to_datetime(pc.min(some["since"]).as_py()), to_datetime((last + 1) * QUARTER)
+        table = drift_requests.sample(db, some, *span, DEPTH, TOP)
+        show(rows[start] / rows[-1])
         start = end
         if not len(table):
             continue
@@ -117,6 +125,7 @@ def _plan(place: int, pipeline: str, traffic: Quarters, after: Position) -> pa.T
             "place": np.full(wanted.sum(), place, np.int16),
             "pipeline": pa.repeat(pipeline, wanted.sum()),
             "quarter": traffic.quarter[wanted],
+            "since": np.maximum(traffic.quarter[wanted] * QUARTER, after.time),
             "requests": traffic.requests[wanted],
             "stride": traffic.strides()[wanted].astype(np.uint32),
         }

@@ -8,11 +8,12 @@ import numpy as np
 
 from monitor.drift.detect import averages
 from monitor.drift.model import Aspect
-from monitor.drift.sample import ALL, DAY, HOUR, Array, History, places
+from monitor.drift.sample import ALL, DAY, HOUR, Array, History, holds, places, run_starts
 
 ASPECTS: tuple[Aspect, ...] = ("results", "empty", "feedback", "latency")
 # A cohort's first requests are its reference at once. Later ones wait until they have been judged.
 WARM_UP = 500
+SHORTEST_EPOCH = WARM_UP // 2
 # The fewest requests that a mean is taken from. Its standard error is allowed for.
 ENOUGH = 30
 _MOST_SEGMENTS, _SMALLEST_SEGMENT = 100, 0.005
@@ -40,6 +41,8 @@ class Cohorts:
 
     def count(self, rows: Array) -> Array:
         """For each request, how many of these rows are in its cohort."""
+        if not self.codes.any():
+            return np.full(len(rows), np.count_nonzero(rows), float)
         counts: Array = np.bincount(self.codes, rows)[self.codes]
         return counts
 
@@ -65,9 +68,9 @@ class Reference:
                     applies = inside & (requests.number >= one.number)
                     judged &= applies | ~inside
                     keys += applies * np.uint32((one.segment + one.number) * 0x9E3779B1 % 2**32)
-            _, codes = np.unique(keys, return_inverse=True)
+            codes = np.unique(keys.compress(run_starts(keys))).searchsorted(keys)
             known = requests.healthy[:, ASPECTS.index(aspect)] & (rows < self.start)
-            for code in np.unique(codes[self.window :]):
+            for code in range(codes.max() + 1):
                 own = np.flatnonzero(known & (codes == code))[WARM_UP:]
                 known[own[own >= self.window]] = False
             self._cohorts[aspect, per_model] = Cohorts(keys, codes, known, judged & ~known)
@@ -79,7 +82,7 @@ class Reference:
         names, counts = np.unique(self.requests.segments[: self.start], return_counts=True)
         recent = self.requests.segments[self.window : self.start]
         large = counts >= max(_SMALLEST_SEGMENT * self.start, ENOUGH / 3)
-        large &= (counts < self.start) & np.isin(names, recent)
+        large &= (counts < self.start) & holds(recent, names)
         return np.union1d(names[large][np.argsort(-counts[large])[:_MOST_SEGMENTS]], np.uint32(ALL))
 
     @cached_property
@@ -92,19 +95,21 @@ class Reference:
     def clock(self) -> list[Array]:
         """The hour of the day, and whether it is the weekend, as factors."""
         time = self.requests.time
-        return [time // HOUR % 24, np.isin(time // DAY % 7, _WEEKEND).astype(np.intp)]
+        return [time // HOUR % 24, np.isin(range(7), _WEEKEND).astype(np.intp)[time // DAY % 7]]
 
     @cached_property
     def unseen_time(self) -> Array:
         """In the first week: the requests at a time of day or of the week that is not known yet."""
         known = self.cohorts("latency").known
         days = self.requests.time[known] // DAY
+        days = days.compress(run_starts(days))
+        if len(days) > 7:
+            return np.zeros(len(known), bool)
         hour, weekend = self.clock
         # Part of a Saturday does not show what a weekend is like.
         kinds_seen = [(weekend[known] == 0).any(), np.isin(_WEEKEND, days % 7).all()]
-        unseen = (np.bincount(hour, known) < ENOUGH / 3)[hour] | ~np.take(kinds_seen, weekend)
-        first_week: Array = unseen & (len(np.unique(days)) <= 7)
-        return first_week
+        unseen: Array = (np.bincount(hour, known) < ENOUGH / 3)[hour]
+        return unseen | ~np.take(kinds_seen, weekend)
 
     def standardised(self, values: Array, cohorts: Cohorts, least: float = 0) -> Array:
         """In standard deviations of the cohort."""

@@ -99,10 +99,45 @@ def _stacked(pieces: list[Array]) -> Array:
     return np.concatenate(pieces)
 
 
+def in_order(keys: Array) -> tuple[Array, Array]:
+    """32-bit keys, flat and sorted, and the place that each came from. Equal ones keep their order.
+
+    Sorting numbers that carry their place is several times quicker than a stable `argsort`.
+    """
+    packed = keys.astype(np.uint64).ravel() << 32 | np.arange(keys.size, dtype=np.uint64)
+    packed.sort()
+    return (packed >> 32).astype(np.uint32), (packed & 0xFFFFFFFF).view(np.int64)
+
+
+def run_starts(ordered: Array) -> Array:
+    """Whether each value is the first of its kind."""
+    starts = np.ones(len(ordered), bool)
+    starts[1:] = ordered[1:] != ordered[:-1]
+    return starts
+
+
+def coded(keys: Array) -> tuple[Array, Array]:
+    """0 and the distinct 32-bit keys, sorted, and where each key stands among them."""
+    ordered, place = in_order(np.append(np.uint32(0), keys))
+    starts, codes = run_starts(ordered), np.empty(len(place), np.intp)
+    codes[place] = starts.cumsum() - 1
+    return ordered.compress(starts), codes[1:].reshape(keys.shape)
+
+
 def places(known: Array, wanted: Array) -> Array:
     """Where each wanted key stands among the sorted known ones, which begin with 0; else 0."""
-    found = np.minimum(known.searchsorted(wanted), len(known) - 1)
-    return np.where(known[found] == wanted, found, 0)
+    # A search is far quicker for keys that come in order.
+    ordered, place = in_order(wanted)
+    at, found = np.minimum(known.searchsorted(ordered), len(known) - 1), np.empty_like(place)
+    found[place] = at * (known[at] == ordered)
+    return found.reshape(wanted.shape)
+
+
+def holds(keys: Array, wanted: Array) -> Array:
+    """Whether each wanted key is among these. `np.isin` is several times slower."""
+    ordered = np.sort(keys, axis=None)
+    found: Array = ordered.searchsorted(wanted, side="right") > ordered.searchsorted(wanted)
+    return found
 
 
 def at_rank(passages: Array, ranks: Array) -> Array:

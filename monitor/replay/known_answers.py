@@ -11,7 +11,6 @@ from pydantic import BaseModel
 
 from monitor.drift import reported
 from monitor.drift.model import Evidence, Example
-from monitor.pipelines import pipeline_names
 from monitor.replay.losses import Loss, Sightings
 from monitor.replay.repeats import Question, score_repeats
 from monitor.replay.reviewed import reviewed_cases
@@ -44,7 +43,7 @@ def watch_known_answers(ws: Workspace) -> None:
     """Does only what is new: requests that have arrived, and questions that have been labelled."""
     with ws.db.lease("known answers"):
         version, newest = labels_version(ws.db), complete_through(ws.db, datetime.now(UTC))
-        for pipeline in pipeline_names(ws):
+        for pipeline in store.pipelines_to_watch(ws.db):
             _catch_up(ws, pipeline, version, newest)
 
 

@@ -129,6 +129,18 @@ def test_latency_that_is_usual_by_day_is_an_alert_by_night(ws):
     assert [one.signal for one in backfill(ws, healthy, night)] == ["latency"]
 
 
+def test_a_stage_that_nobody_waits_for_is_not_slow_until_somebody_does(ws):
+    stream = traffic()
+
+    def taking(ms, days):
+        return changed(
+            stream.records(days), lambda _, r: {"total_latency_ms": ms * r.lognormal(0, 0.1)}
+        )
+
+    assert backfill(ws, taking(0.4, 2), taking(4, 0.2)) == []
+    assert [one.signal for one in backfill(ws, taking(40, 0.1))] == ["latency"]
+
+
 def test_missing_and_extreme_values_are_taken_in_stride(ws):
     oddities = [
         {"retrieval_scores": [None] * 10},

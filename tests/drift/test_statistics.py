@@ -49,9 +49,9 @@ def test_effects_are_kept_where_they_are_real_and_dropped_where_they_are_noise()
 
 def test_a_passages_effect_leaves_the_request_itself_out():
     known, passages = np.array([True, True, False, False]), np.array([[1], [1], [1], [2]])
-    effect, guessed = averages.passage_effects(np.array([5.0, 2, 9, 9]), known, passages)
-    assert effect == approx([2 / 2.5, 5 / 2.5, 7 / 3.5, 0])
-    assert guessed[-1] == 1
+    effects = averages.PassageEffects(known, passages)
+    assert effects.of(np.array([5.0, 2, 9, 9])) == approx([2 / 2.5, 5 / 2.5, 7 / 3.5, 0])
+    assert effects.guessed[-1] == 1
 
 
 def test_the_deviation_between_days_leaves_out_sampling_noise():
@@ -79,7 +79,9 @@ def test_an_absence_grows_while_companions_are_retrieved_and_ends_at_a_sighting(
     codes, everyone = graph.codes(lists([1], [1], [1, 2], [1])), np.ones(4, bool)
     exposure = Exposure(graph, codes, everyone, {0: everyone}, Absences())
     each = (3 - 0.75) / 3 / 4
-    assert exposure.missed[exposure.passage == 2] == approx([each, 2 * each, 0, each])
+    entries, missed = exposure.missed(0)
+    assert missed[exposure.passage[entries] == 2] == approx([each, 2 * each, 0, each])
+    assert exposure.row[exposure.missed(1.5 * each)[0]].tolist() == [1]
     assert exposure.after(2).of([0], np.array([2, 4]))[0] == approx([2 * each, 0])
 
 

@@ -12,11 +12,15 @@ _BEYOND_NOISE = 1.5
 _PASSAGE_SHRINKAGE = 1.5
 
 
-def group_means(values: Array, known: Array, groups: Array, prior: float = 0) -> Array:
-    """For each row, the mean of its group's known values, shrunk towards 0 by `prior` rows."""
-    totals = np.bincount(groups, np.where(known, values, 0))
-    means: Array = (totals / np.maximum(np.bincount(groups, known) + prior, 1))[groups]
-    return means
+def group_means(values: Array, known: Array, groups: Array) -> Array:
+    """For each row, the mean of its group's known values. 0 where it has none."""
+    own = values.compress(known)
+    if not groups.any():
+        # The usual case, in which a plain sum is many times quicker.
+        return np.full(len(groups), own.sum(dtype=float) / max(len(own), 1))
+    among, size = groups.compress(known), groups.max() + 1
+    means: Array = np.bincount(among, own, size) / np.maximum(np.bincount(among, None, size), 1)
+    return means.take(groups)
 
 
 def additive_effects(values: Array, known: Array, factors: Sequence[Array]) -> Array:
@@ -25,31 +29,40 @@ def additive_effects(values: Array, known: Array, factors: Sequence[Array]) -> A
     Effects are shrunk as far as they could be noise (empirical Bayes).
     """
     effects, rows = np.zeros(len(values)), np.flatnonzero(known)
+    rest = values[rows].astype(float)
     for factor in factors if len(rows) else ():
-        rest, levels, size = values[rows] - effects[rows], factor[rows], factor.max() + 1
+        levels, size = factor[rows], factor.max() + 1
         totals, counts = np.bincount(levels, rest, size), np.bincount(levels, None, size)
         explained, freedom = totals @ (totals / np.maximum(counts, 1)), np.count_nonzero(counts)
         noise = max(float(rest @ rest - explained), 0) / len(rows) + 1e-9
         if (between := (explained - _BEYOND_NOISE * freedom * noise) / len(rows)) > 0:
             effects += (totals / (counts + noise / between))[factor]
+            rest = values[rows] - effects[rows]
     return effects
 
 
-def passage_effects(values: Array, known: Array, passages: Array) -> tuple[Array, Array]:
-    """The mean of the other known rows that hold a row's passages, and the share that is guessed.
+class PassageEffects:
+    """What is usual for requests with a row's passages, by the `known` rows other than itself.
 
     `passages` are small numbers, where 0 is none. Earlier columns weigh more.
     """
-    own = np.where(known, values, 0)
-    ranks = [(0.5**rank * (column > 0), column) for rank, column in enumerate(passages.T)]
-    size = passages.max(initial=0) + 1
-    totals = sum(np.bincount(column, weight * own, size) for weight, column in ranks)
-    counts = sum(np.bincount(column, weight * known, size) for weight, column in ranks)
-    total, count = np.zeros((2, len(values)))
-    for weight, column in ranks:
-        total += weight * (np.take(totals, column) - weight * own)
-        count += weight * (np.take(counts, column) - weight * known)
-    return total / (count + _PASSAGE_SHRINKAGE), _PASSAGE_SHRINKAGE / (count + _PASSAGE_SHRINKAGE)
+
+    def __init__(self, known: Array, passages: Array) -> None:
+        self._known, self._columns = known, np.ascontiguousarray(passages.T)
+        self._weights = 0.5 ** np.arange(len(self._columns))[:, None] * (self._columns > 0)
+        self._count = self._of_others(known.astype(float)) + _PASSAGE_SHRINKAGE
+        self.guessed = _PASSAGE_SHRINKAGE / self._count
+        """The share of each row's effect that nothing is known of."""
+
+    def of(self, values: Array) -> Array:
+        effects: Array = self._of_others(np.where(self._known, values, 0)) / self._count
+        return effects
+
+    def _of_others(self, values: Array) -> Array:
+        own = self._weights * values
+        others = np.bincount(self._columns.ravel(), own.ravel()).take(self._columns) - own
+        total: Array = np.einsum("ij,ij->j", self._weights, others)
+        return total
 
 
 def between_group_deviation(values: Array, groups: Array) -> float:

@@ -7,10 +7,13 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from monitor.drift.sample import TOP, Array, places
+from monitor.drift.sample import TOP, Array, coded, places, run_starts
 
 # A passage's commonest companions. Others add cost and little evidence.
 _COMPANIONS, _LEAST_CHANCE = 6, 0.03
+# Room for any passage's code, and for how often any two met.
+_WIDTH = 21
+_FIELD = (1 << _WIDTH) - 1
 # The company of a passage that was seen fewer times is not known yet.
 _ESTABLISHED = 3
 _SLOTS = 1 << 18
@@ -46,7 +49,8 @@ def nearest_lists(lists: Array, earlier: Array) -> Array:
 
 def _bits(lists: Array) -> Array:
     """A Bloom filter of each list."""
-    bits: Array = np.bitwise_or.reduce((lists != 0).astype(np.uint64) << (lists >> 26), axis=1)
+    columns = np.ascontiguousarray(lists.T)
+    bits: Array = np.bitwise_or.reduce((columns != 0).astype(np.uint64) << (columns >> 26))
     return bits
 
 
@@ -54,27 +58,36 @@ class Graph:
     """Counts how often passages were in one list. `codes` turns hashes into its own numbers."""
 
     def __init__(self, lists: Array) -> None:
-        self.passages, codes = np.unique(np.append(np.uint32(0), lists), return_inverse=True)
-        self.own_codes, size = codes[1:].reshape(lists.shape), len(self.passages)
+        self.passages, self.own_codes = coded(lists)
+        size = len(self.passages)
         self.leading = np.bincount(self.own_codes[:, :TOP].ravel(), minlength=size) / len(lists)
-        incidence = _incidence(self.own_codes, size)
-        # Transposing a symmetric matrix is the quickest way to sort its indices.
-        self._together = (incidence.T.tocsr() @ incidence).T.tocsr()
-        self.counts = self._together.diagonal()
+        # A pair is one number, with the lesser code in its upper bits. The narrower sorts quicker.
+        self._bits = 16 if size <= 1 << 16 else 32
+        self._kind: type = np.uint32 if self._bits == 16 else np.uint64
+        columns = np.ascontiguousarray(self.own_codes.T, self._kind)
+        pairs = np.concatenate(
+            [self._pair(columns[rank], columns[:rank]) for rank in range(len(columns))], axis=None
+        )
+        pairs.sort()
+        pairs = pairs[pairs.searchsorted(self._kind(1 << self._bits)) :]
+        starts = np.flatnonzero(run_starts(pairs))
+        self._pairs, self._times = pairs[starts], np.diff(starts, append=len(pairs))
+        self._lesser = (self._pairs >> self._bits).astype(np.intp)
+        self._greater = (self._pairs & (1 << self._bits) - 1).astype(np.intp)
+        # A passage that is in a list twice meets itself, which counts both ways round.
+        twice = np.flatnonzero(self._lesser == self._greater)
+        self.counts = np.bincount(self.own_codes.ravel(), minlength=size)
+        self.counts[self._lesser[twice]] += 2 * self._times[twice]
+        self.counts[0] = 0
 
     def codes(self, lists: Array) -> Array:
         return places(self.passages, lists)
 
-    def meetings(self, codes: Array) -> Array:
-        """For each pair of a list's first passages, how often they were in one list."""
-        one, other = codes[:, _PAIRS[0]], codes[:, _PAIRS[1]]
-        met: Array = self._together[one.ravel(), other.ravel()].reshape(one.shape)
-        return met
-
     def acquaintances(self, codes: Array) -> Array:
         """For each of a list's first passages, how many of the others it has met."""
         holds = (_PAIRS[:, :, None] == np.arange(TOP)).any(axis=0)
-        count: Array = (self.meetings(codes) > 0).astype(np.float32) @ holds
+        known = (codes[:, _PAIRS[0]] > 0) & (codes[:, _PAIRS[1]] > 0)
+        count: Array = (known & ~self._unmet(codes, known, 0)).astype(np.float32) @ holds
         return count
 
     def strangers(self, codes: Array, own: int = 0) -> Array:
@@ -84,22 +97,50 @@ class Graph:
         """
         seen = self.counts[codes[:, :TOP]] >= _ESTABLISHED + own
         known = seen[:, _PAIRS[0]] & seen[:, _PAIRS[1]]
-        pairs, unmet = known.sum(axis=1), (known & (self.meetings(codes) <= own)).sum(axis=1)
+        pairs, unmet = known.sum(axis=1), self._unmet(codes, known, own).sum(axis=1)
         return np.where(pairs > 0, unmet / np.maximum(pairs, 1), np.nan)
 
     def expected(self, codes: Array) -> sparse.csc_array:
         """For each list (rows), about how likely each passage is to be in it, given the others."""
-        together, size = self._together, len(self.passages)
-        anchor = np.arange(size).repeat(np.diff(together.indptr))
-        # One meeting may be chance, so each count is discounted.
-        chance = (together.data - 0.75) / self.counts[anchor] * (anchor != together.indices)
-        likely = np.flatnonzero(chance >= _LEAST_CHANCE)
-        likely = likely[np.argsort(anchor[likely] - chance[likely] / 2, kind="stable")]
-        first = np.append(0, np.bincount(anchor[likely]).cumsum())[anchor[likely]]
-        likely = likely[np.arange(len(likely)) - first < _COMPANIONS]
-        pairs = anchor[likely], together.indices[likely]
-        given = sparse.csr_array((chance[likely] / (TOP - 1), pairs), (size, size))
-        return (_incidence(codes[:, :TOP], size) @ given).tocsc()
+        size, leading = len(self.passages), codes[:, :TOP]
+        is_anchor = np.bincount(leading.ravel(), minlength=size) > 0
+        # By anchor, the commonest companion first, each in its own bits of one number.
+        ranked = []
+        for anchors, others in ((self._lesser, self._greater), (self._greater, self._lesser)):
+            pairs = np.flatnonzero(is_anchor.take(anchors) & (anchors != others))
+            anchor, times = anchors.take(pairs), self._times.take(pairs)
+            keys = (anchor << _WIDTH | _FIELD - times) << _WIDTH | others.take(pairs)
+            ranked.append(keys.compress(self._chance(anchor, times) >= _LEAST_CHANCE))
+        keys = np.sort(np.concatenate(ranked))
+        anchor, kept = keys >> 2 * _WIDTH, np.ones(len(keys), bool)
+        kept[_COMPANIONS:] = anchor[_COMPANIONS:] != anchor[:-_COMPANIONS]
+        keys, anchor = keys.compress(kept), anchor.compress(kept)
+        chance = self._chance(anchor, _FIELD - (keys >> _WIDTH & _FIELD))
+        starts = np.append(0, np.bincount(anchor, minlength=size).cumsum())
+        given = sparse.csr_array((chance / (TOP - 1), keys & _FIELD, starts), (size, size))
+        return (_incidence(leading, size) @ given).tocsc()
+
+    def _chance(self, anchor: Array, times: Array) -> Array:
+        """One meeting may be chance, so each count is discounted."""
+        chance: Array = (times - 0.75) / self.counts.take(anchor)
+        return chance
+
+    def _pair(self, one: Array, other: Array) -> Array:
+        pair: Array = np.minimum(one, other) << self._bits | np.maximum(one, other)
+        return pair
+
+    def _unmet(self, codes: Array, asked: Array, times: int) -> Array:
+        """The `asked` pairs of each list's first passages that met no more than so many times."""
+        one, other = (codes[:, ranks][asked].astype(self._kind) for ranks in _PAIRS)
+        wanted = self._pair(one, other)
+        order = wanted.argsort()
+        met, wanted = np.zeros(len(wanted), bool), wanted[order]
+        if len(self._pairs):
+            at = np.minimum(self._pairs.searchsorted(wanted), len(self._pairs) - 1)
+            met[order] = (self._pairs[at] == wanted) & (self._times[at] > times)
+        unmet = np.zeros(asked.shape, bool)
+        unmet[asked] = ~met & (one != other)
+        return unmet
 
 
 def _incidence(codes: Array, size: int) -> sparse.csr_array:
@@ -117,7 +158,10 @@ class Absences:
 
     def of(self, segments: Iterable[int], passages: Array) -> dict[int, Array]:
         missed = self.missed.take(places(self.passages, passages), axis=1)
-        return {segment: missed[self.segments == segment].sum(axis=0) for segment in segments}
+        rows = dict(zip(self.segments.tolist(), missed, strict=True))
+        return {
+            segment: rows.get(segment, np.zeros(len(passages), np.float32)) for segment in segments
+        }
 
 
 class Exposure:
@@ -134,33 +178,56 @@ class Exposure:
         members: dict[int, Array],
         before: Absences,
     ) -> None:
-        expected, size = graph.expected(codes * counted[:, None]), len(codes)
+        expected = graph.expected(codes * counted[:, None])
         self._graph, self._codes, self._members = graph, codes, members
         self._before = before.of(members, graph.passages)
         self.passage = np.arange(len(graph.passages)).repeat(np.diff(expected.indptr))
-        self.row, self.chance = expected.indices, expected.data
-        sightings = np.sort((codes * size + np.arange(size)[:, None])[codes > 0])
-        # In the segment that has gone longest without it.
-        self.missed = np.zeros(len(self.row))
-        for segment, inside in members.items():
-            own = np.flatnonzero(inside[self.row])
-            passage, seen = self.passage[own], np.append(-1, sightings[inside[sightings % size]])
-            entries = passage * size + self.row[own]
-            last = seen[seen.searchsorted(entries, side="right") - 1]
-            since = entries.searchsorted(np.maximum(last + 1, passage * size))
-            total = np.append(0, self.chance[own].cumsum())
-            carried = np.where(last >= passage * size, 0, self._before[segment][passage])
+        self.row, self.chance = expected.indices.astype(np.intp), expected.data
+
+    def missed(self, least: float) -> tuple[Array, Array]:
+        """The entries whose passage has missed `least` sightings by then, and how many it has.
+
+        That is in the segment that has gone longest without it.
+        """
+        size, codes = len(self._codes), self._codes
+        # Most passages are not expected that often in all of these lists together.
+        most = np.bincount(self.passage, self.chance, len(self._graph.passages))
+        possible = most + np.max(list(self._before.values()), axis=0) >= least - 0.001
+        possible[0] = False
+        chosen, seen = np.flatnonzero(possible[self.passage]), np.flatnonzero(possible[codes])
+        # Entries and sightings by passage and list. The last bit puts a sighting first.
+        entries = (self.passage[chosen] * size + self.row[chosen]) * 2 + 1
+        sightings = (codes.ravel()[seen] * size + seen // codes.shape[1]) * 2
+        events = np.sort(np.concatenate([entries, sightings]))
+        passages, rows = np.divmod(events >> 1, size)
+        is_entry = (events & 1).astype(bool)
+        sighted = ~is_entry
+        sighted[1:] |= sighted[:-1] & (events[1:] == events[:-1] + 1)
+        chances, missed = np.zeros((2, len(events)))
+        chances[is_entry] = self.chance[chosen]
+        for segment, inside in self._members.items():
+            own = np.flatnonzero(inside[rows])
+            passage, ends = passages[own], sighted[own]
+            total = np.append(0, chances[own].cumsum())
+            # An absence counts from the passage's first event, or from after its last sighting.
+            start = np.maximum.accumulate((run_starts(passage) | ends) * np.arange(len(own)))
+            was_seen = ends[start]
+            carried = np.where(was_seen, 0, self._before[segment][passage])
             # Rounded, since the error of a running total depends on the lists that follow.
-            missed = (total[1:] - total[since] + carried + 1e-7).round(4)
-            self.missed[own] = np.maximum(self.missed[own], missed)
+            since = (total[1:] - total[start + was_seen] + carried + 1e-7).round(4)
+            missed[own] = np.maximum(missed[own], since)
+        missed = missed.compress(is_entry)
+        return chosen[missed >= least], missed[missed >= least]
 
     def after(self, rows: int) -> Absences:
-        missed = []
-        for segment, inside in self._members.items():
-            own, last = np.flatnonzero(inside[:rows]), np.full(len(self._graph.passages), -1)
-            last[self._codes[own]] = own[:, None]
-            unmet = inside[self.row] & (self.row > last[self.passage]) & (self.row < rows)
-            carried = np.where(last < 0, self._before[segment], 0)
-            missed.append(np.bincount(self.passage, self.chance * unmet, len(last)) + carried)
-        segments = np.array(list(self._members), np.uint32)
-        return Absences(segments, self._graph.passages, np.array(missed, np.float32))
+        missed = np.empty((len(self._members), len(self._graph.passages)), np.float32)
+        for place, (segment, inside) in enumerate(self._members.items()):
+            own, last = np.flatnonzero(inside[:rows]), np.full(missed.shape[1], -1)
+            seen = self._codes[own]
+            last[seen] = own[:, None]
+            due = np.flatnonzero((inside & (np.arange(len(inside)) < rows))[self.row])
+            passage, carried = self.passage[due], self._before[segment].copy()
+            carried[seen] = 0
+            unmet = self.chance[due] * (self.row[due] > last[passage])
+            missed[place] = np.bincount(passage, unmet, len(last)) + carried
+        return Absences(np.array(list(self._members), np.uint32), self._graph.passages, missed)

@@ -1,7 +1,7 @@
 """Keeps each pipeline's findings, and its incidents in step with them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from pydantic_core import to_json
@@ -22,8 +22,12 @@ _MARK_WITHIN = timedelta(days=1)
 
 def findings(ws: Workspace, pipeline: str | None, source: str) -> dict[str, Finding]:
     """What one source has found, by the keys that it gave them."""
-    rows = store.findings(ws.db, pipeline, source)
-    return {row["key"]: Finding.model_validate_json(row["finding"]) for row in rows}
+    return found_by(source, store.findings(ws.db, pipeline, source))
+
+
+def found_by(source: str, stored: Iterable[Row]) -> dict[str, Finding]:
+    own = (row for row in stored if row["source"] == source)
+    return {row["key"]: Finding.model_validate_json(row["finding"]) for row in own}
 
 
 def record(

@@ -4,7 +4,7 @@ import numpy as np
 
 from monitor.drift.detect import averages, cusum
 from monitor.drift.model import LoggedChange
-from monitor.drift.sample import ALL, History
+from monitor.drift.sample import ALL, History, holds, in_order
 
 # So many requests make a change, and so few exceptions are let pass.
 _REQUESTS, _SHARE = 20, 0.85
@@ -12,8 +12,7 @@ _REQUESTS, _SHARE = 20, 0.85
 
 def renewals(rows: History, start: int, since: int) -> list[LoggedChange]:
     """Where passages that were seen after the time `since` come back under other ids."""
-    order = np.argsort(rows.passages[:, 0], kind="stable")
-    keys = rows.passages[order, 0]
+    keys, order = in_order(rows.passages[:, 0])
     again = (keys[1:] == keys[:-1]) & (keys[1:] != 0)
     by_time = np.argsort(order[1:][again])
     now, before = order[1:][again][by_time], order[:-1][again][by_time]
@@ -32,7 +31,7 @@ def renewals(rows: History, start: int, since: int) -> list[LoggedChange]:
 def new_segments(rows: History, window: int, start: int) -> list[LoggedChange]:
     """Tag values that no request had before the row `window`, once enough have had them."""
     names, counts = np.unique(rows.segments[window:], return_counts=True)
-    new = (counts >= _REQUESTS) & (names != ALL) & ~np.isin(names, rows.segments[:window])
+    new = (counts >= _REQUESTS) & (names != ALL) & ~holds(rows.segments[:window], names)
     found = []
     for name in names[new].tolist() if window else ():
         first, last = np.flatnonzero(rows.within(name))[[0, _REQUESTS - 1]]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor.drift.detect.cooccurrence import contained
-from monitor.drift.sample import TOP, Array, at_rank
+from monitor.drift.sample import TOP, Array, at_rank, holds, in_order
 from monitor.drift.signals.lists import Lists, among, first_of
 from monitor.drift.signals.signal import Signal
 
@@ -20,8 +20,10 @@ _INSPECT_COPIES = (
 def _hub(lists: Lists) -> tuple[Array, Array]:
     just_before = lists.preceding.passages[-_WITHIN:, :TOP]
     top = np.vstack([just_before, lists.requests.passages[:, :TOP]])
-    place = np.argsort(top.ravel(), kind="stable")[np.count_nonzero(top == 0) :]
-    passage, row = top.ravel()[place], place // TOP
+    passage, place = (one[np.count_nonzero(top == 0) :] for one in in_order(top))
+    # Only a passage that comes so many times at all can be crowding.
+    many = holds(passage[_TIMES:][passage[_TIMES:] == passage[:-_TIMES]], passage)
+    passage, place, row = passage[many], place[many], place[many] // TOP
     # A passage that is merely in demand comes with some of the same neighbours as last time.
     alone = contained(top[row[1:]], top[row[:-1]]).sum(axis=1) <= 1
     alone &= (passage[1:] == passage[:-1]) & (top[row[1:], 2] != 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.drift.detect import averages
 from monitor.drift.reference import ENOUGH, Cohorts, Reference
-from monitor.drift.sample import Array
+from monitor.drift.sample import Array, coded
 
 # Scores this many times larger or smaller than nearly all before are of another kind. A broken
 # embedder leaves cosines at a third of the usual or more; rank fusion gives a twentieth.
@@ -26,6 +26,7 @@ class Figures:
         self._by_model = reference.cohorts("results", per_model=True)
         # The share of each request's subject that is unknown, where it has been worked out.
         self.guessed = np.zeros(len(self.requests))
+        self._known_effects: dict[bytes, averages.PassageEffects] = {}
 
     @cached_property
     def sign(self) -> Array:
@@ -42,7 +43,7 @@ class Figures:
         cohorts = self._by_model
         size = np.fmax(np.abs(self.requests.top), np.abs(self.requests.last_of_top))
         off = np.full(len(size), np.nan)
-        for code in np.unique(cohorts.codes):
+        for code in range(cohorts.codes.max() + 1):
             own = (cohorts.codes == code) & np.isfinite(size)
             if (known := own & cohorts.known).sum() >= ENOUGH:
                 low, high = np.quantile(size[known], [0.02, 0.98])
@@ -86,14 +87,16 @@ class Figures:
     def frequent(self) -> Array:
         """The share of the cohort's leading results that go to passages in frequent demand."""
         cohorts, leading = self._by_model, self._subjects[:, 1:]
-        counts = np.bincount(leading[cohorts.known].ravel(), minlength=leading.max() + 1)
-        often = counts[leading] >= _FREQUENT * cohorts.count(cohorts.known)[:, None]
-        return averages.group_means(often.mean(axis=1), cohorts.known, cohorts.codes)
+        known = leading.compress(cohorts.known, axis=0)
+        counts = np.bincount(known.ravel(), minlength=leading.max() + 1)
+        least = _FREQUENT * cohorts.count(cohorts.known)
+        often = np.mean([counts[column] >= least for column in leading.T], axis=0)
+        return averages.group_means(often, cohorts.known, cohorts.codes)
 
     def lost_correlation(self, rows: Array) -> float:
         """How much less than before these rows' scores follow what is usual for their passages."""
         known = self._by_model.known & np.isfinite(self.plain_fifth)
-        usual, _ = averages.passage_effects(self.plain_fifth, known, self._subjects)
+        usual = self._effects(known).of(self.plain_fifth)
         scores = self.sign * self.requests.last_of_top
         before, now = (averages.fisher_z(usual[one], scores[one]) for one in (known, rows))
         return before - now
@@ -116,8 +119,13 @@ class Figures:
         keys = np.where(passages != 0, passages + self._by_model.keys[:, None], 0)
         # To come first says more of a request than to be among the first.
         keys = np.column_stack([keys[:, 0] * np.uint32(3), keys])
-        _, codes = np.unique(np.append(np.uint32(0), keys), return_inverse=True)
-        return codes[1:].reshape(keys.shape)
+        return coded(keys)[1]
+
+    def _effects(self, known: Array) -> averages.PassageEffects:
+        """The figures of one request are usually all known, or none of them."""
+        if (key := known.tobytes()) not in self._known_effects:
+            self._known_effects[key] = averages.PassageEffects(known, self._subjects)
+        return self._known_effects[key]
 
     def _score(self, values: Array) -> Array:
         if not np.isfinite(values).any():
@@ -130,9 +138,9 @@ class Figures:
         known = cohorts.known & self.requests.distinct & np.isfinite(scaled)
         if not known.any():
             return scaled
-        effect, guessed = averages.passage_effects(scaled, known, self._subjects)
-        self.guessed = guessed
-        rest = self.reference.adjusted(scaled - effect, cohorts)
+        effects = self._effects(known)
+        self.guessed = effects.guessed
+        rest = self.reference.adjusted(scaled - effects.of(scaled), cohorts)
         deviation = np.sqrt(averages.group_means(rest**2, known, cohorts.codes))
         adjusted: Array = rest / np.maximum(deviation, _LEAST_DEVIATION)
         return adjusted

@@ -61,7 +61,7 @@ class Lists:
     def quantile(self, earlier: Array, share: float) -> Array:
         """For each request, that quantile of the healthy requests' values in its cohort."""
         codes, found = self._by_model.codes, np.full(len(self.requests), np.nan)
-        for code in np.unique(codes[self._start :]):
+        for code in np.flatnonzero(np.bincount(codes[self._start :])):
             if len(own := earlier[(codes[self._rows] == code) & np.isfinite(earlier)]):
                 found[codes[self._start :] == code] = np.quantile(own, share)
         return found
@@ -102,8 +102,9 @@ class Lists:
         return self.earlier[rows], contained(then[rows], now)
 
     def _keyed(self, cohorts: Cohorts, rows: slice | Array) -> Array:
-        passages = self._everything.passages[rows]
-        return np.where(passages != 0, passages + cohorts.keys[rows, None], np.uint32(0))
+        passages = self.requests.passages if isinstance(rows, slice) else self.earlier.passages
+        keyed: Array = (passages + cohorts.keys[rows, None]) * (passages != 0)
+        return keyed
 
 
 def first_of(passages: Array, flags: Array) -> Array:

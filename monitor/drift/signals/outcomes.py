@@ -10,6 +10,8 @@ from monitor.drift.signals.signal import Quantity, Signal
 # The logarithm of a latency counts as varying this much at least, so that a steady service's
 # jitter is not slow. Slow is then a fifth or more past the 90th percentile.
 _LEAST_JITTER, _SLOW_MARGIN = 0.4, 0.45
+# Nobody waits for a stage that is this quick, however much quicker it used to be.
+_NEVER_SLOW_MS = 10
 
 
 def _short(figures: Figures) -> Array:
@@ -27,7 +29,7 @@ def _thumbs_down(figures: Figures) -> Array:
 
 def _latency(stage: int, name: str, inspect: str) -> Signal:
     def slow(figures: Figures) -> Array:
-        logarithms = np.log1p(figures.requests.latency[:, stage])
+        logarithms = np.log1p(np.maximum(figures.requests.latency[:, stage], _NEVER_SLOW_MS))
         if not np.isfinite(logarithms).any():
             return among(np.isfinite(logarithms), logarithms)
         cohorts = figures.reference.cohorts("latency")

@@ -21,8 +21,8 @@ _INSPECT = (
 def _overdue(lists: Lists) -> tuple[Array, Array]:
     """Needs no question to recur: a passage is expected wherever its usual companions appear."""
     exposure, size = lists.exposure, len(lists.requests)
-    late = np.flatnonzero(exposure.missed >= OVERDUE)
-    late = late[np.argsort(exposure.missed[late], kind="stable")]
+    late, missed = exposure.missed(OVERDUE)
+    late = late[np.argsort(missed, kind="stable")]
     latest = np.zeros(size, np.intp)
     latest[exposure.row[late]] = exposure.passage[late]
     chance = np.bincount(exposure.row[late], exposure.chance[late], size)

@@ -25,6 +25,17 @@ class KnownAnswers:
     questions: int
 
 
+def pipelines_to_watch(db: Database) -> list[str]:
+    """Those that have labels, or are still watched for some that they had."""
+    return db.column(
+        """
+        SELECT pipeline FROM review_requests WHERE seq IN (SELECT seq FROM review_labels)
+        UNION SELECT pipeline FROM known_answer_watches WHERE json_keys(state, 'questions') != []
+        ORDER BY pipeline
+        """
+    )
+
+
 def load_watch(db: Database, pipeline: str) -> tuple[int, str] | None:
     row = db.row("FROM known_answer_watches WHERE pipeline = ?", [pipeline])
     return (row["through_seq"], row["state"]) if row else None

@@ -29,15 +29,7 @@ def search(db: Database, pipeline: str | None, since: datetime | None = None) ->
     )
 
 
-def replace_noticed(db: Database, pipeline: str, after: datetime, marks: Sequence[Row]) -> bool:
-    """Returns whether they differ from those that were stored."""
-    later, given = "FROM marks WHERE pipeline = ? AND noticed_at > ?", [pipeline, after]
-    rows = [(mark["at"], mark["text"], mark["noticed_at"]) for mark in marks]
-    stored = db.rows(f"SELECT marked_at, text, noticed_at {later}", given)
-    if sorted(rows) == sorted(tuple(row.values()) for row in stored):
-        return False
-    columns = ("pipeline", "marked_at", "text", "noticed_at")
+def replace_noticed(db: Database, pipeline: str, after: datetime, marks: Sequence[Row]) -> None:
     with db.transaction():
-        db.execute(f"DELETE {later}", given)
-        db.insert("marks", [dict(zip(columns, (pipeline, *row), strict=True)) for row in rows])
-    return True
+        db.execute("DELETE FROM marks WHERE pipeline = ? AND noticed_at > ?", [pipeline, after])
+        db.insert("marks", marks)

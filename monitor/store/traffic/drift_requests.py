@@ -1,5 +1,6 @@
 """What drift detection reads of the traffic: counts, a sample of requests, and names."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -102,14 +103,27 @@ def quarters(db: Database, pipelines: Collection[str], since: datetime) -> list[
     return rollups.query(db, sql, pipelines=list(pipelines), since=since)
 
 
-def stored_since(db: Database, pipeline: str, since: datetime) -> int:
+def counted_since(db: Database, pipelines: Collection[str], since: datetime) -> Counter[str]:
+    """Each one's requests from that quarter of an hour on, with those that retention removed."""
+    sql = """
+        SELECT pipeline, sum(requests) AS requests FROM traffic
+        WHERE list_contains($pipelines, pipeline) AND quarter >= $since GROUP BY pipeline
+    """
+    rows = rollups.query(db, sql, pipelines=list(pipelines), since=since)
+    return Counter({row["pipeline"]: row["requests"] for row in rows})
+
+
+def stored_since(db: Database, pipelines: Collection[str], since: datetime) -> Counter[str]:
     """Erased requests count, since the rest can be analysed again without them."""
-    return sum(
-        db.value(
-            f"SELECT count(*) FROM {table} WHERE pipeline = ? AND timestamp >= ?", [pipeline, since]
-        )
-        for table in ("request_log", "erased_requests")
-    )
+    stored: Counter[str] = Counter()
+    for table in ("request_log", "erased_requests"):
+        sql = f"""
+            SELECT pipeline, count(*) AS requests FROM {table}
+            WHERE pipeline IN ? AND timestamp >= ? GROUP BY pipeline
+        """
+        rows = db.rows(sql, [list(pipelines), since])
+        stored.update({row["pipeline"]: row["requests"] for row in rows})
+    return stored
 
 
 def sample(
@@ -117,7 +131,8 @@ def sample(
 ) -> pa.Table:
     """One in `stride` of the requests in each (pipeline, quarter) of the plan, in no order.
 
-    Which ones depends on the request's id alone, so it is the same whenever it is asked.
+    Those before its `since` are left out. Which are taken depends on the request's id alone, so it
+    is the same whenever it is asked.
     """
     return db.arrow(
         f"""
@@ -139,6 +154,7 @@ def sample(
             [{short_hash("name")} FOR name IN {_SEGMENTS}] AS segments
         FROM requests r JOIN plan
             ON plan.pipeline = r.pipeline AND plan.quarter = epoch_us(timestamp) // {QUARTER}
+            AND plan.since <= epoch_us(timestamp)
         WHERE timestamp >= $start AND timestamp < $end AND (hash(request_id) >> 8) % stride = 0
         """,
         {"start": start, "end": end},
