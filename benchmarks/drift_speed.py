@@ -1,16 +1,16 @@
-"""What drift detection costs, beside the cost of storing the same requests.
+"""What `ragmon drift` takes: the first time, with little new, and on many small pipelines.
 
-    python -m benchmarks.drift_speed [--requests 1000000] [--pipelines 1] [--days 2]
+    python -m benchmarks.drift_speed [--requests 10000000] [--pipelines 50] [--days 56]
 
-The requests are one simulated day's, stored again and again under new ids and times.
+The requests are drawn at random from 125,000 simulated ones, and stored under new ids and times.
 """
 
 import argparse
-import json
 import resource
+import statistics
+import sys
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,83 +18,108 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.drift_corpus import SimulatedCollection
-from benchmarks.traffic import MONDAY, Traffic
+from benchmarks.logs import Shape, ending_now, write_logs
+from benchmarks.measuring import Results, ragmon
+from benchmarks.senders import live_traffic
 from monitor.config.settings import Settings
 from monitor.drift.operations import catch_up, list_incidents
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
+from monitor.replay.known_answers import watch_known_answers
 from monitor.store.traffic.append import append
-from monitor.workspace import Workspace, open_workspace
+from monitor.workspace import open_workspace
+from tests.support.daemon import Daemon
 
 BATCH = 125_000
 
 
-class Filler:
-    def __init__(self, ws: Workspace, pipelines: int, spacing: timedelta) -> None:
-        traffic = Traffic(SimulatedCollection(5_000, 2_000), per_day=BATCH, tenants=5)
-        timed = {"embedding_model": "m", "retrieval_latency_ms": 20, "total_latency_ms": 900}
-        lines = [json.dumps(record).encode() for record in traffic.records(1, **timed)]
+def examples(folder: Path, count: int, pipelines: int = 1) -> Path:
+    timing = ending_now(count, timedelta(hours=1))
+    return write_logs(folder / "examples.jsonl", range(count), *timing, Shape(pipelines))
+
+
+def fill(data: Path, requests: int, pipelines: int, span: timedelta) -> None:
+    """Parses one batch only, since parsing is not what is measured."""
+    settings, random = Settings(data_dir=data), np.random.default_rng(0)
+    lines = examples(data.parent, min(requests, BATCH)).read_bytes().splitlines()
+    batch = build_batch(Payloads("file", lines, str), RecordParser(settings), datetime.now(UTC))
+    names = pa.array([f"pipeline-{number}" for number in range(pipelines)])
+    first, gap = ending_now(requests, span)
+    with open_workspace(settings) as ws:
+        for start in range(0, requests, BATCH):
+            numbers = np.arange(start, min(start + BATCH, requests))
+            micros = first.timestamp() * 1e6 + numbers * (gap / timedelta(microseconds=1))
+            table = batch.requests.take(random.integers(len(lines), size=len(numbers)))
+            for name, values in {
+                "position": numbers - start,
+                "request_id": numbers,
+                "id_hash": numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15),
+                "timestamp": micros.astype(np.int64),
+                "pipeline": names.take(random.permutation(numbers) % pipelines),
+            }.items():
+                if name in table.column_names:
+                    place = table.column_names.index(name)
+                    table = table.set_column(place, name, pa.array(values).cast(table[name].type))
+            append(ws.db, replace(batch, requests=table))
+
+
+def children_cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def measure_small_pipelines(data: Path, results: Results) -> None:
+    fill(data, 6_000, 1_000, timedelta(days=1))
+    began = children_cpu()
+    ragmon(data, "drift")
+    cpu = children_cpu() - began
+    results.show("ragmon drift, 6,000 requests in 1,000 pipelines", cpu, "s of CPU", at_most=1)
+
+
+def measure_first(data: Path, requests: int, results: Results) -> None:
+    began, first = children_cpu(), ragmon(data, "drift")
+    results.show("ragmon drift, the first time", first.seconds, "s", at_most=15)
+    results.show("  CPU for a stored request", 1e6 * (children_cpu() - began) / requests, "µs")
+    results.show("  peak memory", first.peak_mib, "MiB", at_most=1024)
+    with open_workspace(Settings(data_dir=data)) as ws:
         began = time.process_time()
-        self.batch = build_batch(Payloads("file", lines, str), RecordParser(ws.settings), MONDAY)
-        self.validation_seconds = (time.process_time() - began) / BATCH
-        self.ws, self.spacing, self.stored = ws, spacing, 0
-        self.names = pa.array([f"pipeline-{number}" for number in range(pipelines)])
-        self.random = np.random.default_rng(0)
-
-    def add(self, count: int) -> None:
-        numbers = self.stored + np.arange(count)
-        micros = MONDAY.timestamp() * 1e6 + numbers * (self.spacing / timedelta(microseconds=1))
-        table = self.batch.requests.take(self.random.integers(BATCH, size=count))
-        for name, values in {
-            "position": np.arange(count),
-            "request_id": numbers,
-            "id_hash": numbers,
-            "timestamp": micros.astype(np.int64),
-            "pipeline": self.names.take(self.random.integers(len(self.names), size=count)),
-        }.items():
-            if name in table.column_names:
-                place = table.column_names.index(name)
-                table = table.set_column(place, name, pa.array(values).cast(table[name].type))
-        append(self.ws.db, replace(self.batch, requests=table))
-        self.stored += count
-
-
-def cpu_seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
-    work()
-    return time.process_time() - began
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--requests", type=int, default=1_000_000)
-    parser.add_argument("--pipelines", type=int, default=1)
-    parser.add_argument("--days", type=float, default=2)
-    options = parser.parse_args()
-    now = datetime.now(UTC)
-    with tempfile.TemporaryDirectory() as data, open_workspace(Settings(data_dir=Path(data))) as ws:
-        filler = Filler(ws, options.pipelines, timedelta(days=options.days) / options.requests)
-        ingest = options.requests * filler.validation_seconds
-        while left := options.requests - filler.stored:
-            ingest += cpu_seconds(lambda left=left: filler.add(min(left, BATCH)))
-        first = cpu_seconds(lambda: catch_up(ws, now))
-        again = cpu_seconds(lambda: (catch_up(ws, now), list_incidents(ws)))
-        filler.add(20 * options.pipelines)
-        one_round = cpu_seconds(lambda: catch_up(ws, now))
-        kept = ws.db.value("SELECT sum(octet_length(state)) FROM drift_checkpoints") or 0
+        catch_up(ws, datetime.now(UTC))
+        watch_known_answers(ws)
         alerts = sum(incident.severity == "alert" for incident in list_incidents(ws))
-    print(f"{options.requests:,} requests, {options.pipelines} pipelines, {options.days:g} days")
-    print(
-        f"first analysis   {first:.2f} s of CPU, {1e6 * first / options.requests:.2f} µs a request"
-    )
-    print(f"                 {first / ingest:.2f} of the CPU that validating and storing took")
-    print(f"nothing new      {1e3 * again:.0f} ms")
-    print(f"a daemon's round {1e3 * one_round:.0f} ms, with new requests in every pipeline")
-    print(f"state kept       {kept / 2**20:.1f} MiB; false alerts: {alerts}")
-    print(f"peak memory      {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB")
+        results.show("  again, with nothing new", 1e3 * (time.process_time() - began), "ms of CPU")
+        results.show("  false alerts", alerts, "")
+
+
+def measure_under_load(data: Path, pipelines: int, results: Results) -> None:
+    daemon = Daemon(data)
+    try:
+        for busy in sorted({1, pipelines}):
+            with live_traffic(daemon.port, examples(data.parent, 50_000, busy), 1000, 300):
+                time.sleep(5)
+                seconds = statistics.median(ragmon(data, "drift").seconds for _ in range(5))
+            name = f"ragmon drift, while {busy} of them get 1,000 requests a second"
+            results.show(name, seconds, "s", at_most=1)
+    finally:
+        daemon.stop()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--requests", type=int, default=10_000_000)
+    parser.add_argument("--pipelines", type=int, default=50)
+    parser.add_argument("--days", type=float, default=56)
+    options, results = parser.parse_args(), Results()
+    with tempfile.TemporaryDirectory() as folder:
+        measure_small_pipelines(Path(folder, "small"), results)
+        print(
+            f"{options.requests:,} requests, {options.pipelines} pipelines, {options.days:g} days"
+        )
+        data = Path(folder, "data")
+        fill(data, options.requests, options.pipelines, timedelta(days=options.days))
+        measure_first(data, options.requests, results)
+        measure_under_load(data, options.pipelines, results)
+    return results.status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

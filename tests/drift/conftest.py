@@ -33,12 +33,15 @@ def lead_in(tmp_path_factory):
 
 
 @pytest.fixture
-def ws(request, tmp_path, lead_in):
+def ws(request, tmp_path, lead_in, empty_store):
     """It starts with the healthy days of the traffic that the test asks for, if it does."""
     is_shared = request.config.getoption("engine") == "shared"
     store = request.getfixturevalue("shared_store") if is_shared else {}
     settings = Settings(data_dir=tmp_path / "workspace", store=store)
-    for name in LEAD_INS.keys() & request.fixturenames:
+    names = LEAD_INS.keys() & request.fixturenames
+    if not (names or is_shared):
+        shutil.copytree(empty_store, settings.data_dir)
+    for name in names:
         shutil.copytree(lead_in(name)[0], settings.data_dir)
         if is_shared:
             opening.move(settings, settings.data_dir, replace=False, now=datetime.now(UTC))

@@ -1,7 +1,14 @@
+from contextlib import ExitStack, closing
+
 import pytest
 
 from benchmarks.traffic import write_json_lines
-from tests.drift.scenes import changed, traffic
+from monitor.config.settings import Settings
+from monitor.control import Session, serving_operations
+from monitor.drift import operations, reading
+from monitor.workspace import open_workspace
+from tests.drift.scenes import LATER, changed, traffic
+from tests.support.workspace import store
 
 
 @pytest.fixture
@@ -49,6 +56,22 @@ def test_each_action_changes_the_status(ragmon, loaded):
     assert ragmon("drift", "--json").json[0]["status"] == "acknowledged"
     assert ragmon("drift", "accept", number, "--json").json["status"] == "accepted"
     assert ragmon("drift", "--open", "--json").json == []
+
+
+@pytest.mark.parametrize("with_daemon", [False, True])
+def test_a_command_is_told_how_far_the_analysis_is(data_dir, monkeypatch, with_daemon):
+    monkeypatch.setattr(reading, "_ROWS_AT_ONCE", 200)
+    settings, shares = Settings(data_dir=data_dir), []
+    with ExitStack() as daemon:
+        ws = daemon.enter_context(open_workspace(settings))
+        store(ws, traffic().records(1))
+        daemon.enter_context(serving_operations(ws)) if with_daemon else daemon.close()
+        with closing(Session(settings)) as session:
+            session.report_progress_to(lambda done, total: shares.append(done / total))
+            session.call(operations.catch_up, LATER)
+            assert session.call(operations.list_incidents) == []
+
+    assert shares == pytest.approx([0, 0.2, 0.4, 0.6, 0.8], abs=0.1)
 
 
 def test_mistakes_are_named(ragmon, loaded):

@@ -10,10 +10,12 @@ from hypothesis import strategies as st
 from monitor.alerts.events import history
 from monitor.config.settings import Settings
 from monitor.drift import analysis, operations
+from monitor.replay.known_answers import watch_known_answers
+from monitor.store.state import drift_state
 from monitor.store.traffic import rollups
 from monitor.workspace import open_workspace
 from tests.drift.scenes import LATER, backfill, changed, only_alert, traffic, when
-from tests.support.workspace import store
+from tests.support.workspace import record, store
 
 
 @cache
@@ -104,6 +106,19 @@ def test_pipelines_do_not_affect_one_another(ws, at_once):
     other = traffic(seed=3, per_day=300).records(12, pipeline="other")
 
     assert told(backfill(ws, story(), other)) == at_once
+
+
+def test_small_pipelines_take_no_statements_of_their_own(ws, monkeypatch):
+    statement, made = ws.db._statement, []
+    monkeypatch.setattr(ws.db, "_statement", lambda tables: made.append(1) or statement(tables))
+    for _ in range(2):
+        store(ws, [record(pipeline=f"p{number}") for number in range(300)], LATER)
+        made.clear()
+        operations.catch_up(ws, LATER)
+        watch_known_answers(ws)
+
+        assert len(made) < 60
+        assert sum(not one.stale_from for one in drift_state.progress(ws.db).values()) == 300
 
 
 def test_a_round_with_nothing_new_writes_nothing(ws):

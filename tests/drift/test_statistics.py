@@ -1,5 +1,8 @@
 """Each statistic by itself, on values that can be checked by hand."""
 
+from collections import Counter
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -83,6 +86,44 @@ def test_an_absence_grows_while_companions_are_retrieved_and_ends_at_a_sighting(
     assert missed[exposure.passage[entries] == 2] == approx([each, 2 * each, 0, each])
     assert exposure.row[exposure.missed(1.5 * each)[0]].tolist() == [1]
     assert exposure.after(2).of([0], np.array([2, 4]))[0] == approx([2 * each, 0])
+
+
+@pytest.mark.parametrize("others", [0, 70_000])
+def test_company_and_absences_are_as_when_counted_one_by_one(others):
+    """Lists are short, empty or hold a passage twice. The `others` make pairs need 64 bits."""
+    random = np.random.default_rng(others)
+
+    def drawn(count):
+        return lists(*(random.integers(1, 25, random.integers(8)) + 10**6 for _ in range(count)))
+
+    earlier, new, inside = drawn(60), drawn(80), random.random(80) < 0.5
+    graph = Graph(np.vstack([np.arange(1, others + 1, dtype=np.uint32).reshape(-1, 10), earlier]))
+    codes, size = graph.codes(new), len(graph.passages)
+    met = Counter(pair for row in graph.codes(earlier) for pair in product(row[row > 0], repeat=2))
+    expected, strangers = np.zeros((len(new), size)), []
+    for place, row in enumerate(codes[:, :5]):
+        for one in row[row > 0]:
+            ranked = sorted((-n, b) for (a, b), n in met.items() if a == one and b != one)
+            for times, other in ranked[:6]:
+                chance = (-times - 0.75) / met[one, one]
+                expected[place, other] += chance / 4 * (chance >= 0.03)
+        unmet = [not met[a, b] for a, b in combinations(row, 2) if min(met[a, a], met[b, b]) >= 3]
+        strangers.append(np.mean(unmet) if unmet else np.nan)
+    absent, longest = np.zeros((2, size)), np.zeros(expected.shape)
+    for place, row in enumerate(codes):
+        for own in absent[: 1 + inside[place]]:
+            own += expected[place]
+            own[row] = 0
+            longest[place] = np.maximum(longest[place], own * (expected[place] > 0))
+
+    everyone = np.ones(len(new), bool)
+    exposure = Exposure(graph, codes, everyone, {0: everyone, 1: inside}, Absences())
+    entries, missed = exposure.missed(0.3)
+    assert graph.strangers(codes) == approx(strangers, nan_ok=True)
+    assert np.allclose(graph.expected(codes).toarray(), expected)
+    assert len(entries) == (longest.round(4) >= 0.3).sum() > 0
+    assert missed == approx(longest[exposure.row[entries], exposure.passage[entries]], abs=1e-4)
+    assert np.allclose(exposure.after(len(new)).missed, absent)
 
 
 def test_word_match_goes_by_stems_and_needs_no_spaces():

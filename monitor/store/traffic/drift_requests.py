@@ -36,17 +36,23 @@ def short_hash(text: str) -> str:
     return f"CASE WHEN {text} IS NULL THEN 0 ELSE (hash({text}) >> 32) | 1 END::UINTEGER"
 
 
-def _copy_at(rank: int) -> str:
-    """The same text as the result above it, or an id such as "a (2)" next to "a"."""
-    above, here = f"retrieved_doc_ids[{rank - 1}]", f"retrieved_doc_ids[{rank}]"
-    extends = (
-        "WHEN starts_with({0}, {1}) AND NOT regexp_matches({0}[length({1}) + 1], '[\\pL\\pN]')"
-    )
-    return f"""
-        WHEN text_hashes[{rank - 1}] = text_hashes[{rank}] THEN {rank}
-        {extends.format(here, above)} THEN {rank}
-        {extends.format(above, here)} THEN {rank - 1}
+def _copy_rank(top: int) -> str:
+    """The first result with the text of the one above it, or an id such as "a (2)" next to "a".
+
+    Each way of being a copy gives a character, which is a letter or digit unless it is one. One
+    pattern then reads them all, since each pattern takes milliseconds to compile.
     """
+    signs, ranks = [], []
+    for rank in range(2, top + 1):
+        above, here = f"retrieved_doc_ids[{rank - 1}]", f"retrieved_doc_ids[{rank}]"
+        signs.append(f"if(text_hashes[{rank - 1}] = text_hashes[{rank}], '=', 'a')")
+        for long, short in ((here, above), (above, here)):
+            signs.append(
+                f"if(starts_with({long}, {short}), ({long} || '=')[length({short}) + 1], 'a')"
+            )
+        ranks += [rank, rank, rank - 1]
+    telling = f"nullif(concat({', '.join(signs)}), '{'a' * len(signs)}')"
+    return f"coalesce({ranks}[length(regexp_extract({telling}, '^[\\pL\\pN]*')) + 1], 0)"
 
 
 def hash_edition(db: Database) -> str:
@@ -143,7 +149,7 @@ def sample(
             [{short_hash("source")} FOR source IN retrieved_sources[:{top}]] AS sources,
             len(retrieved_doc_ids) AS found,
             retrieval_scores[:{top}] AS scores,
-            CASE {"".join(map(_copy_at, range(2, top + 1)))} ELSE 0 END AS copy_rank,
+            {_copy_rank(top)} AS copy_rank,
             {short_hash("nullif(query, '')")} AS query_hash,
             CASE WHEN reranked_doc_ids[1] IS NULL THEN 0
                 ELSE least(coalesce(list_position(retrieved_doc_ids, reranked_doc_ids[1]), 99), 99)
