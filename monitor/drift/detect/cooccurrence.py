@@ -63,7 +63,7 @@ class Graph:
         self.leading = np.bincount(self.own_codes[:, :TOP].ravel(), minlength=size) / len(lists)
         # A pair is one number, with the lesser code in its upper bits. The narrower sorts quicker.
         self._bits = 16 if size <= 1 << 16 else 32
-        self._kind: type = np.uint32 if self._bits == 16 else np.uint64
+        self._kind: type[np.unsignedinteger] = np.uint32 if self._bits == 16 else np.uint64
         columns = np.ascontiguousarray(self.own_codes.T, self._kind)
         pairs = np.concatenate(
             [self._pair(columns[rank], columns[:rank]) for rank in range(len(columns))], axis=None
