@@ -1,41 +1,57 @@
-"""Ingest through each interface, beside DuckDB's bare bulk load of the same file.
+"""Ingest of files, beside DuckDB's bare bulk load of the same file.
 
-python -m benchmarks.ingest [--records 1000000] [--only files,http,kafka,latencies]
+python -m benchmarks.ingest [--records 1000000] [--only files,formats,latencies]
 """
 
 import argparse
-import itertools
 import json
+import os
 import re
 import shutil
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
 import numpy as np
 
 from benchmarks.logs import Shape, ending_now, write_logs
-from benchmarks.measuring import Results, memory_mib, ragmon, run
-from benchmarks.senders import batches, live_traffic, post_all
-from monitor.records import LogRecord
-from tests.support.daemon import Daemon, eventually
-from tests.support.kafka import Broker
+from benchmarks.measuring import Ran, Results, memory_mib, ragmon, run
+from benchmarks.senders import live_traffic
+from tests.support.commands import RAGMON
+from tests.support.daemon import Daemon, environment, eventually
 from tests.support.workspace import record
 
 BULK_LOAD = """
 import sys, duckdb
 with duckdb.connect(sys.argv[1]) as db:
-    db.execute("CREATE TABLE requests AS FROM read_json(?)", [sys.argv[2]])
+    db.execute(f"CREATE TABLE requests AS FROM '{sys.argv[2]}'")
 """
 REPEATS = 3
-SINGLE_POSTS = 30_000
-PLAIN_CONSUMER_RECORDS = 10_000
+_SMALL = "request_id::TEXT AS request_id, {} AS timestamp, query, total_latency_ms, pipeline, {}"
+_ISO = "strftime(timestamp, '%Y-%m-%dT%H:%M:%S.%gZ')"
+_LISTS = (
+    "{0}(retrieved_doc_ids[:5]) AS retrieved_doc_ids, {0}(retrieval_scores[:5]) AS retrieval_scores"
+)
+SMALL = _SMALL.format(_ISO, _LISTS.format(""))
+SMALL_AS_CELLS = _SMALL.format(_ISO, _LISTS.format("to_json"))
+SMALL_AS_TYPES = _SMALL.format("timestamp::TIMESTAMPTZ", _LISTS.format(""))
+UNKNOWN = "'u' || hash(query) % 5000 AS user_id, 'INFO' AS level, {'host': 'web-1'} AS process"
+# Each answer has figures in it, and one question in 25 an address or a phone number.
+PERSONAL = f"""* REPLACE (
+    {_ISO} AS timestamp,
+    answer || ' It takes 3 to 5 days, and costs $' || total_latency_ms || '.' AS answer,
+    query || CASE hash(request_id) % 50
+        WHEN 0 THEN ' mail u' || hash(answer) % 9999 || '@example.org'
+        WHEN 1 THEN ' call 415-555-' || 1000 + hash(answer) % 9000 ELSE '' END AS query
+)"""
+REDACTING = {"privacy__redact": ["email", "phone", "card"]}
 
 
 class Bench:
@@ -44,9 +60,12 @@ class Bench:
         self.timing = ending_now(records, timedelta(days=7))
         self.logs = write_logs(folder / "logs.jsonl", range(records), *self.timing)
         self.results.show("Record size", self.logs.stat().st_size / records, "bytes")
-        load = [sys.executable, "-c", BULK_LOAD]
-        self.bulk = self.rate(lambda: run([*load, self.empty_folder() / "db", self.logs]).seconds)
-        self.results.show("DuckDB bulk load", self.bulk, "records/s")
+
+    @cached_property
+    def bulk(self) -> float:
+        rate = self.rate(lambda: self._bulk_load(self.logs).seconds)
+        self.results.show("DuckDB bulk load", rate, "records/s")
+        return rate
 
     def empty_folder(self) -> Path:
         shutil.rmtree(self.folder / "data", ignore_errors=True)
@@ -57,8 +76,9 @@ class Bench:
         return self.records / statistics.median(seconds() for _ in range(REPEATS))
 
     def against_bulk(self, name: str, rate: float, at_least: float | None) -> None:
+        bulk = self.bulk
         self.results.show(name, rate, "records/s")
-        self.results.show("  of the bulk load", rate / self.bulk, "x", at_least)
+        self.results.show("  of the bulk load", rate / bulk, "x", at_least)
 
     @contextmanager
     def daemon(self, **settings: object) -> Iterator[Daemon]:
@@ -92,39 +112,36 @@ class Bench:
         rate = self.rate(lambda: ragmon(self.empty_folder(), "ingest", flawed).seconds)
         self.results.show("1% of records bad, of the clean rate", rate / clean, "x", 0.7)
 
-    def http(self) -> None:
-        def batched() -> float:
-            with self.daemon() as daemon:
-                seconds = post_all(daemon.port, batches(self.logs, 1000), clients=16)
-                eventually(lambda: self.has_all(daemon))
-                return seconds
+    def formats(self) -> None:
+        """In CPU time of whole commands, each run by turns with what it is held against."""
+        self._cpu_against_bulk("JSON Lines, 1 kB records", self.logs, 0.8)
+        for name, file, columns, target in [
+            ("JSON Lines, small records", "small.jsonl", SMALL, 0.7),
+            ("  with three unknown fields", "wider.jsonl", f"{SMALL}, {UNKNOWN}", None),
+            ("CSV, small records", "small.csv", SMALL_AS_CELLS, 0.5),
+            ("Parquet, small records", "small.parquet", SMALL_AS_TYPES, 0.5),
+        ]:
+            self._cpu_against_bulk(name, path := self._rewritten(file, columns), target)
+            path.unlink()
+        personal = self._rewritten("personal.jsonl", PERSONAL)
+        share = _cpu_ratio(self._ingesting(personal), self._ingesting(personal, **REDACTING))
+        self.results.show("With redaction, of the rate without, in CPU", share, "x", 0.8)
 
-        self.against_bulk("POST /v1/logs, 1,000 a post, 16 clients", self.rate(batched), 0.3)
-        singles = list(itertools.islice(batches(self.logs, 1), SINGLE_POSTS))
-        with self.daemon() as daemon:
-            rate = len(singles) / post_all(daemon.port, singles, clients=64)
-        self.results.show("POST /v1/logs, one a post, 64 clients", rate, "records/s", 2000)
+    def _cpu_against_bulk(self, name: str, path: Path, target: float | None) -> None:
+        share = _cpu_ratio(lambda: self._bulk_load(path), self._ingesting(path))
+        self.results.show(f"{name}, of the bulk load, in CPU", share, "x", target)
 
-    def kafka(self) -> None:
-        (self.folder / "broker").mkdir()
-        with Broker(self.folder / "broker") as broker:
-            topic = broker.create_topic(3)
-            with self.logs.open("rb") as lines:
-                while payloads := list(itertools.islice(lines, 20_000)):
-                    broker.send(topic, payloads)
+    def _ingesting(self, path: Path, **settings: object) -> Callable[[], Ran]:
+        return lambda: run([*RAGMON, "ingest", path], environment(self.empty_folder(), **settings))
 
-            def consumed() -> float:
-                """From the daemon's start, and so with the time that it takes to connect."""
-                with self.daemon(kafka__bootstrap_servers=broker.servers, kafka__topic=topic) as d:
-                    started = time.perf_counter()
-                    eventually(lambda: self.has_all(d), 600)
-                    return time.perf_counter() - started
+    def _bulk_load(self, path: Path) -> Ran:
+        return run([sys.executable, "-c", BULK_LOAD, self.empty_folder() / "db", path])
 
-            rate = self.rate(consumed)
-            self.against_bulk("Kafka to durable rows", rate, 0.3)
-            plain = _plain_consumer_rate(broker.servers, topic, self.empty_folder() / "db")
-        self.results.show("A pydantic and executemany consumer", plain, "records/s")
-        self.results.show("  ragmon against it", rate / plain, "x", 20)
+    def _rewritten(self, name: str, columns: str) -> Path:
+        with duckdb.connect() as db:
+            db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            db.execute(f"COPY (SELECT {columns} FROM '{self.logs}') TO '{self.folder / name}'")
+        return self.folder / name
 
     def latencies(self) -> None:
         helps = [ragmon(self.folder, "--help").seconds for _ in range(9)]
@@ -156,39 +173,23 @@ def _delay_to_metrics(daemon: Daemon, number: int) -> float:
     return time.perf_counter() - started
 
 
-def _plain_consumer_rate(servers: str, topic: str, path: Path) -> float:
-    """The obvious way to write one: validate each record, and insert a poll's worth at a time."""
-    from kafka import KafkaConsumer
+def _cpu_ratio(one: Callable[[], object], other: Callable[[], object]) -> float:
+    return statistics.median(_cpu_seconds(one) / _cpu_seconds(other) for _ in range(REPEATS))
 
-    consumer = KafkaConsumer(topic, bootstrap_servers=servers, auto_offset_reset="earliest")
-    records = (LogRecord.model_validate_json(message.value) for message in consumer)
-    columns = {
-        **dict.fromkeys(["request_id", "query", "answer", "pipeline"], "TEXT"),
-        **dict.fromkeys(["embedding_model", "llm_model"], "TEXT"),
-        **dict.fromkeys(["retrieved_doc_ids", "reranked_doc_ids"], "TEXT[]"),
-        **{f"{stage}_latency_ms": "DOUBLE" for stage in ("retrieval", "generation", "total")},
-        "timestamp": "TIMESTAMPTZ",
-        "retrieval_scores": "DOUBLE[]",
-        "tags": "MAP(TEXT, TEXT)",
-    }
-    with duckdb.connect(path) as db:
-        db.execute(f"CREATE TABLE r ({', '.join(f'{n} {kind}' for n, kind in columns.items())})")
-        next(records)
-        started = time.perf_counter()
-        for _ in range(PLAIN_CONSUMER_RECORDS // 500):
-            rows = [[getattr(r, name) for name in columns] for r in itertools.islice(records, 500)]
-            db.begin()
-            db.executemany(f"INSERT INTO r VALUES ({', '.join('?' * len(columns))})", rows)
-            db.commit()
-        rate = PLAIN_CONSUMER_RECORDS / (time.perf_counter() - started)
-    consumer.close()
-    return rate
+
+def _cpu_seconds(command: Callable[[], object]) -> float:
+    before = os.times()
+    command()
+    after = os.times()
+    return (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--only", default="files,http,kafka,latencies")
+    parser.add_argument("--only", default="files,formats,latencies")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.records)

@@ -83,7 +83,8 @@ class _Reader:
 
     def _columns(self) -> Columns | None:
         data, parser = self._payloads.data, self._parser
-        if len(data) < FEWEST_FOR_COLUMNS or parser.privacy.drops:
+        # A source that offers columns knows best whether its rows are enough for that.
+        if parser.privacy.drops or (len(data) < FEWEST_FOR_COLUMNS and not self._payloads.columns):
             return None
         if parser.batches_without_columns > 0:
             parser.batches_without_columns -= 1

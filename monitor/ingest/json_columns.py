@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from monitor.ingest.column_checks import CLEAN, Schema
 from monitor.ingest.columns import Column, Columns, from_times, from_values, joined
@@ -54,7 +54,7 @@ def read_columns(data: Sequence[bytes], parser: RecordParser) -> Columns:
     slices = sliced(data)
     sample = _decoded(slices[-1][: _SAMPLE // 2]) + _decoded(slices[0][: _SAMPLE // 2])
     if parser.maps or sample.count(_NOT_PLAIN) > len(sample) // 4:
-        return of_objects(slices, parser.mapped if parser.maps else as_logged)
+        return of_objects(slices, parser.mapped)
     rows = [
         pa.array(list(map(msgspec.structs.astuple, _decoded(part))), _AS_DECODED) for part in slices
     ]
@@ -86,14 +86,6 @@ def _decoded(payloads: Sequence[bytes]) -> list[Any]:
         except (msgspec.DecodeError, UnicodeError):
             rows.append(_NOT_PLAIN)
     return rows
-
-
-def as_logged(payload: bytes) -> dict[str, Any] | None:
-    try:
-        record = from_json(payload, cache_strings="keys")
-    except ValueError:
-        return None
-    return record if type(record) is dict else None
 
 
 def of_objects(

@@ -15,7 +15,7 @@ from monitor.config.settings import Settings
 from monitor.errors import InputError, describe_problem
 from monitor.ingest import cells
 from monitor.ingest.exported import spread_if_exported
-from monitor.ingest.json_object import as_object
+from monitor.ingest.json_object import as_logged, as_object
 from monitor.ingest.mapping import FieldMapping, with_tool
 from monitor.ingest.privacy import Privacy
 from monitor.passages.empty_results import named_as_results, recognise_empty
@@ -57,9 +57,9 @@ class RecordParser:
         ]
         self._by_tool: dict[Recognised, RecordParser] = {}
         self._unread_lists: set[str] = set()
-        as_logged = not (self._mapping or self.privacy.is_on)
+        unchanged = not (self._mapping or self.privacy.is_on)
         self.parse: Callable[[bytes], LogRecord] = (
-            _VALIDATOR.validate_json if as_logged else self._parse_prepared
+            _VALIDATOR.validate_json if unchanged else self._parse_prepared
         )
         """Runs for every record, so it must be quick. Raises ValidationError."""
 
@@ -77,9 +77,17 @@ class RecordParser:
 
     def mapped(self, payload: bytes) -> dict[str, Any] | None:
         """With its fields under the record's own names, but neither private nor validated."""
-        record = self.opened(payload)
+        record = self.opened(payload) if self._mapping else as_logged(payload)
         if record and self._mapping:
             self._mapping.apply(record)
+        if self._by_tool and record and all(record.get(name) is None for name in _NAMING_RESULTS):
+            # It is sure to fail, so this is where `second_look` would end up.
+            logged = (self.opened(payload) or {}) if self._mapping else record
+            parser = self._by_tool.get(tool) if (tool := recognise(logged)) else None
+            if not (parser and parser._mapping):
+                return None
+            parser._mapping.apply(logged)
+            return logged
         return record
 
     def record_in(self, payload: bytes) -> LogRecord | None:
@@ -135,6 +143,7 @@ class RecordParser:
             parser = RecordParser(self.settings.model_copy(update={"mapping": mapping}))
             if len(self._by_tool) < _TOOLS_REMEMBERED:
                 self._by_tool[tool] = parser
+                self.batches_without_columns = 0
         return parser
 
     def _reason(self, error: ValidationError) -> LateFeedback | str:

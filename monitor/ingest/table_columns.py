@@ -12,7 +12,8 @@ from monitor.config.ingest import MappingSettings
 from monitor.ingest.cell_columns import read_column
 from monitor.ingest.column_checks import as_mask
 from monitor.ingest.columns import Columns
-from monitor.ingest.json_columns import as_logged, of_objects, sliced
+from monitor.ingest.json_columns import of_objects, sliced
+from monitor.ingest.json_object import as_logged
 from monitor.ingest.layout import Layout, mapped_columns
 from monitor.ingest.mapping import FieldMapping
 from monitor.limits import MAX_RECORD_BYTES

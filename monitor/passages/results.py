@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from numbers import Real
+from operator import attrgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -35,8 +36,11 @@ RESULT_LISTS = (
 TENANT = ("tenant", "tenant_id")
 _METADATA = ("metadata", "payload", "meta", "source")
 _ATTRIBUTES = (*PASSAGE_ID, "id_", *SCORE, *PASSAGE_TEXT, *TENANT, *_METADATA)
-_NAME = (str, Real, UUID)
+# Asking for `Real` is slow, so the usual types come first.
+_NUMBER = (float, int, Real)
+_NAME = (str, *_NUMBER, UUID)
 _SOURCE_IN_METADATA = (*SOURCE, "title", *DOCUMENT_ID)
+_BESIDE_ID = attrgetter("score", "text", "source", "tenant")
 _NO_METADATA = Passage()
 _COLUMNS = {"ids": "id", "distances": "score", "documents": "text", "metadatas": "metadata"}
 
@@ -52,11 +56,8 @@ class Results(NamedTuple):
 
     @classmethod
     def of(cls, passages: Sequence[Passage]) -> "Results":
-        parts = (
-            [getattr(passage, part) for passage in passages]
-            for part in ("score", "text", "source", "tenant")
-        )
-        known = (values if values.count(None) < len(values) else None for values in parts)
+        parts = zip(*map(_BESIDE_ID, passages), strict=True)
+        known = [list(values) if values.count(None) < len(values) else None for values in parts]
         return cls([passage.id or None for passage in passages], *known)
 
 
@@ -193,7 +194,7 @@ def _about(fields: Fields, id_keys: Names) -> Passage:
     score, text = fields.get(SCORE), fields.get(PASSAGE_TEXT)
     return Passage(
         _name(fields, id_keys) or "",
-        as_score(score) if score is not None and isinstance(score, Real) else None,
+        as_score(score) if score is not None and isinstance(score, _NUMBER) else None,
         cell_text(text) if isinstance(text, str) else None,
         _name(fields, TENANT),
         _name(fields, _SOURCE_IN_METADATA),
@@ -205,10 +206,10 @@ def _with_usual_names(item: dict[str, Any]) -> dict[str, Any]:
     name = recognised("result", item)
     if name is None:
         return item
-    shape, item = PRESETS[name].result, dict(item)
+    shape = PRESETS[name].result
     found = shape.read(item)
     if isinstance(inside := found.pop("inside", None), dict):
-        item |= inside
+        item = item | inside
         found = shape.read(item)
     return item | found
 

@@ -18,20 +18,20 @@ Names = tuple[str, ...]
 class Fields:
     def __init__(self, record: Mapping[Any, object]) -> None:
         self.as_given = record
-        self._names = _column_names(tuple(record))
-        self.values = dict(zip(self._names, record.values(), strict=True))
+        self._shared = shared = _layout(tuple(record))
+        self.values = dict(zip(shared.present, record.values(), strict=False))
 
     def among(self, names: Names) -> Names:
         """Those of these names that the record has, even with an empty value."""
-        return _shared(names, self._names)
+        return self._shared[names]
 
     def name(self, names: Names) -> str | None:
-        shared = _shared(names, self._names)
+        shared = self._shared[names]
         return shared[0] if shared else None
 
     def get(self, names: Names) -> object:
         """The first value under these names that is not empty."""
-        for name in _shared(names, self._names):
+        for name in self._shared[names]:
             value = self.values[name]
             if value is not None and not (isinstance(value, str) and not value.strip()):
                 return value
@@ -39,7 +39,7 @@ class Fields:
 
     def first(self, names: Names) -> object:
         """The value under the first of these names, even an empty cell: it may mean none."""
-        for name in _shared(names, self._names):
+        for name in self._shared[names]:
             if self.values[name] is not None:
                 return self.values[name]
         return None
@@ -49,19 +49,25 @@ class Fields:
         return "" if value is None else as_text(value)
 
 
+class _Shared(dict[Names, Names]):
+    """For each list of names that is asked for, those that are present."""
+
+    def __init__(self, present: Names) -> None:
+        self.present = present
+
+    def __missing__(self, names: Names) -> Names:
+        self[names] = shared = tuple(name for name in names if name in self.present)
+        return shared
+
+
 # The records of a file have few layouts between them, and a field has up to a hundred names.
 @lru_cache(maxsize=256)
-def _column_names(keys: tuple[object, ...]) -> Names:
-    return tuple(column_name(str(key)) for key in keys)
-
-
-@lru_cache(maxsize=4096)
-def _shared(names: Names, present: Names) -> Names:
-    return tuple(name for name in names if name in present)
+def _layout(keys: tuple[object, ...]) -> _Shared:
+    return _Shared(tuple(column_name(str(key)) for key in keys))
 
 
 def as_text(value: object) -> str:
-    return cell_text(value).strip()
+    return (value if type(value) is str and value.isascii() else cell_text(value)).strip()
 
 
 def as_id(value: object) -> str:

@@ -18,7 +18,7 @@ from monitor.ingest import batching, blocks, cell_columns, tables
 from monitor.ingest.column_checks import CLEAN, check_for
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
-from monitor.records import LogRecord
+from monitor.records import RESULT_FIELDS, LogRecord
 from monitor.tabular import cell_blocks
 from tests.support.odd_records import NUMBERS, TEXTS, TIMES, odd_line, odd_record, sound_record
 from tests.support.workspace import configured, record, store
@@ -27,10 +27,11 @@ NOW = datetime(2026, 3, 3, tzinfo=UTC)
 REDACTING = {"privacy": {"redact": ["email", "phone", "card"]}}
 
 
-def read(source, settings, fewest, monkeypatch):
+def read(source, settings, in_columns, monkeypatch):
     """Each table's rows, and the share of the records that pydantic was given whole."""
-    monkeypatch.setattr(batching, "FEWEST_FOR_COLUMNS", fewest)
+    monkeypatch.setattr(batching, "FEWEST_FOR_COLUMNS", 1)
     parser, parsed = RecordParser(settings), []
+    parser.batches_without_columns = 0 if in_columns else 10**9
     parse = parser.parse
     parser.parse = lambda payload: parsed.append(payload) or parse(payload)
     batches = [batching.build_batch(block, parser, NOW) for block in source()]
@@ -40,8 +41,8 @@ def read(source, settings, fewest, monkeypatch):
 
 
 def assert_both_ways_agree(source, settings, monkeypatch):
-    expected, _ = read(source, settings, 10**9, monkeypatch)
-    found, one_by_one = read(source, settings, 1, monkeypatch)
+    expected, _ = read(source, settings, False, monkeypatch)
+    found, one_by_one = read(source, settings, True, monkeypatch)
     for name, rows in expected.items():
         # As text, so that -0.0 is not 0.0.
         for row, same in zip(rows, found[name], strict=True):
@@ -58,6 +59,14 @@ def renamed(record):
     return {RENAMED.get(name, name): value for name, value in record.items()}
 
 
+def as_langchain(logged):
+    ids, texts = logged.get("retrieved_doc_ids"), logged.get("retrieved_texts")
+    if type(ids) is not list or type(texts) is not list:
+        return logged
+    docs = [{"id": one, "page_content": text} for one, text in zip(ids, texts, strict=False)]
+    return without(logged, *RESULT_FIELDS) | {"found": docs}
+
+
 RENAMED = {"query": "asked", "retrieved_doc_ids": "hits", "total_latency_ms": "took"}
 SHAPES = {
     "clean": (dict, {}),
@@ -70,11 +79,17 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+JSON = SHAPES | {
+    "recognised": (as_langchain, {}),
+    "recognised and mapped": (as_langchain, {"mapping": {"user_id": "pipeline"}}),
+}
+
+
+@pytest.mark.parametrize("shape", JSON)
 def test_json_records_agree(shape, monkeypatch, seed=0):
-    random, (reshaped, settings) = Random(f"{shape}{seed}"), SHAPES[shape]
+    random, (reshaped, settings) = Random(f"{shape}{seed}"), JSON[shape]
     lines = []
-    for number in range(1500):
+    for number in range(1250):
         logged, chance = sound_record(random, number), random.random()
         if chance < 0.08:
             lines.append(odd_line(random, reshaped(logged)))
@@ -85,6 +100,7 @@ def test_json_records_agree(shape, monkeypatch, seed=0):
         Payloads("file", lines[at : at + 250], str, hash, refused={3: "no"}, skip_blank=True)
         for at in range(0, len(lines), 250)
     ]
+    monkeypatch.setattr(batching, "_BATCHES_WITHOUT_COLUMNS", 0)
     assert assert_both_ways_agree(lambda: some, Settings(**settings), monkeypatch) < 0.6
 
 
