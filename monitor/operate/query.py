@@ -112,6 +112,11 @@ def _cells(column: pa.Array) -> list[Any]:
         cells: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
     except (OverflowError, ValueError):
         # Python has no value for some of SQL's times, such as infinity.
+        if pa.types.is_nested(column.type):
+            raise InputError(
+                "A list, map or struct holds a time outside the years 1 to 9999. "
+                "Cast it to VARCHAR."
+            ) from None
         cells = column.cast(pa.string()).to_pylist()
     return cells
 
