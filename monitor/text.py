@@ -26,11 +26,6 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: " " if match[0] in "\t\r\n" else "\ufffd", text)
 
 
-def encodable(text: str) -> str:
-    """Without lone surrogates, such as half an emoji, which UTF-8 cannot hold."""
-    return text.encode(errors="replace").decode()
-
-
 def shorten(text: str, most: int) -> str:
     """On one line, and ending in dots where it was cut."""
     line = " ".join(text.split())

@@ -11,7 +11,8 @@ from monitor.records import EARLIEST, LATEST
 from monitor.store.database import Row
 from monitor.store.traffic import browsing, comparing, rollups
 from monitor.store.traffic.comparing import Tagged
-from monitor.text import encodable, shorten
+from monitor.tabular.cut_text import without_surrogates
+from monitor.text import shorten
 from monitor.workspace import Workspace
 
 DEFAULT_DAYS = 28
@@ -38,7 +39,7 @@ class Scope:
 def scope_of(ws: Workspace, question: Question, now: datetime) -> Scope:
     pipeline = choose_pipeline(ws, question.pipeline)
     since, until = _days(ws, pipeline, question, now)
-    tagged = Tagged(pipeline, encodable(question.tag), *_instants(ws, since, until))
+    tagged = Tagged(pipeline, without_surrogates(question.tag), *_instants(ws, since, until))
     requests = rollups.request_count(ws.db, pipeline, tagged.start, tagged.end)
     period = f"from {since} to {until}"
     if not requests:
@@ -108,7 +109,7 @@ def _instants(ws: Workspace, since: date, until: date) -> tuple[datetime, dateti
 
 def _values(ws: Workspace, tagged: Tagged, question: Question) -> list[Row]:
     baseline = [question.baseline] if question.baseline else []
-    named = list(dict.fromkeys(map(encodable, [*baseline, *question.values])))
+    named = list(dict.fromkeys(map(without_surrogates, [*baseline, *question.values])))
     if question.values and not 1 < len(named) <= MOST_COMPARED:
         raise InputError(f"Name 2 to {MOST_COMPARED} different values, the baseline included.")
     if question.values:

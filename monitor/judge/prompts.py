@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from monitor.quality.grades import Agreement, Answer, Relevance, Support
-from monitor.text import encodable
+from monitor.tabular.cut_text import without_surrogates
 
 VERSION = 1
 """Raise it with any change to this file's texts: scores from two versions are not comparable."""
@@ -122,5 +122,5 @@ def response_prompt(answer: Answer) -> Prompt[ResponseReply]:
 
 
 def _as_data(**fields: object) -> str:
-    text = encodable(json.dumps(fields, ensure_ascii=False))
+    text = without_surrogates(json.dumps(fields, ensure_ascii=False))
     return _CONTROL_TOKEN.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -13,7 +13,7 @@ from typing import Literal
 from monitor.child_process import start_worker
 from monitor.errors import InputError
 from monitor.shutdown import unless_stopping
-from monitor.text import encodable
+from monitor.tabular.cut_text import without_surrogates
 
 # The first call may download the model.
 _LONGEST_CALL_SECONDS = 1800
@@ -49,7 +49,7 @@ class LocalModel:
 
     def _ask(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         # A tokeniser refuses half an emoji.
-        whole = [list(map(encodable, pair)) for pair in pairs]
+        whole = [list(map(without_surrogates, pair)) for pair in pairs]
         request = json.dumps({"task": self.task, "name": self.name, "pairs": whole})
         reply = json.loads(WORKER.ask(request, self.threads))
         if "error" in reply:

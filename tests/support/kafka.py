@@ -3,13 +3,12 @@
 import socket
 import subprocess
 import uuid
-from contextlib import contextmanager
 
 import pytest
 
 from tests.support.broker_jars import classpath, missing_tools
 from tests.support.certificates import make_certificates
-from tests.support.servers import free_ports, start_server
+from tests.support.servers import Restartable, free_ports, start_server
 from tests.support.sign_in import AUDIENCE, ISSUER, public_keys
 
 USERNAME = "ragmon"
@@ -32,7 +31,7 @@ LOGIN_MODULES = {
 }
 
 
-class Broker:
+class Broker(Restartable):
     """One KRaft node that keeps its data in `folder`. Use it as a context manager.
 
     With `joining`, it is a second broker in that node's cluster.
@@ -59,14 +58,14 @@ class Broker:
         cluster = "--cluster-id=cmFnbW9uLXRlc3QtYnJrcg"
         tool = ["kafka.tools.StorageTool", "format", cluster, "-c", self._properties, *users]
         subprocess.run([*JAVA, "-cp", classpath(), *tool], check=True, stdout=subprocess.DEVNULL)
-        self._start()
+        self.start()
         return self
 
     def __exit__(self, *_):
         self._process.kill()
         self._process.wait()
 
-    def _start(self):
+    def start(self):
         keys = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self._public_keys.as_uri()}"
         command = [*JAVA, keys, "-cp", classpath(), "kafka.Kafka", self._properties]
         self._process = start_server(command, self._log, self._connect)
@@ -74,14 +73,6 @@ class Broker:
     def stop(self):
         self._process.terminate()
         self._process.wait()
-
-    @contextmanager
-    def stopped(self):
-        self.stop()
-        try:
-            yield
-        finally:
-            self._start()
 
     def admin(self):
         from kafka import KafkaAdminClient

@@ -5,19 +5,18 @@ import os
 import shutil
 import socket
 import uuid
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support.servers import free_ports, start_server
+from tests.support.servers import Restartable, free_ports, start_server
 
 ACCESS_KEY, SECRET_KEY = "ragmon-test", "made-up-for-tests"
 REGION = "us-east-1"
 _SERVICES = ["master", "volume", "filer", "s3"]
 
 
-class ObjectStore:
+class ObjectStore(Restartable):
     """Keeps its data in `folder`. Use it as a context manager."""
 
     def __init__(self, folder):
@@ -78,14 +77,6 @@ class ObjectStore:
         for service in _SERVICES:
             port = self._ports[f"{service}.port.grpc"]
             Path(f"/tmp/seaweedfs-{service}-grpc-{port}.sock").unlink(missing_ok=True)
-
-    @contextmanager
-    def stopped(self):
-        self.stop()
-        try:
-            yield
-        finally:
-            self.start()
 
     def files(self):
         """A pyarrow file system, in which a path starts with its bucket."""

@@ -3,7 +3,7 @@
 import socket
 import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import httpx
 
@@ -44,6 +44,18 @@ def start_server(command, log_path, probe, **options):
         error.add_note(log_path.read_text()[-3000:])
         raise
     return process
+
+
+class Restartable:
+    """For a server that has `start` and `stop`."""
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
 
 
 class InThread:
