@@ -21,7 +21,8 @@ def messages(body: Body, wanted: int, start: int, end: int) -> Iterator[tuple[in
 def fields(body: Body, at: int, end: int) -> Iterator[tuple[int, int, int]]:
     """Each field's tag, and where its value starts and ends."""
     while at < end:
-        tag, start = varint(body, at)
+        # Nearly every tag has one byte.
+        tag, start = (body[at], at + 1) if body[at] < 0x80 else varint(body, at)
         if tag & 7 == 2:
             length, start = varint(body, start)
             at = start + length

@@ -1,4 +1,4 @@
-"""Where each tracing convention keeps the parts of a request. `facts.py` reads them all."""
+"""Where each tracing convention keeps the parts of a request. The same code reads them all."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -33,7 +33,7 @@ async def post_traces(request: Request) -> Response:
             # If a later part fails, the sender's retry does no harm: a span is stored only once.
             while more:
                 part = await asyncio.to_thread(next, parts)
-                rejections.update(await asyncio.wrap_future(available.traces.submit(part)))
+                rejections.update(await available.traces.submit(part))
                 rejections.update(part.refused)
                 more = part.is_full
                 del part
