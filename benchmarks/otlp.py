@@ -7,7 +7,6 @@ network namespace that has only loopback, since they listen widely and report ho
 import argparse
 import os
 import signal
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -23,6 +22,7 @@ import httpx
 from benchmarks.measuring import Results
 from benchmarks.otlp_exports import BATCH, SHAPES, Exports, exports
 from tests.support.daemon import Daemon, eventually
+from tests.support.servers import free_port
 
 PEERS = {"mlflow": ["mlflow"], "phoenix": ["arize-phoenix", "opentelemetry-sdk<1.46"]}
 HEADERS = {"content-type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
@@ -131,11 +131,6 @@ def serving(command: list, settings: dict[str, str], folder: Path, port: int) ->
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def measure(venvs: Path, scratch: Path, options: argparse.Namespace) -> int:

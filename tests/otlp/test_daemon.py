@@ -136,7 +136,7 @@ def test_no_acknowledged_span_is_lost_or_doubled_by_kill_9(data_dir, start_daemo
     bodies, acknowledged, chance = exports(), 0, random.Random(9)
     body = next(bodies)
     for _ in range(3):
-        crash = Crash("monitor.ingest.group_commit", chance.uniform(0.05, 0.2))
+        crash = Crash("monitor.ingest.otlp.storing", chance.uniform(0.05, 0.2))
         daemon = Daemon(data_dir, Fork(crash=crash))
         deadline = time.monotonic() + 120
         with pytest.raises(httpx.TransportError):
