@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from monitor.child_process import yield_to_the_daemon
 from monitor.errors import InputError
+from monitor.limits import MIB
 from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
 from monitor.store.traffic import user_sql
 
@@ -36,8 +37,9 @@ def _messages(
 ) -> Iterator[object]:
     """The columns, each batch and then None, unless an exception takes the place of the rest."""
     try:
-        cursor = snapshot.connect((limits.memory_mib - _OWN_MIB) // 2, limits.disk_mib, sql)
-        reader, json_columns = user_sql.run(cursor, sql, form, limits.rows_a_batch)
+        half = (limits.memory_mib - _OWN_MIB) // 2
+        cursor = snapshot.connect(half, limits.disk_mib, sql)
+        reader, json_columns = user_sql.run(cursor, sql, form, limits.rows_a_batch, half * MIB // 2)
         yield reader.schema, json_columns
         yield from reader
         yield None

@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from monitor.store.engines.embedded.folder import DATABASE_FILE
@@ -26,6 +28,30 @@ def test_unknown_fields_and_tags_can_be_queried(sql):
     assert sql(query, "--json").json == [{"request_id": "1", "extra": {"plan": {"name": "pro"}}}]
     query = "SELECT tags FROM requests WHERE tags['tenant'] = 'acme';"
     assert sql(query, "--json").json == [{"tags": {"tenant": "acme"}}]
+
+
+def test_sorted_requests_have_the_same_late_thumbs_and_scores_as_unsorted(ragmon, tmp_path):
+    random = Random(0)
+
+    def said():
+        scores = {random.choice("abc"): random.random()}
+        both = {"feedback": random.choice(["up", "down"]), "answer_scores": scores}
+        return dict(random.sample(list(both.items()), random.randint(1, 2)))
+
+    records = [
+        record(request_id=n // 2, pipeline="ab"[n % 2], **random.choice([{}, said()]))
+        for n in range(120)
+    ]
+    for _ in range(150):
+        whose = {"request_id": random.randrange(70), "pipeline": random.choice(["a", "b", None])}
+        records.append(whose | said())
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", records))
+    joined = sorted(ragmon("sql", "FROM requests", "--json").json, key=lambda row: -row["seq"])
+    assert {row["feedback"] for row in joined} == {"up", "down", None}
+    assert ragmon("sql", "FROM requests ORDER BY seq DESC", "--json").json == joined
+    query = "SELECT seq FROM requests WHERE feedback = 'down' ORDER BY seq DESC LIMIT 9"
+    downs = [{"seq": row["seq"]} for row in joined if row["feedback"] == "down"]
+    assert ragmon("sql", query, "--json").json == downs[:9]
 
 
 def test_every_kind_of_value_is_strict_json(sql):

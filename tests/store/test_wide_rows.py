@@ -63,6 +63,14 @@ def test_a_row_gets_a_slot_for_each_share_of_its_bytes(rows):
         assert rest == [spacer] * (size // padding.SLOT_BYTES)
 
 
+def test_wide_rows_with_late_feedback_are_sorted_in_little_memory(ragmon, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAGMON_STORE__SQL_MEMORY_MB", "384")
+    late = {"request_id": 1999, "feedback": "down", "answer_scores": {"correct": 0}}
+    ragmon("ingest", wide_log(tmp_path, 2000, trace=WIDE), write_records(tmp_path / "late", [late]))
+    [latest, *_] = ragmon("sql", "FROM requests ORDER BY seq DESC LIMIT 10", "--json").json
+    assert (latest["feedback"], latest["answer_scores"]) == ("down", {"correct": 0})
+
+
 def test_a_released_store_of_wide_rows_is_shown_backed_up_and_pruned(
     released, ragmon, start_daemon, tmp_path, monkeypatch
 ):

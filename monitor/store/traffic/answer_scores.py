@@ -29,18 +29,22 @@ def with_late(requests: str, among: str = "true") -> str:
             WHERE answer_scores IS NOT NULL AND {among} GROUP BY request_id, pipeline
         )
     """
-    logged = extra_fields.value("answer_scores")
-    # As with thumbs, a score that names a pipeline wins over one that names none.
-    merged = f"""
-        CASE WHEN named.request_id IS NULL AND unnamed.request_id IS NULL THEN {logged}
-        ELSE map_concat({logged}, unnamed.answer_scores, named.answer_scores) END
-    """
+    merged = overlaid("named.answer_scores", "unnamed.answer_scores")
     return f"""(
         SELECT r.*, {merged} AS answer_scores FROM {requests} r
         LEFT JOIN ({late} AND pipeline IS NOT NULL) named
             ON named.request_id = r.request_id AND named.pipeline = r.pipeline
         LEFT JOIN ({late} AND pipeline IS NULL) unnamed ON unnamed.request_id = r.request_id
     )"""
+
+
+def overlaid(named: str, unnamed: str) -> str:
+    """As with thumbs, a score that names a pipeline wins over one that names none."""
+    logged = extra_fields.value("answer_scores")
+    return f"""
+        CASE WHEN {named} IS NULL AND {unnamed} IS NULL THEN {logged}
+        ELSE map_concat({logged}, {unnamed}, {named}) END
+    """
 
 
 def means(

@@ -11,7 +11,7 @@ from monitor.errors import InputError
 from monitor.records import EXTRA_FIELDS
 from monitor.store import padding
 from monitor.store.snapshot import ROWS_A_BATCH, FileForm
-from monitor.store.traffic import answer_scores, extra_fields
+from monitor.store.traffic import answer_scores, extra_fields, late_lookup
 from monitor.store.traffic.batch import RECORD
 from monitor.store.traffic.export_columns import for_file
 
@@ -20,6 +20,7 @@ _TABLE_FUNCTIONS = {
     *("unnest", "range", "generate_series", "repeat", "json_each", "json_tree"),
     *("duckdb_tables", "duckdb_views", "duckdb_columns", "pragma_table_info"),
 }
+_IN_TIME = ("timestamp", "received_at", "seq")
 _TEXTS = "passage_texts_of(text_hashes) AS retrieved_texts"
 # Newer fields go last, so that `SELECT *` keeps each column in its place.
 _LAST = ("extra", "top_score", "received_at", "seq", "retrieved_sources")
@@ -32,11 +33,12 @@ def run(
     sql: str,
     form: FileForm | None = None,
     rows_a_batch: int = ROWS_A_BATCH,
+    spare_bytes: int = 0,
 ) -> tuple[pa.RecordBatchReader, list[int]]:
-    """The result, and which of its columns are JSON."""
+    """The result, and which of its columns are JSON. `spare_bytes` may be held outside DuckDB."""
     tree = _parsed(cursor, sql)
     _refuse_unless_reading(tree)
-    _show_requests(cursor, tree)
+    _show_requests(cursor, tree, spare_bytes)
     if "rowid" in _columns_read(tree):
         _show_rowids(cursor)
     relation = for_file(cursor.sql(sql), form) if form else cursor.sql(sql)
@@ -107,21 +109,52 @@ def _show_rowids(cursor: duckdb.DuckDBPyConnection) -> None:
         )
 
 
-def _show_requests(cursor: duckdb.DuckDBPyConnection, tree: Any) -> None:
+def _show_requests(cursor: duckdb.DuckDBPyConnection, tree: Any, spare_bytes: int) -> None:
     """Shadows the stored view, which stays plain SQL so that any DuckDB client can read it."""
 
     def came_late(column: str) -> bool:
         sql = f"SELECT 1 FROM late_feedback WHERE {column} IS NOT NULL LIMIT 1"
         return bool(cursor.execute(sql).fetchall())
 
-    # A join makes `ORDER BY ... LIMIT` read every row, so each is used only where needed.
-    source = "ragmon.main." + ("requests" if came_late("feedback") else "request_log")
+    def look_up(column: str) -> str | None:
+        # A join is the quicker way to go through every request.
+        return late_lookup.define(cursor, column, spare_bytes // 2) if _sorts_rows(tree) else None
+
+    source = "ragmon.main.request_log"
+    if came_late("feedback"):
+        thumb = "coalesce(thumbs.named, thumbs.unnamed, feedback) AS feedback"
+        source = (
+            f"(SELECT * REPLACE ({thumb}) FROM (SELECT *, {thumbs} AS thumbs FROM {source}))"
+            if (thumbs := look_up("feedback"))
+            else "ragmon.main.requests"
+        )
     derived = _derived_names(tree)
     added = {field: extra_fields.column(field) for field in EXTRA_FIELDS if field not in derived}
     if "answer_scores" in added and _may_read_scores(tree) and came_late("answer_scores"):
-        source, added["answer_scores"] = answer_scores.with_late(source), "answer_scores"
+        if scores := look_up("answer_scores"):
+            source = f"(SELECT *, {scores} AS scores FROM {source})"
+            merged = answer_scores.overlaid("scores.named", "scores.unnamed")
+        else:
+            source, merged = answer_scores.with_late(source), "answer_scores"
+        added["answer_scores"] = f"{merged} AS answer_scores"
     columns = ", ".join([*_COLUMNS, *added.values()])
     cursor.execute(f"CREATE TEMPORARY VIEW requests AS SELECT {columns} FROM {source}")
+
+
+def _sorts_rows(tree: Any) -> bool:
+    """Whether it sorts rows that are not grouped, and wants every column or the first in time."""
+
+    def does(node: dict[str, Any]) -> bool:
+        modifiers = {modifier["type"]: modifier for modifier in node.get("modifiers", ())}
+        groups = node.get("group_sets") or node.get("aggregate_handling") == "FORCE_AGGREGATES"
+        if groups or "ORDER_MODIFIER" not in modifiers:
+            return False
+        if any(column["class"] == "STAR" for column in node.get("select_list", ())):
+            return True
+        keys = _columns_read(modifiers["ORDER_MODIFIER"]["orders"][0])
+        return "LIMIT_MODIFIER" in modifiers and not keys.isdisjoint(_IN_TIME)
+
+    return any(map(does, _nodes(tree)))
 
 
 def _may_read_scores(tree: Any) -> bool:
