@@ -1,27 +1,52 @@
 """Every command and page on a large store, while it ingests 1,000 records a second.
 
 python -m benchmarks.scale [--records 10000000] [--pipelines 1] [--results 10] [--passage-words 0]
+
+With --quick, a store is filled without parsing, for only these: batches without timestamps, the
+latest requests in `sql`, and a backup.
 """
 
 import argparse
 import csv
+import json
 import shutil
 import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
 
 from benchmarks.logs import Shape, ending_now, write_logs
 from benchmarks.measuring import Results, memory_mib, ragmon
 from benchmarks.senders import live_traffic
+from monitor.config.settings import Settings
+from monitor.ingest.batching import build_batch
+from monitor.ingest.parsing import RecordParser
+from monitor.ingest.payloads import Payloads
+from monitor.store import BATCH_ROWS
+from monitor.store.traffic.append import append
+from monitor.store.traffic.batch import INSTANT
 from monitor.weeks import Week
+from monitor.workspace import Workspace, open_workspace
 from tests.support.daemon import Daemon
 
 FILES = 10
 SPAN = timedelta(weeks=8)
 PIPELINE = "pipeline-0"
+LATEST = "FROM requests ORDER BY timestamp DESC LIMIT 10"
+# The source, the records of a batch, and whether they have ids.
+UNDATED = {
+    "a file with ids": ("file", BATCH_ROWS, True),
+    "a file without ids": ("file", BATCH_ROWS, False),
+    "Kafka": ("kafka", 8_192, True),
+    "HTTP": ("http", 1_000, True),
+    "HTTP, 50 a commit": ("http", 50, True),
+}
 
 
 def fill(folder: Path, records: int, shape: Shape, results: Results) -> None:
@@ -69,7 +94,7 @@ def time_commands(folder: Path, week: Week, results: Results) -> None:
     for command in ("drift", "alerts", "status", "check"):
         timed(command)
     timed("sql", "SELECT count(*) FROM requests")
-    timed("sql", "FROM requests ORDER BY timestamp DESC LIMIT 10")
+    timed("sql", LATEST)
 
 
 def label_at_random(sheet: Path) -> None:
@@ -122,12 +147,82 @@ def measure(folder: Path, records: int, results: Results) -> None:
             time_commands(folder, week, results)
             time_pages(daemon, week, records, results)
             backup = ragmon(folder / "data", "backup", folder / "backup.duckdb")
-            results.show("ragmon backup", backup.seconds, "s")
+            results.show("ragmon backup", backup.seconds, "s", at_most=30)
         results.show(
             "Daemon's peak memory", memory_mib(daemon.process, "VmHWM"), "MiB", at_most=1024
         )
     finally:
         daemon.stop()
+
+
+def fill_undated(ws: Workspace, folder: Path, records: int) -> None:
+    """The worst case: all came from a file within the hour, so a resend could repeat any."""
+    from benchmarks.cluster import history  # It imports this module.
+
+    random = np.random.default_rng(0)
+    for batch in history(folder, ws.settings, records):
+        rows = batch.requests
+        now = pa.repeat(pa.scalar(datetime.now(UTC), INSTANT), len(rows))
+        places = pa.array(random.integers(0, 2**64, len(rows), np.uint64))
+        undated = {"timed": pa.repeat(False, len(rows)), "place": places}
+        columns = {name: rows[name] for name in rows.column_names}
+        rows = pa.table(columns | undated | {"timestamp": now, "received_at": now})
+        append(ws.db, replace(batch, requests=rows))
+
+
+def time_undated(empty: Workspace, full: Workspace, folder: Path, results: Results) -> None:
+    """In CPU, from raw records to the commit, with each batch going to both stores in turn."""
+    logs = list(map(json.loads, (folder / "batch.jsonl").read_bytes().splitlines()))
+    random, parser = np.random.default_rng(1), RecordParser(full.settings)
+
+    def some_payloads(source: str, count: int, with_ids: bool) -> Payloads:
+        numbers = random.integers(0, 2**64, count, np.uint64).tolist()
+        lines = [
+            json.dumps(log | {"timestamp": None, "request_id": f"{n:x}" if with_ids else None})
+            for log, n in zip(logs, numbers, strict=False)
+        ]
+        place = numbers.__getitem__ if source != "http" else None
+        times = [int(time.time() * 1000) - 1] * count if source == "kafka" else None
+        return Payloads(source, list(map(str.encode, lines)), str, place, times)
+
+    def seconds_to_store(ws: Workspace, payloads: Payloads, stored: int) -> float:
+        started = time.process_time()
+        counts = append(ws.db, build_batch(payloads, parser, datetime.now(UTC))).counts
+        if counts.stored != stored:
+            raise RuntimeError(f"{stored} should have been stored, and not {counts}")
+        return time.process_time() - started
+
+    for name, (source, count, with_ids) in UNDATED.items():
+        taken = []
+        for _ in range(7 if source == "file" else 21):
+            payloads = some_payloads(source, count, with_ids)
+            taken.append([seconds_to_store(ws, payloads, count) for ws in (empty, full)])
+        ratio = statistics.median(first / second for first, second in taken)
+        results.show(f"No timestamps, {name}: of an empty store's rate", ratio, "x", 0.8)
+        results.show("  a batch sent again", seconds_to_store(full, payloads, 0) * 1000, "ms")
+
+
+def add_late_feedback(ws: Workspace, records: int) -> None:
+    """A thumb for one request in 50, and a score for one in 200."""
+    said = [
+        {"request_id": n, "feedback": "down", "answer_scores": None if n % 200 else {"good": 0}}
+        for n in range(0, records, 50)
+    ]
+    payloads = Payloads("http", [json.dumps(one).encode() for one in said], str)
+    append(ws.db, build_batch(payloads, RecordParser(ws.settings), datetime.now(UTC)))
+
+
+def measure_quickly(folder: Path, records: int, results: Results) -> None:
+    data = folder / "data"
+    with open_workspace(Settings(data_dir=data)) as full:
+        fill_undated(full, folder, records)
+        with open_workspace(Settings(data_dir=folder / "empty")) as empty:
+            time_undated(empty, full, folder, results)
+        add_late_feedback(full, records)
+    seconds = statistics.median(ragmon(data, "sql", LATEST).seconds for _ in range(5))
+    results.show("ragmon sql, the latest requests with late feedback", seconds, "s", at_most=0.5)
+    backup = ragmon(data, "backup", folder / "backup.duckdb")
+    results.show("ragmon backup", backup.seconds, "s", at_most=30)
 
 
 def main() -> int:
@@ -136,11 +231,15 @@ def main() -> int:
     parser.add_argument("--pipelines", type=int, default=1)
     parser.add_argument("--results", type=int, default=10)
     parser.add_argument("--passage-words", type=int, default=0)
+    parser.add_argument("--quick", action="store_true")
     options, results = parser.parse_args(), Results()
     shape = Shape(options.pipelines, options.results, options.passage_words)
     with tempfile.TemporaryDirectory() as folder:
-        fill(Path(folder), options.records, shape, results)
-        measure(Path(folder), options.records, results)
+        if options.quick:
+            measure_quickly(Path(folder), options.records, results)
+        else:
+            fill(Path(folder), options.records, shape, results)
+            measure(Path(folder), options.records, results)
     return results.status
 
 

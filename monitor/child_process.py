@@ -3,11 +3,30 @@
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+QUERY_WORKER = "monitor.store.query_worker"
+
+_started_early: dict[str, "subprocess.Popen[bytes]"] = {}
+
+
+@contextmanager
+def starting_early(module: str) -> Iterator[None]:
+    """The next `start_worker` gets one that has loaded its libraries while this process did."""
+    _started_early[module] = start_worker(module)
+    try:
+        yield
+    finally:
+        if unused := _started_early.pop(module, None):
+            with unused:
+                unused.kill()
 
 
 def start_worker(module: str, *arguments: str, quiet: bool = False) -> "subprocess.Popen[bytes]":
+    if worker := _started_early.pop(module, None):
+        return worker
     # So that it runs this same copy of ragmon, however that was found.
     path = os.pathsep.join([*filter(None, sys.path), str(Path(__file__).parents[1])])
     return subprocess.Popen(

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from monitor.child_process import QUERY_WORKER, starting_early
 from monitor.cli.common import (
     JsonOption,
     open_session,
@@ -38,10 +39,11 @@ def sql(
     if output:
         _export(query, output, as_json)
         return
-    from monitor.operate.query import result_rows, run_query
+    with starting_early(QUERY_WORKER):
+        from monitor.operate.query import result_rows, run_query
 
-    with open_session() as session:
-        result = run_query(session, query)
+        with open_session() as session:
+            result = run_query(session, query)
     names, rows = numbered_apart(result.table.column_names), result_rows(result)
     if as_json:
         print_json([dict(zip(names, row, strict=True)) for row in rows])

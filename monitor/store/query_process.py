@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 import psutil
 import pyarrow as pa
 
-from monitor.child_process import start_worker
+from monitor.child_process import QUERY_WORKER, start_worker
 from monitor.errors import InputError
 from monitor.limits import MIB
 from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
@@ -36,7 +36,7 @@ def querying(
     snapshot: Snapshot, sql: str, limits: QueryLimits, form: FileForm | None = None
 ) -> Iterator[QueryStream]:
     """Batches are computed as they are read. Leaving the block, as on Ctrl-C, ends the query."""
-    with start_worker("monitor.store.query_worker") as worker:
+    with start_worker(QUERY_WORKER) as worker:
         watch = _Watch(worker, limits)
         watch.start()
 

@@ -23,7 +23,10 @@ _WATCH_SECONDS = 0.05
 
 
 def main() -> None:
-    snapshot, sql, limits, form = pickle.load(sys.stdin.buffer)
+    try:
+        snapshot, sql, limits, form = pickle.load(sys.stdin.buffer)
+    except EOFError:  # The command has ended before it asked.
+        return
     threading.Thread(target=_watch, args=(snapshot,), daemon=True).start()
     yield_to_the_daemon(_NICENESS)
     for message in _messages(snapshot, sql, limits, form):
