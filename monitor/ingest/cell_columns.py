@@ -54,8 +54,9 @@ def _separated(item: str) -> list[_Spelling]:
     return [_Spelling("", item, gap, "") for gap in (";", "; ", "|", ",", ", ")]
 
 
+_JSON_TEXTS = _bracketed(r'[^"\\\x00-\x1f]+', '"')
 _ID_LISTS = [
-    *_bracketed(r'[^"\\\x00-\x1f]+', '"'),
+    *_JSON_TEXTS,
     *_bracketed(r"""[^'"\\\x00-\x1f()\[\]{}<>=:]+""", "'"),
     *_bracketed(_WORD, "'"),
     *_bracketed(_WHOLE),
@@ -110,6 +111,7 @@ def _usual_spellings(mapping: MappingSettings) -> dict[str, Callable[[pa.StringA
         "request_id": _words,
         "query": lambda texts: (texts, np.zeros(len(texts), np.bool_)),
         "answer": lambda texts: (texts, as_mask(pc.equal(texts, ""))),
+        "retrieved_texts": partial(_lists, _JSON_TEXTS, pa.string()),
         **dict.fromkeys(("retrieved_doc_ids", "retrieved_sources", "reranked_doc_ids"), ids),
     }
     if not mapping.timestamp_format:
@@ -132,7 +134,7 @@ def _numbers(texts: pa.StringArray) -> Column:
 
 def _lists(spellings: list[_Spelling], kind: pa.DataType, texts: pa.StringArray) -> Column:
     sample = texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE + 1)).drop_null().to_pylist()
-    best = max(spellings, key=lambda one: sum(bool(re.match(one.pattern, text)) for text in sample))
+    best = max(spellings, key=lambda one: len([*filter(re.compile(one.pattern).match, sample)]))
     usual = pc.match_substring_regex(texts, best.pattern)
     inner = only(texts, usual)
     if best.opening:

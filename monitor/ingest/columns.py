@@ -15,8 +15,8 @@ from monitor.store.traffic.batch import INSTANT, RECORD
 
 STORED = RECORD.append(pa.field("extra", pa.string()))
 
-_CLOCK = r"^2\d{3}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"
-_ZONED, _UNZONED = _CLOCK + r"(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$", _CLOCK + "$"
+_CLOCK = r"^20\d\d-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?"
+_ZONED, _UNZONED = _CLOCK + r"(Z|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)$", _CLOCK + "$"
 _CONFIG = core_schema.CoreConfig(strict=True, allow_inf_nan=False, cache_strings="keys")
 
 
@@ -65,11 +65,13 @@ def from_times(name: str, texts: pa.StringArray) -> Column:
 
 
 def iso_instants(texts: pa.StringArray) -> Column:
-    for pattern, kind in ((_ZONED, INSTANT), (_UNZONED, pa.timestamp("us"))):
+    for pattern, zone in ((_ZONED, "UTC"), (_UNZONED, None)):
         usual = pc.match_substring_regex(texts, pattern)
         if usual.true_count:
             try:
-                instants = only(texts, usual).cast(kind).cast(INSTANT)
+                instants = (
+                    only(texts, usual).cast(pa.timestamp("ns", zone)).cast(INSTANT, safe=False)
+                )
             except pa.ArrowInvalid:  # Such as 30 February.
                 break
             return instants, as_mask(pc.invert(usual))

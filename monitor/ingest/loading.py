@@ -81,10 +81,10 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
                 # The last batch is cut, so that no sliver follows each whole one.
                 cut = len(batch.requests) - (rows % BATCH_ROWS if rows >= BATCH_ROWS else 0)
                 head, tail = batch.requests[:cut], batch.requests[cut:]
-                held[-1] = replace(batch, requests=head, passages=used_by(batch.passages, head))
+                held[-1] = _with_only(batch, head)
                 yield Batch.join(held)
-                others = (batch.feedback[:0], batch.rejects[:0], used_by(batch.passages, tail))
-                held = [Batch(tail, *others)]
+                rest = replace(batch, feedback=batch.feedback[:0], rejects=batch.rejects[:0])
+                held = [_with_only(rest, tail)]
                 rows, size = len(held[0]), 0
     except Exception as error:
         failure = error
@@ -92,3 +92,8 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield Batch.join(held)
     if failure:
         raise failure
+
+
+def _with_only(batch: Batch, requests: pa.Table) -> Batch:
+    passages = used_by(batch.passages, requests) if len(batch.passages) else batch.passages
+    return replace(batch, requests=requests, passages=passages)

@@ -1,6 +1,7 @@
 """Parquet files that are read whole, and the values in a column."""
 
 from collections.abc import Iterator
+from datetime import UTC
 from typing import Any
 
 import pyarrow as pa
@@ -43,6 +44,10 @@ def records(data: bytes, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
 def python_values(column: Any) -> list[Any]:
     """Also where a writer cut a text inside a character."""
     try:
+        if pa.types.is_timestamp(column.type) and column.type.tz == "UTC":
+            # Arrow looks the zone up again for each value, which takes ten times as long.
+            unzoned = column.cast(pa.timestamp(column.type.unit)).to_pylist()
+            return [time and time.replace(tzinfo=UTC) for time in unzoned]
         return list(column.to_pylist(maps_as_pydicts="lossy"))
     except UnicodeDecodeError:
         raw = column.cast(_with_bytes(column.type))

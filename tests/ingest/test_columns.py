@@ -215,6 +215,7 @@ def test_rows_of_tables_agree(shape, monkeypatch, seed=0):
         "total_latency_ms",
         "retrieved_doc_ids",
         "retrieval_scores",
+        "retrieved_texts",
     ],
 )
 def test_arrow_reads_a_cell_as_python_does(field, monkeypatch, seed=0):
@@ -269,13 +270,14 @@ def test_a_rows_place_is_the_hash_of_the_cells_up_to_it(form):
 
 
 def test_a_time_that_python_cannot_hold_costs_only_its_row():
-    times = pa.array([1790000000 * 10**6, 2**63 - 1], pa.timestamp("us"))
+    times = pa.array([1790000000 * 10**6, 2**63 - 1], pa.timestamp("us", "UTC"))
     table = {"query": ["a", "b"], "retrieved_doc_ids": [["d"], ["d"]], "timestamp": times}
     pq.write_table(pa.table(table), file := io.BytesIO())
     [block] = tables.read_parquet(file, "f", Settings().mapping)
     batch = batching.build_batch(block, RecordParser(Settings()), NOW)
     assert batch.requests["query"].to_pylist() == ["a"]
     assert batch.rejects["reason"][0].as_py().startswith("timestamp: must be")
+    assert json.loads(block.data[0])["timestamp"] == "2026-09-21T14:13:20Z"
 
 
 @pytest.mark.parametrize(
