@@ -14,6 +14,7 @@ from monitor.config.ingest import MappingSettings
 from monitor.errors import InputError
 from monitor.ingest.blocks import BLOCK_BYTES, gathered
 from monitor.ingest.cell_columns import as_json
+from monitor.ingest.json_columns import slice_length
 from monitor.ingest.json_lines import places
 from monitor.ingest.layout import MAPPABLE, REQUIRED, Layout, mapped_columns
 from monitor.ingest.payloads import Payloads
@@ -155,7 +156,9 @@ class _History:
         return places(self._hash.copy(), self._add(rows))
 
     def _add(self, rows: pa.RecordBatch) -> list[bytes]:
-        written = list(map(as_json, python_rows(rows)))
+        step = slice_length(len(rows), rows.nbytes)
+        slices = (python_rows(rows.slice(at, step)) for at in range(0, len(rows), step))
+        written = [as_json(row) for some in slices for row in some]
         self._hash.update(b"\n".join([*written, b""]))
         self._hashed += len(rows)
         return written
