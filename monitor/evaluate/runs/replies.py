@@ -17,7 +17,8 @@ _OWN_NAMES = ("retrieved_doc_ids", "doc_ids")
 RESULTS = (
     *(*_OWN_NAMES, "retrieved_chunk_ids", "chunk_ids", "retrieved_ids", "retrieved_context_ids"),
     *("passage_ids", "document_ids", "ids", *RESULT_LISTS),
-    *("retrieved_passage_ids", "retrieved_document_ids", "retrieved_passages", "result", "data"),
+    *("retrieved_passage_ids", "retrieved_document_ids", "retrieved_passages"),
+    *("ranked_doc_ids", "ranked_ids", "predictions", "ranking", "result", "data"),
 )
 RERANKED = ("reranked_doc_ids", "reranked_chunk_ids", "reranked_ids", "reranked")
 SCORES = ("retrieval_scores", "scores", "similarities", "distances")
