@@ -19,14 +19,15 @@ WITH_TEXTS = 5
 class Traffic:
     """Questions of 10 words, answers of 60, and passages of about 100, some far more popular."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_requests: int) -> None:
         self.chance = chance = random.Random(1)
         self._words = [
             "".join(chance.choices("etaoinshrdlucm", k=chance.randint(3, 9))) for _ in range(5000)
         ]
         self._popularity = list(accumulate(1 / (rank + 10) for rank in range(PASSAGES)))
         self._texts: dict[int, str] = {}
-        self._clock = time.time_ns() - 600 * 10**9
+        # Recent, so that the metrics of live traffic count them.
+        self._clock = time.time_ns() - most_requests * 10**6
 
     def start_ns(self) -> int:
         self._clock += 10**6
@@ -176,7 +177,7 @@ class Exports:
 
 
 def exports(shape: str, batches: int) -> Exports:
-    traces = SHAPES[shape].traces(Traffic())
+    traces = SHAPES[shape].traces(Traffic(batches * BATCH))
     spans_a_request = len(next(traces))
     spans, bodies = (span for trace in traces for span in trace), []
     for _ in range(batches):
