@@ -21,10 +21,9 @@ import psycopg
 import pyarrow as pa
 
 from benchmarks.logs import ending_now, write_logs
-from benchmarks.measuring import Results
+from benchmarks.measuring import Results, ragmon
 from benchmarks.scale import PIPELINE, time_pages
 from monitor.config.settings import Settings
-from monitor.drift.leases import analysis_paused
 from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
@@ -169,8 +168,10 @@ def measure_lake(folder: Path, store: dict, records: int, results: Results) -> N
         started = time.perf_counter()
         draw_sample(ws, PIPELINE, week.shift(-2), now)
         results.show("Drawing a week's sample", time.perf_counter() - started, "s")
-    with ExitStack() as stack, open_workspace(settings) as ws, analysis_paused(ws.db):
-        # Paused, since the first analysis of all that history would have the cores to itself.
+    named = {f"store__{name}": value for name, value in store.items()}
+    first_drift = ragmon(folder / "own", "drift", **named)
+    results.show("The first `ragmon drift`, over all history", first_drift.seconds, "s")
+    with ExitStack() as stack:
         started = time.perf_counter()
         daemon = start(stack, folder, store)
         daemon.http.get("/readyz").raise_for_status()

@@ -90,9 +90,10 @@ class Lake:
                 for group in groups.possible(wanted):
                     columns_of = partial(self._columns, storage, file, footer, group)
                     rows = columns_of(first)
+                    rest = [name for name in columns if name not in rows]
+                    at_hand = all(self._kept.get((file.path, group, n)) is not None for n in rest)
                     # Where nothing matches, the other columns are never fetched.
-                    if not first or len(matching(pa.table(rows), wanted)):
-                        rest = [name for name in columns if name not in rows]
+                    if at_hand or not first or len(matching(pa.table(rows), wanted)):
                         yield pa.table(rows | columns_of(rest))
 
     def request_ids(self, file: LakeFile) -> pa.ChunkedArray:
