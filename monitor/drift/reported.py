@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from monitor.drift.incidents import ledger
+from monitor.drift.leases import analysis_paused
 from monitor.drift.model import Evidence, Finding, Incident
 from monitor.store.state import drift_state, incidents
 from monitor.workspace import Workspace
@@ -44,8 +45,19 @@ def end(ws: Workspace, pipeline: str, signal: str, *, ended_at: datetime) -> Non
 
 def clear_changes(ws: Workspace, pipeline: str, no_worse_since: Callable[[datetime], bool]) -> None:
     """Makes a notice of each open change of ranking that labels show to be no worse."""
-    for row in incidents.search(ws.db, pipeline, None, True):
-        incident = Incident.from_row(row)
+    if not _cleared(ws, pipeline, no_worse_since):
+        return
+    # Asked again, since the analysis that was waited for may have found harm.
+    with analysis_paused(ws.db, pipeline):
+        for incident in _cleared(ws, pipeline, no_worse_since):
+            ledger.accept(ws, incident, incident.detected_at, harmless=True)
+
+
+def _cleared(
+    ws: Workspace, pipeline: str, no_worse_since: Callable[[datetime], bool]
+) -> list[Incident]:
+    cleared = []
+    for incident in map(Incident.from_row, incidents.search(ws.db, pipeline, None, True)):
         if incident.pipeline != pipeline or incident.severity != "alert" or incident.segment:
             continue
         # Imported here, so that an idle daemon does not hold SciPy.
@@ -53,7 +65,8 @@ def clear_changes(ws: Workspace, pipeline: str, no_worse_since: Callable[[dateti
 
         tests = {one.test for one in ledger.open_findings(ws, incident)}
         if all(is_change(test, tests) for test in tests) and no_worse_since(incident.began_at):
-            ledger.accept(ws, incident, incident.detected_at, harmless=True)
+            cleared.append(incident)
+    return cleared
 
 
 def normal_since(ws: Workspace, pipeline: str) -> datetime | None:

@@ -1,11 +1,13 @@
-"""Finds the incident that is independent evidence about a week, and keeps it for the verdict."""
+"""Incidents as evidence about a week's labels, and labels as evidence about incidents."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import partial
 
+from monitor.drift import reported
 from monitor.drift.model import Finding
 from monitor.drift.operations import list_incidents
+from monitor.review.history import WeekResult
 from monitor.store.state import review_queue, review_state
 from monitor.store.state.review_state import CitedIncident
 from monitor.store.traffic import rollups
@@ -19,6 +21,8 @@ LABELLED_SIGNALS = {"known_answers"}
 LEAST_COVERED = 0.25
 # The requests for which a finding may stay open after its fault is mended.
 CLOSING_LAG = 1_000
+# A change is harmless once recall's interval rules out a loss of this many times `drop_threshold`.
+RULED_OUT_THRESHOLDS = 2
 
 
 def note_incident(ws: Workspace, pipeline: str, week: Week) -> None:
@@ -28,6 +32,22 @@ def note_incident(ws: Workspace, pipeline: str, week: Week) -> None:
         return
     if incident := _incident_of(ws, pipeline, week):
         review_state.cite_incident(ws.db, sample, incident)
+
+
+def clear_harmless_changes(ws: Workspace, result: WeekResult) -> None:
+    """An `ok` alone is not enough: 50 labels often give one after a real loss."""
+    pipeline, recall, baseline = result.pipeline, result.recall, result.baseline
+    if not (result.verdict == "ok" and recall and baseline):
+        return
+    if recall.low < baseline.value * (1 - RULED_OUT_THRESHOLDS * ws.settings.review.drop_threshold):
+        return
+
+    def is_between_baseline_and_week(began_at: datetime) -> bool:
+        ends = (week_span(ws, pipeline, week)[1] for week in baseline.weeks)
+        start = week_span(ws, pipeline, result.week)[0]
+        return max(ends, default=began_at) <= began_at <= start
+
+    reported.clear_changes(ws, pipeline, is_between_baseline_and_week)
 
 
 def _incident_of(ws: Workspace, pipeline: str, week: Week) -> CitedIncident | None:

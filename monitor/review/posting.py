@@ -9,7 +9,7 @@ from monitor.alerts.message import Message, Severity
 from monitor.drift.operations import catch_up
 from monitor.quality.intervals import in_words
 from monitor.review.history import WeeklyHistory, WeekResult, history_of
-from monitor.review.incidents import note_incident
+from monitor.review.incidents import clear_harmless_changes, note_incident
 from monitor.review.pointers import insight_counts, insight_links
 from monitor.review.sampling import draw_batch
 from monitor.review.settled import RECALL
@@ -47,6 +47,8 @@ def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> WeeklyHistory:
         if latest and not review_state.posted_after(ws.db, pipeline, latest.week):
             _post(ws, latest, history.target, counts.get(latest.week, []), now)
         review_state.set_pending(ws.db, pipeline, None)
+    if latest:
+        clear_harmless_changes(ws, latest)
     return history
 
 

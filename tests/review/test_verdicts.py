@@ -8,6 +8,7 @@ import pytest
 from monitor.alerts.events import firing
 from monitor.drift.incidents import ledger
 from monitor.drift.model import Evidence, Finding
+from monitor.drift.operations import list_incidents
 from monitor.json_values import plain
 from monitor.operate.replies import week_summary
 from monitor.replay import known_answers
@@ -135,6 +136,25 @@ def test_an_incident_found_later_leaves_the_verdict_as_it_was_given(ws):
     incident(ws, 1)
     post_verdict(ws, "default", NOW)
     assert history_of(ws, "default").weeks == [given]
+
+
+@pytest.mark.parametrize(
+    ("day", "misses", "is_cleared"),
+    [
+        (10, 5, True),
+        pytest.param(10, 11, False, id="ok, but a loss of a tenth is not ruled out"),
+        pytest.param(15, 5, False, id="the week is partly from before the change"),
+        pytest.param(3, 5, False, id="the baseline is partly from after the change"),
+    ],
+)
+def test_labels_clear_a_change_of_ranking_only_by_comparing_after_with_before(
+    ws, day, misses, is_cleared
+):
+    review(ws, 0, misses=10)
+    set_baseline(ws, "default", ANN, NOW, weeks=[WEEK])
+    incident(ws, day, signal="strangers", test="strangers")
+    assert review(ws, 2, misses=misses).verdict == "ok"
+    assert [one.severity for one in list_incidents(ws)] == ["notice" if is_cleared else "alert"]
 
 
 def test_without_a_daemon_the_import_finds_the_weeks_incident(ws):
