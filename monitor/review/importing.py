@@ -46,12 +46,14 @@ def import_labels(
     week: Week | None = None,
     replace_through: int = 0,
     dry_run: bool = False,
+    by_job: bool = False,
 ) -> Imported:
     """Each marked request replaces that reviewer's label. Those left blank keep theirs, and so do
     those with a label newer than the sheet, unless its id is at most `replace_through`.
 
     `reviewer` overrides the names in the sheet, and `default_reviewer` stands in where it has none.
     That is also who the upload is recorded under.
+    `by_job` leaves the verdict's message to the daemon's job, so that a page need not wait for it.
     """
     sheet = read_sheet(ws, data, name, reviewer, default_reviewer, pipeline, week)
     # Before they are compared with what is stored, or every repeat would look like a change.
@@ -75,7 +77,7 @@ def import_labels(
             )
     if not dry_run:
         queues = [(request.pipeline, request.week) for request, _ in sheet.labels]
-        weeks = post_queues(ws, queues, now, changed=bool(plan.labels))
+        weeks = post_queues(ws, queues, now, changed=bool(plan.labels), by_job=by_job)
     reviewed = {request.seq for request, label in sheet.labels if label.reviewed}
     reviewers = sorted({label.reviewer for _, label in sheet.labels})
     warnings = sheet.warnings + _unknown_passages(ws, sheet.labels)

@@ -1,6 +1,7 @@
 """What a weekly message says of gaps and documents: counts and links, and nobody's words."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 from monitor.insights.documents.operations import weekly_documents
@@ -20,15 +21,18 @@ def insight_links(pipeline: str, week: Week) -> list[tuple[str, str]]:
 
 def insight_counts(ws: Workspace, pipeline: str, week: Week) -> list[str]:
     """It reads the week's traffic, so call it outside any transaction."""
-    lines = []
-    for subject, count in COUNTS.items():
+
+    def line(subject: str) -> str:
         try:
-            lines.append(count(ws, pipeline, week))
+            return COUNTS[subject](ws, pipeline, week)
         except Exception:
             # The message matters more than this part of it.
             log.exception("Could not count the week's %s", subject)
-            lines.append(f"The {subject} could not be counted. The log says why.")
-    return lines
+            return f"The {subject} could not be counted. The log says why."
+
+    # The documents are ranked while another process groups the questions.
+    with ThreadPoolExecutor(thread_name_prefix="counts") as threads:
+        return list(threads.map(line, COUNTS))
 
 
 def _gaps(ws: Workspace, pipeline: str, week: Week) -> str:

@@ -31,10 +31,7 @@ def post_due_verdicts(ws: Workspace, now: datetime) -> None:
 def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> WeeklyHistory:
     """Alerts follow the newest reviewed week. Calling it again says nothing twice."""
     # Drawing and counting read the week's traffic, so they are kept out of the transaction.
-    history = history_of(ws, pipeline)
-    for week in _wanting_top_up(history):
-        draw_batch(ws, pipeline, week, TOP_UP, now)
-    counts = {}
+    history, counts = draw_top_ups(ws, pipeline, now), {}
     if (latest := history.latest) and _is_news(ws, latest):
         counts[latest.week] = insight_counts(ws, pipeline, latest.week)
     with ws.db.transaction():
@@ -52,8 +49,16 @@ def post_verdict(ws: Workspace, pipeline: str, now: datetime) -> WeeklyHistory:
     return history
 
 
+def draw_top_ups(ws: Workspace, pipeline: str, now: datetime) -> WeeklyHistory:
+    """All of a verdict that a page waits for. Its message takes seconds, and is left to the job."""
+    history = history_of(ws, pipeline)
+    for week in (wanting := _wanting_top_up(history)):
+        draw_batch(ws, pipeline, week, TOP_UP, now)
+    return history_of(ws, pipeline) if wanting else history
+
+
 def post_new_verdicts(
-    ws: Workspace, pipeline: str, weeks: Collection[Week], now: datetime
+    ws: Workspace, pipeline: str, weeks: Collection[Week], now: datetime, *, by_job: bool = False
 ) -> WeeklyHistory:
     """For weeks just judged by a command, which may have no daemon to find their incidents."""
     results = history_of(ws, pipeline).weeks
@@ -62,7 +67,7 @@ def post_new_verdicts(
         with ws.db.transaction():
             for week in low:
                 note_incident(ws, pipeline, week)
-    return post_verdict(ws, pipeline, now)
+    return (draw_top_ups if by_job else post_verdict)(ws, pipeline, now)
 
 
 def withdraw_verdict(ws: Workspace, pipeline: str, week: Week, now: datetime) -> None:

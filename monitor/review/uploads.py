@@ -30,7 +30,14 @@ def list_uploads(
     ]
 
 
-def undo_upload(ws: Workspace, upload_id: int, now: datetime, only_by: str | None = None) -> Undone:
+def undo_upload(
+    ws: Workspace,
+    upload_id: int,
+    now: datetime,
+    only_by: str | None = None,
+    *,
+    by_job: bool = False,
+) -> Undone:
     """Brings back the labels that it replaced. Those changed since then stay as they are."""
     with ws.db.transaction():
         uploads = list_uploads(ws)
@@ -47,17 +54,24 @@ def undo_upload(ws: Workspace, upload_id: int, now: datetime, only_by: str | Non
                 count_again(ws, pipeline, week, "file", now)
             for pipeline, week in reversed(upload.queues):
                 withdraw_verdict(ws, pipeline, week, now)
-    return Undone(upload, post_queues(ws, upload.queues, now, changed=not upload.undone))
+    return Undone(
+        upload, post_queues(ws, upload.queues, now, changed=not upload.undone, by_job=by_job)
+    )
 
 
 def post_queues(
-    ws: Workspace, queues: list[tuple[str, Week]], now: datetime, *, changed: bool
+    ws: Workspace,
+    queues: list[tuple[str, Week]],
+    now: datetime,
+    *,
+    changed: bool,
+    by_job: bool = False,
 ) -> list[WeekResult]:
     """Posts the verdicts of the queues that a sheet was for, and returns them."""
     results = []
     for pipeline in sorted({pipeline for pipeline, _ in queues}):
         weeks = {week for name, week in queues if name == pipeline}
-        history = post_new_verdicts(ws, pipeline, weeks if changed else (), now)
+        history = post_new_verdicts(ws, pipeline, weeks if changed else (), now, by_job=by_job)
         results += [result for result in history.weeks if result.week in weeks]
     return results
 

@@ -1,15 +1,15 @@
 """The weekly messages' counts of gaps and documents."""
 
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from monitor.alerts import events, slack_layout
 from monitor.review import pointers
 from monitor.review.jobs import draw_due_weeks
-from monitor.review.posting import post_verdict
+from monitor.review.posting import post_due_verdicts, post_verdict
 from tests.insights.test_documents import rated, requests
-from tests.support.review import NOW, WEEK, send, sheet_rows
+from tests.support.review import NOW, WEEK, as_csv, filled, queue, send, sheet_rows
 from tests.support.workspace import store
 
 pytestmark = pytest.mark.usefixtures("with_counts")
@@ -60,3 +60,15 @@ def test_they_are_sent_when_a_count_fails(ws, monkeypatch, caplog):
         assert "/gaps?" in message
         assert "zeppelin" not in message
     assert "MemoryError" in caplog.text
+
+
+def test_an_upload_does_not_wait_for_them(ws, serve, monkeypatch):
+    monkeypatch.setattr(pointers, "COUNTS", {"gaps": lambda *week: "Counted."})
+    queue(ws)
+    at = {"pipeline": "default", "week": str(WEEK), "name": "sheet.csv", "replace_through": 0}
+    sheet = as_csv(filled(sheet_rows(ws), misses=5))
+    assert serve().http.post("/review/workbook", params=at, content=sheet).status_code == 200
+    assert not events.history(ws, None, 10)
+    post_due_verdicts(ws, datetime.now(UTC))
+    [said] = events.history(ws, None, 10)
+    assert "Counted." in str(slack_layout.layout(said, "http://ragmon", NOW))

@@ -15,7 +15,7 @@ from monitor.judge.audit import audit_question
 from monitor.pipelines import pipeline_names
 from monitor.review.cards import queue_entries, review_card
 from monitor.review.history import WeekResult, weekly_history
-from monitor.review.posting import post_verdict
+from monitor.review.posting import draw_top_ups
 from monitor.review.queues import list_queues
 from monitor.search import excerpt
 from monitor.store.state import review_page
@@ -163,6 +163,6 @@ def _summary(ws: Workspace, at: Sitting, steps: Steps, now: datetime) -> dict[st
     finished = all(entry.reviewed and entry.part == "sample" for entry in weekly)
     if finished and found and found.verdict == "possible_drop":
         # The daemon's job would draw the top-up only after the reviewer has left.
-        post_verdict(ws, at.pipeline, now)
+        draw_top_ups(ws, at.pipeline, now)
         found, steps = result(), replace(steps, entries=queue_entries(ws, at.pipeline, at.week))
     return {"result": found, "steps": steps}

@@ -40,6 +40,7 @@ async def upload_workbook(
             default_reviewer=at.reviewer,
             pipeline=at.pipeline,
             week=at.week,
+            by_job=True,
         )
         asking = False
         if replace_through is None:
@@ -59,7 +60,8 @@ def earlier_uploads(request: Request, ws: Ws, at: At) -> Response:
 
 @router.post("/review/uploads")
 def undo_an_upload(request: Request, ws: Ws, now: Now, at: At, undo: int) -> Response:
-    return _listing(request, ws, at, undo_upload(ws, undo, now, _confined_to(request)))
+    undone = undo_upload(ws, undo, now, _confined_to(request), by_job=True)
+    return _listing(request, ws, at, undone)
 
 
 def _listing(request: Request, ws: Workspace, at: Sitting, undone: Undone | None) -> Response:
