@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from monitor.comparison.results import Question
+from monitor.comparison.tags import MOST_VALUES, count_values
 from monitor.errors import InputError
 from monitor.pipelines import choose_pipeline
 from monitor.records import EARLIEST, LATEST
@@ -17,11 +18,8 @@ from monitor.workspace import Workspace
 
 DEFAULT_DAYS = 28
 MOST_COMPARED = 8
-MOST_VALUES = 1_000
-"""A tag with more is an id."""
 
 _USUAL_BASELINES = ("control", "baseline", "default", "current", "old", "off", "false")
-_READ_FOR_TAGS = 50_000
 _MOST_LISTED = 12
 
 
@@ -46,7 +44,7 @@ def scope_of(ws: Workspace, question: Question, now: datetime) -> Scope:
         raise InputError(f"{pipeline} has no requests {period}.")
     values = _values(ws, tagged, question)
     if not values:
-        others = [tag["name"] for tag in _tags(ws, pipeline, tagged.start, tagged.end)]
+        others = list(count_values(ws.db, pipeline, tagged.start, tagged.end))
         raise InputError(
             f"No stored request {period} has the tag {_quoted(tagged.tag)}. "
             + (
@@ -69,8 +67,8 @@ def scope_of(ws: Workspace, question: Question, now: datetime) -> Scope:
 def comparable_tags(ws: Workspace, question: Question, now: datetime) -> list[str]:
     """Those that have several values in the question's period, the most used first."""
     pipeline = choose_pipeline(ws, question.pipeline)
-    tags = _tags(ws, pipeline, *_instants(ws, *_days(ws, pipeline, question, now)))
-    return [tag["name"] for tag in tags if 1 < tag["values"] <= MOST_VALUES]
+    tags = count_values(ws.db, pipeline, *_instants(ws, *_days(ws, pipeline, question, now)))
+    return [name for name, values in tags.items() if 1 < values <= MOST_VALUES]
 
 
 def parse_day(text: str | None) -> date | None:
@@ -78,11 +76,6 @@ def parse_day(text: str | None) -> date | None:
         return None if text is None else date.fromisoformat(text)
     except ValueError:
         raise InputError(f"{text!r} is not a day. Write it like 2026-12-07.") from None
-
-
-def _tags(ws: Workspace, pipeline: str, start: datetime, end: datetime) -> list[Row]:
-    share = _READ_FOR_TAGS / max(1, rollups.request_count(ws.db, pipeline, start, end))
-    return comparing.tags_in_use(ws.db, pipeline, start, end, share)
 
 
 def _days(ws: Workspace, pipeline: str, question: Question, now: datetime) -> tuple[date, date]:

@@ -16,10 +16,11 @@ from monitor.quality.labels import Agreement, Label, agreement
 from monitor.review.history import WeekResult, history_of, without_labels
 from monitor.review.segments import Segment, segments
 from monitor.review.settled import RECALL, K, document_recalls, metric_values
+from monitor.store.database import Row
 from monitor.store.state import review_labels, review_queue
 from monitor.store.state.review_queue import SAMPLE, SampledRequest
 from monitor.store.state.reviewed import Reviewed, labelled_passages, reviewed_requests
-from monitor.store.traffic.review_feedback import feedback_bands, stored_requests
+from monitor.store.traffic.review_feedback import feedback_bands
 from monitor.uptime import Downtime, downtimes
 from monitor.week_spans import requests_in_week, week_span
 from monitor.weeks import Week
@@ -123,6 +124,7 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
     # Figures come only from what the verdict rests on, since a part-done review would flatter.
     counted = answerable if result.judged else []
     failing = [each for each in week_diagnoses(ws, pipeline, week) if each.seq in listed]
+    bands = feedback_bands(ws.db, pipeline, *week_span(ws, pipeline, week))
     return Report(
         result=result,
         requests=requests_in_week(ws, pipeline, week),
@@ -143,8 +145,8 @@ def weekly_report(ws: Workspace, pipeline: str, week: Week) -> Report:
             for label in labels.get(r.seq, [])
             if label.notes
         ],
-        feedback=_feedback(ws, pipeline, week),
-        requests_kept=stored_requests(ws.db, pipeline, *week_span(ws, pipeline, week)),
+        feedback=_feedback(bands),
+        requests_kept=sum(band["requests"] for band in bands),
         reviewers=dict(Counter(label.reviewer for each in reviewed for label in each.labels)),
         agreement=agreement((each.request.shown_doc_ids, each.labels) for each in reviewed),
         answers=weekly_answers(ws, pipeline, week),
@@ -193,10 +195,10 @@ def _failures(
     return failures
 
 
-def _feedback(ws: Workspace, pipeline: str, week: Week) -> list[FeedbackBand]:
+def _feedback(bands: Sequence[Row]) -> list[FeedbackBand]:
     return [
         FeedbackBand(band["low_score"], band["high_score"], band["rated"], share)
-        for band in feedback_bands(ws.db, pipeline, *week_span(ws, pipeline, week))
+        for band in bands
         if (share := estimate_share(band["down"], band["rated"]))
     ]
 

@@ -35,7 +35,7 @@ def weekly_documents(
     db, scope = ws.db, Scope(pipeline, *week_span(ws, pipeline, week))
     requests = requests_in_week(ws, pipeline, week)
     if most_requests and requests > most_requests:
-        scope = documents.latest(db, scope, most_requests)
+        scope = documents.latest(db, scope, most_requests, requests)
     totals, labels = documents.totals(db, scope), evidence.from_labels(db, pipeline, week)
     # A result is used again for as long as all that it rests on is the same.
     basis = requests, totals, labels, documents.passages_digest(db, pipeline)

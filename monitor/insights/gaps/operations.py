@@ -42,7 +42,7 @@ def weekly_gaps(ws: Workspace, pipeline: str, week: Week, *, roughly: bool = Fal
     # One at a time: each takes a core and memory, and a second caller may want the same week.
     with ws.db.lease("gaps"):
         # Taken first, so that a deletion while this runs drops the result too.
-        kept: dict[tuple[str, Week], _Kept] = ws.db.cached(USERS_TEXT, dict)
+        kept = ws.db.cached(USERS_TEXT, dict[str, dict[object, _Kept]]).setdefault("gaps", {})
         context = week_context(ws, pipeline, week)
         amounts, known = _amounts(ws, context), kept.pop((pipeline, week), None)
         if not amounts[0]:

@@ -14,6 +14,7 @@ from monitor.store.traffic.rollups import QUARTER, STAGES
 MODELS = ("embedding_model", "llm_model")
 """They can be compared like tags."""
 
+MOST_TAGS = 100
 _PROBED = 20_000
 _WITHIN = "pipeline = $pipeline AND timestamp >= $start AND timestamp < $end"
 _QUARTER = f"epoch_us(timestamp) // {QUARTER}"
@@ -44,18 +45,25 @@ class Shares:
 
 
 def tags_in_use(
-    db: Database, pipeline: str, start: datetime, end: datetime, share: float
+    db: Database,
+    pipeline: str,
+    span: tuple[datetime, datetime],
+    seqs: range,
+    share: float,
+    most: int,
 ) -> list[Row]:
-    """The `name` and the number of `values` of each, in that share of the requests."""
+    """Each one's `name`, `uses` and hashes of `most` of its `values`, in a sample."""
     models = ", ".join(f"{{'key': '{name}', 'value': {name}}}" for name in MODELS)
     return db.rows(
         f"""
-        SELECT tag.key AS name, count(DISTINCT hash(tag.value)) AS values FROM (
-            SELECT unnest(list_concat(map_entries(tags), [{models}])) AS tag
-            FROM request_log WHERE {_WITHIN} AND hash(seq) / {2.0**64} <= $share
-        ) WHERE tag.value <> '' GROUP BY name ORDER BY count(*) DESC, name LIMIT 100
+        SELECT tag.key AS name, count(*) AS uses, min(DISTINCT hash(tag.value), {most:d}) AS values
+        FROM (
+            SELECT unnest(list_concat(map_entries(tags), [{models}])) AS tag FROM request_log
+            WHERE {_WITHIN} AND seq >= {seqs.start} AND seq < {seqs.stop}
+                AND hash(seq) / {2.0**64} <= $share
+        ) WHERE tag.value <> '' GROUP BY name ORDER BY uses DESC, name LIMIT {MOST_TAGS}
         """,
-        {"pipeline": pipeline, "start": start, "end": end, "share": share},
+        {"pipeline": pipeline, "start": span[0], "end": span[1], "share": share},
     )
 
 

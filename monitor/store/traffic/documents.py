@@ -72,13 +72,18 @@ def passages_digest(db: Database, pipeline: str) -> int | None:
     return digest
 
 
-def latest(db: Database, scope: Scope, requests: int) -> Scope:
-    """Cut to its last so many requests, and any of the same instant."""
+def latest(db: Database, scope: Scope, requests: int, among: int) -> Scope:
+    """Cut to its last so many requests, and any of the same instant. It has about `among`."""
     sql = f"""
         SELECT timestamp FROM request_log WHERE {_IN_SCOPE}
         ORDER BY timestamp DESC LIMIT 1 OFFSET {requests - 1}
     """
-    return Scope(scope.pipeline, db.value(sql, vars(scope)) or scope.start, scope.end)
+    # They are most likely near its end, and then the rest need not be read.
+    likely = scope.end - (scope.end - scope.start) * min(3 * requests / among, 1)
+    for start in dict.fromkeys([likely, scope.start]):
+        if first := db.value(sql, vars(scope) | {"start": start}):
+            return Scope(scope.pipeline, first, scope.end)
+    return scope
 
 
 def thumbs(db: Database, scope: Scope, *, unrated_too: bool, least_down: int) -> pa.Table:

@@ -8,14 +8,17 @@ BANDS = 5
 
 
 def feedback_bands(db: Database, pipeline: str, start: datetime, end: datetime) -> list[Row]:
-    """Bands with about as many rated requests each, lowest score first and unscored last."""
+    """Bands with about as many rated requests each, lowest score first and unscored last.
+
+    The last also has the unrated among its `requests`, so that together they count all stored.
+    """
     return db.rows(
         f"""
         WITH by_score AS (
-            SELECT round(top_score, 4) AS score, count(*) AS rated,
-                count(*) FILTER (feedback = 'down') AS down
+            SELECT if(feedback IS NULL, NULL, round(top_score, 4)) AS score, count(*) AS requests,
+                count(feedback) AS rated, count(*) FILTER (feedback = 'down') AS down
             FROM requests
-            WHERE pipeline = ? AND timestamp >= ? AND timestamp < ? AND feedback IS NOT NULL
+            WHERE pipeline = ? AND timestamp >= ? AND timestamp < ?
             GROUP BY score
         ), banded AS (
             SELECT *, CASE WHEN score IS NOT NULL THEN
@@ -25,14 +28,8 @@ def feedback_bands(db: Database, pipeline: str, start: datetime, end: datetime) 
             FROM by_score
         )
         SELECT min(score) AS low_score, max(score) AS high_score, sum(rated) AS rated,
-            sum(down) AS down
+            sum(down) AS down, sum(requests) AS requests
         FROM banded GROUP BY band ORDER BY band
         """,
         [pipeline, start, end],
     )
-
-
-def stored_requests(db: Database, pipeline: str, start: datetime, end: datetime) -> int:
-    """Fewer than the rollups count, once retention has removed some."""
-    sql = "SELECT count(*) FROM request_log WHERE pipeline = ? AND timestamp >= ? AND timestamp < ?"
-    return int(db.value(sql, [pipeline, start, end]))
