@@ -13,7 +13,6 @@ import resource
 import shlex
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
@@ -71,7 +70,7 @@ STEPS = """
 * GET /reports
 * GET /v1/reports
 * baseline show
-* baseline set 0.6
+* baseline set --target 0.9
 * gaps --to-golden 1
 * GET /gaps
 * GET /v1/gaps
@@ -147,8 +146,6 @@ def serving(requests: int) -> Iterator[Callable[[str], Callable[[], object]]]:
     with ExitStack() as parts:
         retriever = parts.enter_context(RetrieverServer())
         retriever.answer = lambda body: [f"p{n}" for n in range(20)]
-        threading.Thread(target=retriever.serve_forever, daemon=True).start()
-        parts.callback(retriever.shutdown)
         os.environ.update(
             RAGMON_DATA_DIR=str(Path("data").absolute()),
             RAGMON_HTTP__PORT="0",
