@@ -5,6 +5,7 @@ from datetime import datetime
 from monitor.alerts.message import Message
 from monitor.alerts.transitions import announce
 from monitor.config.settings import Settings
+from monitor.errors import StoreUnavailable
 from monitor.files import write_file
 from monitor.pipelines import pipeline_names
 from monitor.review.export import export_queue, file_name, sheet_folder
@@ -35,6 +36,10 @@ def draw_due_weeks(ws: Workspace, now: datetime) -> None:
     pipelines = pipeline_names(ws)
     while week <= last:
         for pipeline in pipelines:
+            if ws.stopping.is_set():
+                raise StoreUnavailable(
+                    "The daemon is stopping. The draw goes on at its next start."
+                )
             drawn = draw_sample(ws, pipeline, week, now)
             if drawn.sampled and _is_untouched(ws, drawn):
                 _hand_out(ws, drawn, now)

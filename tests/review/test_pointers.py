@@ -5,11 +5,21 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from monitor.alerts import events, slack_layout
+from monitor.errors import StoreUnavailable
 from monitor.review import pointers
 from monitor.review.jobs import draw_due_weeks
 from monitor.review.posting import post_due_verdicts, post_verdict
 from tests.insights.test_documents import rated, requests
-from tests.support.review import NOW, WEEK, as_csv, filled, queue, send, sheet_rows
+from tests.support.review import (
+    NOW,
+    WEEK,
+    as_csv,
+    filled,
+    queue,
+    send,
+    sheet_rows,
+    week_of_requests,
+)
 from tests.support.workspace import store
 
 pytestmark = pytest.mark.usefixtures("with_counts")
@@ -72,3 +82,14 @@ def test_an_upload_does_not_wait_for_them(ws, serve, monkeypatch):
     post_due_verdicts(ws, datetime.now(UTC))
     [said] = events.history(ws, None, 10)
     assert "Counted." in str(slack_layout.layout(said, "http://ragmon", NOW))
+
+
+def test_a_stop_does_not_wait_for_every_pipelines_counts(ws, monkeypatch):
+    monkeypatch.setattr(pointers, "COUNTS", {"gaps": lambda *week: ws.stopping.set() or ""})
+    store(ws, [one for name in "ab" for one in week_of_requests(count=2, pipeline=name)])
+    with pytest.raises(StoreUnavailable, match="stopping"):
+        draw_due_weeks(ws, MONDAY)
+    assert len(events.history(ws, None, 10)) == 1
+    ws.stopping.clear()
+    draw_due_weeks(ws, MONDAY)
+    assert len(events.history(ws, None, 10)) == 2
