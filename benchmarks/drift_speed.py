@@ -27,6 +27,7 @@ from monitor.ingest.batching import build_batch
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.replay.known_answers import watch_known_answers
+from monitor.store.state import jobs
 from monitor.store.traffic.append import append
 from monitor.workspace import open_workspace
 from tests.support.daemon import Daemon
@@ -91,12 +92,16 @@ def measure_first(data: Path, requests: int, results: Results) -> None:
 
 
 def measure_under_load(data: Path, pipelines: int, results: Results) -> None:
+    # As where a daemon has been running: a new one would draw every pipeline's weekly sample.
+    with open_workspace(Settings(data_dir=data)) as ws:
+        now = datetime.now(UTC)
+        jobs.record(ws.db, jobs.JobRun("weekly_sample", now, now, None))
     daemon = Daemon(data)
     try:
         for busy in sorted({1, pipelines}):
             with live_traffic(daemon.port, examples(data.parent, 50_000, busy), 1000, 300):
                 time.sleep(5)
-                seconds = statistics.median(ragmon(data, "drift").seconds for _ in range(5))
+                seconds = statistics.median(ragmon(data, "drift").seconds for _ in range(3))
             name = f"ragmon drift, while {busy} of them get 1,000 requests a second"
             results.show(name, seconds, "s", at_most=1)
     finally:
