@@ -219,8 +219,12 @@ def measure_quickly(folder: Path, records: int, results: Results) -> None:
         with open_workspace(Settings(data_dir=folder / "empty")) as empty:
             time_undated(empty, full, folder, results)
         add_late_feedback(full, records)
-    seconds = statistics.median(ragmon(data, "sql", LATEST).seconds for _ in range(5))
+    seconds, start_up = (
+        statistics.median(ragmon(data, "sql", query).seconds for _ in range(5))
+        for query in (LATEST, "SELECT 1")
+    )
     results.show("ragmon sql, the latest requests with late feedback", seconds, "s", at_most=0.5)
+    results.show("  ragmon sql with nothing to read", start_up, "s")
     backup = ragmon(data, "backup", folder / "backup.duckdb")
     results.show("ragmon backup", backup.seconds, "s", at_most=30)
 
