@@ -57,12 +57,13 @@ class _Sender:
 def kill_during_http_ingest(data_dir, kills, otlp=False, seed=0):
     chance, numbers = random.Random(seed), itertools.count()
     as_post = _traces if otlp else _logs
+    writer = "monitor.ingest.otlp.storing" if otlp else "monitor.ingest.posted"
     senders = [
         _Sender(lambda size=1 + 20 * n: as_post(itertools.islice(numbers, size)))
         for n in range(_SENDERS)
     ]
     for _ in range(kills):
-        fork = Fork(crash=Crash("monitor.ingest.group_commit", chance.uniform(0.001, 0.5)))
+        fork = Fork(crash=Crash(writer, chance.uniform(0.001, 0.5)))
         daemon = Daemon(data_dir, fork)
         try:
             with ThreadPoolExecutor(_SENDERS) as pool:
