@@ -8,6 +8,7 @@ import sys
 
 RUNS = [
     "ingest",
+    "daemon_ingest",
     "schemas",
     "otlp",
     "otlp_memory",
@@ -33,7 +34,7 @@ RUNS = [
     "verdict",
     "gaps",
     "comparisons",
-    "comparison_speed",
+    "growth",
     "answer_alerts",
     "faithfulness_alerts",
 ]
