@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from monitor.binary_values import is_binary, possible_values
-from monitor.text import ERASED
+from monitor.text import ERASED, unescaped
 
 USER, SESSION, REQUEST, SOURCE, PIPELINE = "user", "session", "request", "source", "pipeline"
 TAG = "tag:"
@@ -16,7 +16,7 @@ DIGEST_PREFIX = "ragmon erasure "
 
 # Values that turn up everywhere by chance, such as 7 or "en".
 _COMMON = re.compile(r"\d{1,5}|\D{1,2}")
-_ESCAPE = re.compile(r'\\+(?:u([0-9a-fA-F]{4})|(["/])|[nrtbf])')
+_QUOTING = re.compile(r'\\(?=["/])')
 _LABEL_WITHIN = 40
 
 
@@ -126,14 +126,8 @@ def _readings(payload: bytes) -> set[str]:
     texts = {data.decode(errors="replace")}
     if "\ufffd" in next(iter(texts)):
         texts.add(data.decode("cp1252", errors="replace"))
-    texts |= {_unescaped(text) for text in texts if "\\" in text}
+    for text in [text for text in texts if "\\" in text]:
+        # A doubled backslash is that of DOMAIN\name, or an escape in JSON that JSON holds.
+        halved = "\\".join(unescaped(_QUOTING.sub("", part)) for part in text.split("\\\\"))
+        texts |= {halved, unescaped(_QUOTING.sub("", halved))}
     return texts | {unquote(text) for text in texts if "%" in text}
-
-
-def _unescaped(text: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else escape[2] or " "
-
-    # The backslash of DOMAIN\name is doubled in JSON, and starts no escape.
-    parts = (_ESCAPE.sub(character, part) for part in text.split("\\\\"))
-    return "\\".join(parts).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

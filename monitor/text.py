@@ -7,6 +7,8 @@ from unicodedata import bidirectional, category, combining
 
 CUT = "..."
 ERASED = "[erased]"
+ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrtbf])")
+"""One of JSON's, however often it was encoded again. It may hide what a search would find."""
 
 _LONGEST_WORD = 20
 _LONGEST_CHARACTER = 32
@@ -24,6 +26,12 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udf
 def printable(text: str) -> str:
     """On one line, with nothing that a terminal would obey."""
     return _CONTROL.sub(lambda match: " " if match[0] in "\t\r\n" else "\ufffd", text)
+
+
+def unescaped(text: str) -> str:
+    """With the character of each `ESCAPE`, or a space for one such as a line break's."""
+    plain = ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
+    return plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def shorten(text: str, most: int) -> str:

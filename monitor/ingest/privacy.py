@@ -13,12 +13,12 @@ from monitor.ingest.column_checks import Mask
 from monitor.ingest.json_object import as_object
 from monitor.ingest.mapping import DISPLACED
 from monitor.ingest.private_columns import ColumnRedactor
-from monitor.ingest.redaction import ESCAPE, PHONE_KEY, PHONE_VALUE, redactor, signs
+from monitor.ingest.redaction import FREE_TEXT, PHONE_KEY, PHONE_VALUE, redactor, signs
 from monitor.records import IDENTITY_FIELDS, LogRecord
 from monitor.tabular.paths import FieldPath
+from monitor.text import unescaped
 
-_FREE_TEXT = {"query", "answer", "retrieved_texts", "retrieved_sources", "tags"}
-_EXACT = LogRecord.model_fields.keys() - _FREE_TEXT
+_EXACT = LogRecord.model_fields.keys() - FREE_TEXT
 """Ids, names, numbers and times. Redacting them would merge passages or requests."""
 _LONGEST_REMEMBERED = 4096
 
@@ -55,7 +55,7 @@ class Privacy:
             for name in list(record):
                 if name not in _EXACT:
                     value = self._redacted(record.pop(name), self._logged_keys.get(name, name))
-                    record[name if name in _FREE_TEXT else self.redacted_text(name)] = value
+                    record[name if name in FREE_TEXT else self.redacted_text(name)] = value
 
     def clean_columns(self, columns: dict[str, pa.Array]) -> Mask:
         """Redacts records that were read without `clean`, where nothing is dropped.
@@ -86,8 +86,8 @@ class Privacy:
         text = redact(text)
         if "\\" in text:
             # Text may hold JSON, whose escapes hide an address or touch a number.
-            unescaped = _unescaped(text)
-            if (redacted := redact(unescaped)) != unescaped:
+            plain = unescaped(text)
+            if (redacted := redact(plain)) != plain:
                 return redacted
         return text
 
@@ -123,11 +123,3 @@ class Privacy:
 def _is_word(value: str | int) -> bool:
     """A rejected record may hold anything in an id's place. Prose there is still redacted."""
     return len(str(value).split(None, 2)) <= 2
-
-
-def _unescaped(text: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else " "
-
-    joined = ESCAPE.sub(character, text).encode("utf-16", "surrogatepass")
-    return joined.decode("utf-16", "replace")

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
 from monitor.ingest.column_checks import Mask, as_mask
-from monitor.ingest.redaction import ESCAPE, PHONE_KEY, PHONE_VALUE, Signs
+from monitor.ingest.redaction import FREE_TEXT, PHONE_KEY, PHONE_VALUE, Signs
 from monitor.ingest.screens import screen_for
 from monitor.passages.ids import hash_utf8
+from monitor.text import ESCAPE
 
 # What was logged as no text has become one by now, but is redacted by rules of its own.
 _ONCE_A_NUMBER = r"^(-?\d+(\.\d+)?(e[-+]\d+)?|-?Infinity|true|false)$"
@@ -47,16 +48,15 @@ class ColumnRedactor:
     def clean(self, columns: dict[str, pa.Array]) -> Mask:
         """Replaces the arrays, and gives the rows that must be read as records after all."""
         doubtful = np.zeros(len(columns["query"]), np.bool_)
-        for name, redacted in {
-            "query": self._texts,
-            "answer": self._texts,
+        by_shape: dict[str, Callable[[pa.Array], _Redacted]] = {
             "retrieved_texts": lambda lists: _in_lists(lists, self._passages),
             "retrieved_sources": lambda lists: _in_lists(lists, self._repeated_texts),
             "tags": self._tags,
             "extra": self._extra,
-        }.items():
+        }
+        for name in (*FREE_TEXT, "extra"):
             if columns[name].null_count < len(doubtful):
-                columns[name], rows = redacted(columns[name])
+                columns[name], rows = by_shape.get(name, self._texts)(columns[name])
                 doubtful[rows] = True
         return doubtful
 

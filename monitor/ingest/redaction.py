@@ -47,8 +47,8 @@ _AT_SIGN = re.compile("@|%40")
 PHONE_KEY = re.compile(r"phone|mobile|msisdn|(?<![a-z])(tel|fax)(?![a-z])", re.IGNORECASE)
 PHONE_VALUE = re.compile(r"[\d +()./-]{7,24}")
 """Under a `PHONE_KEY`, all of a value that is no more than this is a phone number."""
-ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|[nrtbf])")
-"""One of JSON's, which may hide what a pattern would find."""
+FREE_TEXT = ("query", "answer", "retrieved_texts", "retrieved_sources", "tags")
+"""The fields of a record that are redacted, besides all unknown ones."""
 
 
 class Signs(NamedTuple):

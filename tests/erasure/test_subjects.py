@@ -123,6 +123,7 @@ def test_a_thumb_stays_with_another_request_of_the_same_id(ws, erase):
         ("user", "josé", b'{"user_id": "jos\\u00e9"', True),
         ("user", "josé", "josé;query".encode("cp1252"), True),
         ("user", "CORP\\nina", b'{"user_id": "CORP\\\\nina"', True),
+        ("user", "zoë", rb'{"message": "{\"by\": \"zo\\u00eb\"}"', True),
         ("user", "a@b.example", b"GET /ask?user=a%40b.example&q=x", True),
         ("user", "auth0|5 7", b'"{\\"sub\\": \\"auth0|5 7\\"}"', True),
         ("user", "7", b'{"user": {"id": 7}}', True),
