@@ -28,9 +28,12 @@ PLAIN_CONSUMER_RECORDS = 10_000
 
 class DaemonBench(Bench):
     def batches(self) -> None:
+        # Looking for the ends of lines meanwhile would take a tenth of the daemon's CPU.
+        sizes = list(map(len, batches(self.logs, 1000)))
+
         def posted() -> float:
-            with self.daemon() as daemon:
-                seconds = post_all(daemon.port, batches(self.logs, 1000), clients=16)
+            with self.daemon() as daemon, self.logs.open("rb") as logs:
+                seconds = post_all(daemon.port, map(logs.read, sizes), clients=16)
                 eventually(lambda: self.has_all(daemon))
                 return seconds
 
