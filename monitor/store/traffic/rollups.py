@@ -81,10 +81,10 @@ class TrafficPoint:
 def progress(db: Database) -> tuple[int, int]:
     """The last `seq` that is rolled up, and the last one given out."""
     mark = _mark(db)
-    # Every write asks this under the lock, so it must not wait for the object store.
-    known = max(mark, db.cluster.last_seq_in_lake()) if db.cluster else mark
+    if db.cluster:
+        return mark, max(mark, db.cluster.last_seq())
     # Padding only repeats a `seq`, and going round the view lets statistics answer.
-    return mark, db.value("SELECT max(seq) FROM request_log_padded WHERE seq > ?", [known]) or known
+    return mark, db.value("SELECT max(seq) FROM request_log_padded WHERE seq > ?", [mark]) or mark
 
 
 def roll_up(db: Database) -> None:

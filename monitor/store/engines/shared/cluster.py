@@ -53,11 +53,12 @@ class Cluster:
         since = datetime.fromtimestamp(entries[0].id / 1e6, UTC) if entries else None
         return Unmoved(len(entries), sum(entry.nbytes for entry in entries), since)
 
-    def last_seq_in_lake(self) -> int:
-        """As Postgres has it, or 0."""
+    def last_seq(self) -> int:
+        """From the bounds that Postgres has, so it never waits for the object store."""
         with self._transactions.reading() as transaction:
-            bounds = self._requests.state(transaction).lake.bounds
-        return bounds[0][1] if bounds else 0
+            state = self._requests.state(transaction)
+        stretches = [state.lake.bounds, *(entry.bounds for entry in state.entries)]
+        return max((bounds[0][1] for bounds in stretches if bounds), default=0)
 
     def try_lake(self) -> str | None:
         """Why this process cannot read the version of the lake that Postgres names, or None."""

@@ -33,6 +33,7 @@ from monitor.store.traffic.text_lookup import define_text_lookup
 log = logging.getLogger(__name__)
 
 _UPLOAD = "upload"
+_LARGE_BATCH = 1_000
 # A backup reads rows as they were when it began, and compaction does away with those.
 _OLD_ROWS = "old rows"
 
@@ -54,6 +55,8 @@ class SharedEngine:
         self._memory_mb = memory_mb
         self._narrowings = _Narrowings()
         self._has_written = False
+        # The next large batch fetches their changes before it takes the lock.
+        self._read_by_last_batch: set[str] = set()
         with ExitStack() as opened:
             self.postgres = Postgres(postgres_url)
             opened.callback(self.postgres.close)
@@ -92,9 +95,13 @@ class SharedEngine:
             if arriving:
                 transaction.own[_UPLOAD] = self.requests.tail.upload(transaction, arriving)
 
+        if arriving and len(arriving) >= _LARGE_BATCH:
+            with self.transactions.reading() as transaction:
+                self._state.refresh(transaction, self._read_by_last_batch)
         with self.transactions.writing(upload) as transaction:
             yield
         if REQUESTS in transaction.changed:
+            self._read_by_last_batch = transaction.read_whole
             self._has_written = True
             # With no daemon, or one that cannot keep up, a writer makes room for itself.
             if (seen := self.requests.last_seen) and lake_upkeep.is_long(seen.entries, times=3):

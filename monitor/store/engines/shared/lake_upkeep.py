@@ -6,17 +6,16 @@ was cut short is not repeated, and Delta refuses one from a replica that has los
 
 import time
 from collections.abc import Sequence
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
+import deltalake
 import numpy as np
 import pyarrow as pa
 from deltalake import (
     ColumnProperties,
     CommitProperties,
     DeltaTable,
-    Transaction,
     WriterProperties,
     write_deltalake,
 )
@@ -28,8 +27,9 @@ from monitor.store.engines.shared import id_filters
 from monitor.store.engines.shared.lake import files_of
 from monitor.store.engines.shared.requests import RequestsState, SharedRequests
 from monitor.store.engines.shared.scans import ORDERED
+from monitor.store.engines.shared.schema import REQUESTS
 from monitor.store.engines.shared.tail import TailEntry
-from monitor.store.engines.shared.transactions import Transactions
+from monitor.store.engines.shared.transactions import Transaction, Transactions
 
 LEASE = "lake"
 MOVE_BYTES = 96 * MIB
@@ -186,20 +186,23 @@ class LakeUpkeep:
             for file in files
             if file.path not in filtered
         }
-        gone = list(filtered - {file.path for file in files})
-        before_lock = partial(id_filters.change, added=added, gone=gone)
+
+        def before_lock(transaction: Transaction) -> None:
+            id_filters.change(transaction, added, list(filtered - {file.path for file in files}))
+            self._requests.tail.drop(transaction, through)
+
         with self._transactions.writing(before_lock) as transaction:
             transaction.rows(
                 """UPDATE request_lake
                    SET version = %s, moved_through = %s, nbytes = %s, bounds = %s::bigint[]""",
                 [table.version(), through, sum(file.size for file in files), bounds],
             )
-            self._requests.tail.drop(transaction, through)
+            transaction.advance(REQUESTS, shrunk=True)
             transaction.commit()
 
 
 def _naming(through: int) -> CommitProperties:
-    return CommitProperties(app_transactions=[Transaction(_APP, through)])
+    return CommitProperties(app_transactions=[deltalake.Transaction(_APP, through)])
 
 
 def _among(seqs: NDArray[np.int64]) -> str:

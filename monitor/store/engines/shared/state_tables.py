@@ -1,7 +1,7 @@
 """The rows of every table but the requests, to and from Postgres."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ class StateTables:
     def whole(self, transaction: Transaction, table: StoredTable) -> pa.Table:
         """From memory, with only the rows that have changed read from Postgres."""
         version, name = transaction.version(table.name), table.name
+        transaction.read_whole.add(name)
         home = transaction.own if name in transaction.changed else self._kept
         kept = home.get(name) or self._kept.get(name)
         if not kept or (kept.version.server != version.server and kept.version.changed):
@@ -55,6 +56,10 @@ class StateTables:
         if home is transaction.own or version.changed > kept.version.changed:
             home[name] = _Kept(version, rows)
         return rows
+
+    def refresh(self, transaction: Transaction, names: Iterable[str]) -> None:
+        for name in names:
+            self.whole(transaction, self._schema.tables[name])
 
     def some(
         self, transaction: Transaction, table: StoredTable, columns: Sequence[str], only: Narrowing

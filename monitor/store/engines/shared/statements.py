@@ -62,16 +62,18 @@ class SharedCursor:
         self.duckdb.register(view_name, python_object)
 
     def execute(self, query: str, parameters: Params = None) -> duckdb.DuckDBPyConnection:
-        self.hand_over(query)
         if not (change := _CHANGE.fullmatch(query)):
+            self.hand_over(query)
             return self.duckdb.execute(query, parameters)
         table, verb = self._schema.tables[change["table"]], change["verb"]
+        only_adds = verb == "INSERT INTO"
+        self.hand_over(change["rest"] if only_adds else query)
         was_sound, self._has_failed = not self._has_failed, True
         if verb.startswith("DELETE"):
             returned = self._delete(table, change["rest"], parameters)
         else:
             statement = f"{verb} {BLANK}.{table.name}{change['rest']}"
-            returned = self._change(table, statement, parameters, only_adds=verb == "INSERT INTO")
+            returned = self._change(table, statement, parameters, only_adds=only_adds)
         self._has_failed = not was_sound
         if isinstance(returned, int):
             return self.duckdb.execute(f"SELECT {returned}")

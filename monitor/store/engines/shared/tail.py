@@ -85,9 +85,9 @@ class Tail:
         self._enter(transaction, secrets.randbits(63), seqs, bounds, seqs.nbytes, removes=True)
 
     def drop(self, transaction: Transaction, through: int) -> None:
+        """It needs no lock, as entries never change. The caller advances the requests' version."""
         sql = "DELETE FROM request_tail WHERE id <= %s RETURNING upload"
         self.discard(transaction, [upload for (upload,) in transaction.rows(sql, [through])])
-        transaction.advance(REQUESTS, shrunk=True)
 
     def removed(self, transaction: Transaction, entries: Sequence[TailEntry]) -> NDArray[np.int64]:
         seqs = [self._seqs(transaction, entry) for entry in entries if entry.removes]

@@ -35,6 +35,7 @@ class Transaction:
         self.rows, self.writes = connection.rows, writes
         self.versions: dict[str, TableVersion] = {}
         self.changed: set[str] = set()
+        self.read_whole: set[str] = set()
         self.own: dict[str, Any] = {}
         """What has been read of the tables that it changed, which no other may see."""
 
