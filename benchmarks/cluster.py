@@ -1,6 +1,6 @@
 """The shared store beside the embedded one: CPU a record, the shared lock, and a large lake.
 
-python -m benchmarks.cluster [--records 600000] [--lake-records 50000000]
+python -m benchmarks.cluster [--records 1000000] [--lake-records 50000000]
 """
 
 import argparse
@@ -182,7 +182,7 @@ def measure_lake(folder: Path, store: dict, records: int, results: Results) -> N
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=600_000)
+    parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--lake-records", type=int, default=50_000_000)
     options, results = parser.parse_args(), Results()
     with tempfile.TemporaryDirectory() as folder, running_postgres(durable=True) as postgres:

@@ -32,8 +32,8 @@ def run(command: list, env: dict | None = None) -> Ran:
     return Ran(time.perf_counter() - started, peak)
 
 
-def ragmon(data_dir: Path, *arguments: object) -> Ran:
-    return run([*RAGMON, *map(str, arguments)], environment(data_dir))
+def ragmon(data_dir: Path, *arguments: object, **settings: object) -> Ran:
+    return run([*RAGMON, *map(str, arguments)], environment(data_dir, **settings))
 
 
 def memory_mib(process: subprocess.Popen, measure: str = "VmRSS") -> float:

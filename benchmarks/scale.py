@@ -109,16 +109,16 @@ def label_at_random(sheet: Path) -> None:
 def time_pages(
     daemon: Daemon, week: Week, records: int, results: Results, at_most_ms: int = 300
 ) -> None:
-    def median_ms(path: str, times: int) -> float:
+    def timed_ms(path: str, times: int) -> list[float]:
         taken = []
         for _ in range(times):
             time.sleep(0.2)
             started = time.perf_counter()
             daemon.http.get(path, follow_redirects=True).raise_for_status()
-            taken.append(time.perf_counter() - started)
-        return statistics.median(taken) * 1000
+            taken.append((time.perf_counter() - started) * 1000)
+        return taken
 
-    results.show("GET /metrics", median_ms("/metrics", 25), "ms", at_most=50)
+    results.show("GET /metrics", statistics.median(timed_ms("/metrics", 25)), "ms", at_most=50)
     for path in (
         "/",
         f"/?pipeline={PIPELINE}",
@@ -127,10 +127,13 @@ def time_pages(
         f"/incidents?pipeline={PIPELINE}",
         f"/requests?pipeline={PIPELINE}",
         f"/requests?pipeline={PIPELINE}&q=nowhere",
+        f"/requests?pipeline={PIPELINE}&q=12345678",
         f"/requests/{records // 3}",
+        *(f"/{page}?pipeline={PIPELINE}" for page in ("documents", "compare", "gaps")),
     ):
-        name = f"GET {path}"
-        results.show(name, median_ms(path, 7), "ms", at_most=at_most_ms)
+        taken = timed_ms(path, 7)
+        results.show(f"GET {path}", statistics.median(taken), "ms", at_most=at_most_ms)
+        results.show("  the first time", taken[0], "ms")
 
 
 def measure(folder: Path, records: int, results: Results) -> None:
