@@ -1,6 +1,6 @@
 """Runs the benchmarks one after another: `python -m benchmarks [NAME...]`.
 
-All of them take about two hours and 15 GB of disk. Exits 1 if any target is missed.
+All of them take about two hours and 20 GB of disk. Exits 1 if any target is missed.
 """
 
 import subprocess
@@ -14,6 +14,7 @@ RUNS = [
     "otlp_memory",
     "scale --records 10000",
     "scale",
+    "scale --quick",
     "scale --pipelines 50",
     "scale --records 50000 --results 100 --passage-words 150",
     "cluster",

@@ -102,8 +102,8 @@ class Bench:
                 return ragmon(self.folder / "data", "ingest", self.logs).seconds
 
         clean = self.rate(lambda: ragmon(self.empty_folder(), "ingest", self.logs).seconds)
-        self.against_bulk("ragmon ingest", clean, 0.5)
         stored = sum(path.stat().st_size for path in (self.folder / "data").glob("*.duckdb*"))
+        self.against_bulk("ragmon ingest", clean, 0.5)
         self.results.show("  disk", stored / self.records, "bytes each")
         self.against_bulk("ragmon ingest, then ragmon drift", self.rate(with_drift), 0.5)
         self.against_bulk("ragmon ingest into a running daemon", self.rate(through_daemon), 0.5)

@@ -47,6 +47,14 @@ def test_the_readme_lists_every_page_and_the_log_page_every_field():
     assert [name for name in LogRecord.model_fields if f"`{name}`" not in logs] == []
 
 
+def test_every_benchmark_is_on_its_page():
+    named = re.findall(
+        r"python -m benchmarks\.(\w+)", (references.DOCS / "benchmarks.md").read_text()
+    )
+    modules = (ROOT / "benchmarks").glob("[a-z]*.py")
+    assert set(named) == {one.stem for one in modules if "\ndef main(" in one.read_text()}
+
+
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
