@@ -49,10 +49,10 @@ def test_the_readme_lists_every_page_and_the_log_page_every_field():
 
 def test_every_benchmark_is_on_its_page():
     named = re.findall(
-        r"python -m benchmarks\.(\w+)", (references.DOCS / "benchmarks.md").read_text()
+        r"python -m benchmarks\.([a-z_]+)", (references.DOCS / "benchmarks.md").read_text()
     )
     modules = (ROOT / "benchmarks").glob("[a-z]*.py")
-    assert set(named) == {one.stem for one in modules if "\ndef main(" in one.read_text()}
+    assert set(named) == {one.stem for one in modules if "__main__" in one.read_text()}
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
