@@ -4,6 +4,7 @@ import subprocess
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -12,7 +13,7 @@ from monitor.config.settings import Settings
 from monitor.demo.story import Story
 from monitor.errors import RagmonError
 from monitor.operate.backup import back_up_and_rotate, send
-from monitor.store.engines.embedded.folder import DATABASE_FILE
+from monitor.store.engines.embedded.folder import DATABASE_FILE, holds_store
 from monitor.store.state import incidents, tokens
 from monitor.workspace import open_workspace
 from tests.support.commands import RAGMON
@@ -153,6 +154,43 @@ def test_a_replaced_store_is_kept_with_its_unflushed_writes(ragmon, backup, star
     assert stored_ids(ragmon) == ["a", "b", "c"]
     ragmon("restore", replaced, "--replace")
     assert stored_ids(ragmon) == ["a", "b", "c", "d"]
+
+
+def test_a_restore_killed_at_any_step_leaves_a_whole_store(
+    ragmon, backup, start_daemon, data_dir, tmp_path, monkeypatch
+):
+    daemon = start_daemon()
+    daemon.http.post("/v1/logs", json=record(request_id="d")).raise_for_status()
+    daemon.kill()
+    (data_dir / "control.sock").unlink()
+    (data_dir / "reserve").unlink(missing_ok=True)
+    left = []
+
+    def copying_first(change):
+        def step(*paths, **options):
+            if data_dir in (Path(path).parent for path in paths) and Path(paths[0]).exists():
+                left.append(tmp_path / f"killed-{len(left)}")
+                subprocess.run(["cp", "-a", data_dir, left[-1]], check=True)
+            change(*paths, **options)
+
+        return step
+
+    with monkeypatch.context() as watched:
+        for name in ("link", "rename", "replace", "unlink"):
+            watched.setattr(os, name, copying_first(getattr(os, name)))
+        ragmon("restore", backup, "--replace")
+
+    def ids(folder):
+        assert holds_store(folder)
+        with open_workspace(Settings(data_dir=folder)) as ws:
+            return "".join(ws.db.column("SELECT request_id FROM requests ORDER BY seq"))
+
+    def kept(folder):
+        return tuple(sorted(path.name for path in folder.glob("replaced-*")))
+
+    assert {(ids(one), kept(one)) for one in left} == {("abcd", ()), ("abc", kept(data_dir))}
+    ragmon("--data-dir", tmp_path / "back", "restore", left[-2] / kept(data_dir)[0])
+    assert ids(tmp_path / "back") == "abcd"
 
 
 def token_states(ragmon):

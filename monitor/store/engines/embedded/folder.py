@@ -2,13 +2,18 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 from monitor.errors import InputError, StoreInUse
+from monitor.files import sync
 
 DATABASE_FILE = "ragmon.duckdb"
-SET_ASIDE = "replaced-"
+PARTS = ("", ".wal", ".wal.mark", ".wal.checkpoint", ".moving", ".moving.json")
+"""The endings of a store's files. Its last writes may be in any of them."""
+_SET_ASIDE = "replaced-"
+_INCOMING = f"{DATABASE_FILE}.incoming-"
 
 
 def holds_store(folder: Path) -> bool:
@@ -48,8 +53,40 @@ def owning(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise StoreInUse(f"Another ragmon process is using {folder}.") from None
+        with _using(folder):
+            _finish_installing(folder)
         yield
 
 
+def install(store: Path, folder: Path, now: datetime) -> Path | None:
+    """Puts a closed store in the place of the folder's. Returns where that one is kept.
+
+    The first rename decides it. After a kill, the folder's next owner does the rest.
+    """
+    sync(store)
+    store.rename(folder / f"{_INCOMING}{now:%Y%m%dT%H%M%S.%f}")
+    return _finish_installing(folder)
+
+
+def _finish_installing(folder: Path) -> Path | None:
+    if not (incoming := next(folder.glob(f"{_INCOMING}*"), None)):
+        return None
+    target = folder / DATABASE_FILE
+    kept = folder / f"{_SET_ASIDE}{incoming.name.removeprefix(_INCOMING)}.duckdb"
+    sync(folder)
+    # A second name, so that the folder never seems to hold no store.
+    with suppress(FileNotFoundError, FileExistsError):
+        kept.hardlink_to(target)
+    for part in PARTS[1:]:
+        with suppress(FileNotFoundError):
+            Path(f"{target}{part}").rename(f"{kept}{part}")
+    Path(f"{target}.damaged").unlink(missing_ok=True)
+    # The old log must be gone for good, or it would be replayed into the new store.
+    sync(folder)
+    incoming.replace(target)
+    sync(folder)
+    return kept if kept.exists() else None
+
+
 def set_aside_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"{SET_ASIDE}*.duckdb*"))
+    return sorted(folder.glob(f"{_SET_ASIDE}*.duckdb*"))

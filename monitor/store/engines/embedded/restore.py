@@ -17,18 +17,14 @@ import duckdb
 import pyarrow as pa
 
 from monitor.errors import InputError, StoreDamaged, StoreInUse, StoreUnavailable
-from monitor.files import sync
 from monitor.store import Repaired, Restored
 from monitor.store.database import Database
 from monitor.store.engines import catalog
 from monitor.store.engines.embedded import damage, moving, salvage
 from monitor.store.engines.embedded.connection import connect, quoted, staging_folder
 from monitor.store.engines.embedded.engine import EmbeddedEngine
-from monitor.store.engines.embedded.folder import DATABASE_FILE, SET_ASIDE, owning
+from monitor.store.engines.embedded.folder import DATABASE_FILE, PARTS, install, owning
 from monitor.store.migrate import latest_version, refuse_newer, stored_version
-
-# A store that was set aside or copied may have its last writes in these.
-_PARTS = ("", ".wal", ".wal.mark", ".wal.checkpoint", ".moving", ".moving.json")
 
 Amend = Callable[[Database, dict[str, pa.Table]], None]
 
@@ -54,7 +50,7 @@ def restore(
             amend(db := Database(engine), earlier)
             requests = db.value("SELECT count(*) FROM request_log")
             engine.checkpoint()
-        return Restored(requests, _install(copy, target, now), carried_over=whole)
+        return Restored(requests, install(copy, folder, now), carried_over=whole)
 
 
 @contextmanager
@@ -113,7 +109,7 @@ def repair(folder: Path, memory_limit_mb: int, now: datetime) -> Repaired:
                 f"The store cannot be repaired: {damage.first_line(error)}. {advice} "
                 "Nothing was changed."
             ) from None
-        return Repaired(found, lost, not whole_log, _install(copy, target, now))
+        return Repaired(found, lost, not whole_log, install(copy, folder, now))
 
 
 @contextmanager
@@ -140,13 +136,13 @@ def _unpack(source: Path, copy: Path) -> None:
         start = stream.peek(tarfile.BLOCKSIZE)
         if start[8:12] == b"DUCK":
             _save(stream, copy)
-            for part in _PARTS[1:]:
+            for part in PARTS[1:]:
                 with suppress(FileNotFoundError), Path(f"{source}{part}").open("rb") as beside:
                     _save(beside, Path(f"{copy}{part}"))
         elif start.startswith(DATABASE_FILE.encode()):
             with tarfile.open(fileobj=stream, mode="r|") as archive:
                 for member in archive:
-                    known = member.name in (DATABASE_FILE + part for part in _PARTS)
+                    known = member.name in (DATABASE_FILE + part for part in PARTS)
                     if known and member.isfile() and (data := archive.extractfile(member)):
                         _save(data, copy.with_name(member.name))
             if not copy.exists():
@@ -188,16 +184,3 @@ def _read_tables(
             return found, whole_log and len(found) == len(present)
     except (duckdb.Error, StoreUnavailable):
         return found, False
-
-
-def _install(copy: Path, target: Path, now: datetime) -> Path | None:
-    """Returns where the store that was there is kept. Its log must not stay behind."""
-    sync(copy)
-    kept = target.with_name(f"{SET_ASIDE}{now:%Y%m%dT%H%M%S.%f}.duckdb")
-    for part in _PARTS:
-        with suppress(FileNotFoundError):
-            Path(f"{target}{part}").rename(f"{kept}{part}")
-    Path(f"{target}.damaged").unlink(missing_ok=True)
-    copy.replace(target)
-    sync(target.parent)
-    return kept if kept.exists() else None
