@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from monitor.cli.common import print_table, say
 from monitor.config.settings import Settings
+from monitor.drift.reference import WARM_UP
 from monitor.operate.check import Check
 from monitor.operate.status import PipelineStatus, Status
 from monitor.text import duration, moment, readable_size
@@ -81,15 +82,17 @@ def _say_pipelines(pipelines: list[PipelineStatus], now: datetime) -> None:
             f"{one.requests:,}",
             _ago(now - one.last_request_at) if one.last_request_at else "in the future",
             f"{_recall(one.recall)} {one.verdict}, {one.week}" if one.week else "not reviewed",
-            one.open_incidents,
+            one.open_incidents or ("learning" if one.learning else 0),
             one.to_review,
         )
         for one in pipelines[:_PIPELINES_SHOWN]
     ]
     print_table(["Pipeline", "Requests", "Latest", "Recall@5", "Incidents", "To review"], rows)
-    if len(pipelines) > _PIPELINES_SHOWN:
-        say(f"and {len(pipelines) - _PIPELINES_SHOWN} more, which --json lists.")
-    say()
+    more = len(pipelines) - _PIPELINES_SHOWN
+    say(f"and {more} more, which --json lists." if more > 0 else "")
+    if learning := [one.name for one in pipelines if one.learning]:
+        needed = f"Changes are detected from about {WARM_UP:,} requests on."
+        say(f"{_named(learning)}: Still learning what is normal. {needed}")
     _say_visibility(pipelines)
 
 
@@ -100,11 +103,14 @@ def _say_visibility(pipelines: list[PipelineStatus]) -> None:
         spots = (f"  {spot.title}. {spot.detail}" for spot in one.visibility.cannot_see)
         alike.setdefault((one.visibility.sentence, *spots), []).append(one.name)
     for (sentence, *spots_seen), names in list(alike.items())[:_WAYS_SHOWN]:
-        others = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        for line in (f"{', '.join(names[:3])}{others}: {sentence}", *spots_seen):
+        for line in (f"{_named(names)}: {sentence}", *spots_seen):
             say(line)
     if len(alike) > _WAYS_SHOWN:
         say("`ragmon check` says what is seen in the other pipelines.")
+
+
+def _named(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _ago(age: timedelta) -> str:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from monitor.alerts.events import Alert, firing
 from monitor.disk.backups import newest_backup_at
 from monitor.disk.forecast import Forecast, forecast
-from monitor.drift.operations import list_incidents
+from monitor.drift.operations import list_incidents, still_learning
 from monitor.ingest.kafka.status import KafkaStatus, overall_status
 from monitor.operate.check import LOW_DISK_BYTES
 from monitor.operate.schedule import all_jobs
@@ -38,6 +38,8 @@ class PipelineStatus:
     last_request_at: datetime | None
     """Of those that are not dated in the future."""
     open_incidents: int
+    learning: bool
+    """Whether it has too few requests yet for drift detection to open any."""
     to_review: int
     week: Week | None
     """The newest one that has a recall."""
@@ -169,7 +171,7 @@ def _pipelines(
 ) -> Iterator[PipelineStatus]:
     reviews = histories(ws)
     incidents = Counter(incident.pipeline for incident in list_incidents(ws, open_only=True))
-    seen = visibilities(ws, activity, now)
+    seen, learning = visibilities(ws, activity, now), still_learning(ws)
     for traffic in activity:
         history = reviews.get(traffic.name) or WeeklyHistory([], None, [])
         latest = history.latest
@@ -178,6 +180,7 @@ def _pipelines(
             traffic.requests,
             traffic.last_at,
             incidents[traffic.name],
+            traffic.name in learning,
             sum(queue.remaining for queue in queues_in(ws, history) if queue.needs_review),
             latest.week if latest else None,
             latest.recall.value if latest and latest.recall else None,

@@ -40,6 +40,18 @@ def test_it_works_while_the_daemon_runs_and_shows_the_same_traffic_after(ragmon,
     assert stopped["pipelines"] == running["pipelines"]
 
 
+def test_a_pipeline_that_drift_detection_cannot_judge_yet_is_said_to_be_learning(ragmon, data_dir):
+    with open_workspace(Settings(data_dir=data_dir)) as ws:
+        store(ws, [record(pipeline=name) for name in ["old"] * 500 + ["new"] * 499])
+    found = ragmon("status", "--json").json["pipelines"]
+    assert {one["name"]: one["learning"] for one in found} == {"old": False, "new": True}
+    lines = ragmon("status").out.splitlines()
+    incidents = {line[:3]: line.split()[-2] for line in lines if "not reviewed" in line}
+    assert incidents == {"old": "0", "new": "learning"}
+    said = "new: Still learning what is normal. Changes are detected from about 500 requests on."
+    assert said in lines
+
+
 def test_a_broker_and_a_channel_that_are_down_are_problems(ragmon, start_daemon, data_dir):
     with open_workspace(Settings(data_dir=data_dir)) as ws:
         fire(ws, "key", Message("Title"), pipeline=None, severity="alert", now=datetime.now(UTC))
