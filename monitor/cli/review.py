@@ -48,7 +48,7 @@ def sample(
 ) -> None:
     """Draw a week's review queue. A second call changes nothing."""
     from monitor.insights.default_week import choose_week
-    from monitor.review.sampling import draw_sample, last_week, newest_week
+    from monitor.review.sampling import draw_sample, last_week, newest_week, review_path
 
     asked = parse_week(week)
     with open_session() as session:
@@ -57,13 +57,16 @@ def sample(
         # An older week is drawn only when it is named.
         drawn = session.call(draw_sample, name, asked or max(last, nearest), now())
         newest = None if drawn.sampled else session.call(newest_week, name, now())
+    http, page = session.settings.http, None
+    if drawn.sampled and (session.with_daemon or http.public_url):
+        page = http.base_url + review_path(name, drawn.week)
     if drawn.new and drawn.week > last:
         warn(
             f"{drawn.week} is not over, so this sample covers only the requests so far. "
             "If more arrive, the first draw after the week ends replaces it."
         )
     if as_json:
-        print_json(drawn)
+        print_json(vars(drawn) | {"review_url": page})
     elif not drawn.sampled:
         usable = " whose results are known" if drawn.requests else ""
         say(f"{name} has no stored requests{usable} in {drawn.week}.")
@@ -72,8 +75,9 @@ def sample(
     else:
         done = "Drew" if drawn.new else "Already drawn:"
         say(f"{done} {drawn.sampled} of the {drawn.requests:,} requests of {name} in {drawn.week}.")
-        command = pastable("review export", pipeline, drawn.week)
-        say(f"Review them on the daemon's pages, or: {command}")
+        start = "Review" if session.with_daemon else "Start `ragmon run`, and review"
+        say(f"{start} them at {page}" if page else f"{start} them on its pages.")
+        say(f"Or in a sheet: {pastable('review export', pipeline, drawn.week)}")
 
 
 @review.command("export")

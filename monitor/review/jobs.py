@@ -11,9 +11,9 @@ from monitor.pipelines import pipeline_names
 from monitor.review.export import export_queue, file_name, sheet_folder
 from monitor.review.history import histories
 from monitor.review.pointers import insight_counts, insight_links
-from monitor.review.posting import post_due_verdicts, review_link
+from monitor.review.posting import post_due_verdicts
 from monitor.review.queues import queues_in
-from monitor.review.sampling import Drawn, draw_sample, last_week
+from monitor.review.sampling import Drawn, draw_sample, last_week, review_path
 from monitor.scheduling import Job
 from monitor.store.state import alerts, erasures, review_queue, review_state
 from monitor.workspace import Workspace
@@ -55,7 +55,7 @@ def remind_overdue(ws: Workspace, now: datetime) -> None:
                 message = Message(
                     f"{pipeline}, {queue.week}: the review is overdue",
                     [result.explanation],
-                    [review_link("Finish the review", pipeline, queue.week)],
+                    [("Finish the review", review_path(pipeline, queue.week))],
                 )
                 announce(
                     ws, f"overdue/{pipeline}/{queue.week}", message, pipeline=pipeline, now=now
@@ -87,6 +87,6 @@ def _hand_out(ws: Workspace, drawn: Drawn, now: datetime) -> None:
             f"Review them in the browser, or fill in {workbook} and upload it there.",
             *insight_counts(ws, pipeline, week),
         ],
-        [review_link("Start reviewing", pipeline, week), *insight_links(pipeline, week)],
+        [("Start reviewing", review_path(pipeline, week)), *insight_links(pipeline, week)],
     )
     announce(ws, key, message, pipeline=pipeline, now=now)

@@ -11,7 +11,7 @@ from monitor.quality.intervals import in_words
 from monitor.review.history import WeeklyHistory, WeekResult, history_of
 from monitor.review.incidents import clear_harmless_changes, note_incident
 from monitor.review.pointers import insight_counts, insight_links
-from monitor.review.sampling import draw_batch
+from monitor.review.sampling import draw_batch, review_path
 from monitor.review.settled import RECALL
 from monitor.store.state import review_state
 from monitor.store.state.review_queue import TOP_UP
@@ -79,13 +79,9 @@ def withdraw_verdict(ws: Workspace, pipeline: str, week: Week, now: datetime) ->
     still_low = history.latest and history.latest.reason
     if was_posted and not still_low and not review_state.posted_after(ws.db, pipeline, week):
         lines = ["The upload that it rested on was undone."]
-        link = review_link("Open the queue", pipeline, week)
+        link = "Open the queue", review_path(pipeline, week)
         message = Message(f"{pipeline}, {week}: the verdict is withdrawn", lines, [link])
         transitions.resolve(ws, f"recall/{pipeline}", message, now=now)
-
-
-def review_link(label: str, pipeline: str, week: Week) -> tuple[str, str]:
-    return label, "/review?" + urlencode({"pipeline": pipeline, "week": str(week)})
 
 
 def _wanting_top_up(history: WeeklyHistory) -> list[Week]:
@@ -135,6 +131,6 @@ def _message(result: WeekResult, headline: str, target: float | None, counts: li
     if incident := result.cited_incident:
         links.append((f"Open incident {incident.id}", f"/incidents/{incident.id}"))
     if result.top_up and not result.top_up.counted:
-        links.append(review_link("Review the top-up", result.pipeline, result.week))
+        links.append(("Review the top-up", review_path(result.pipeline, result.week)))
     links += insight_links(result.pipeline, result.week)
     return Message(f"{result.pipeline}, {result.week}: {headline}", lines + counts, links)

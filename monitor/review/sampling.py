@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from random import Random
+from urllib.parse import urlencode
 
 from monitor.quality.sampling import POOL_FACTOR, spread_sample
 from monitor.quality.tally import Tally
@@ -88,6 +89,10 @@ def _pick(ws: Workspace, pipeline: str, week: Week, number: int) -> list[int]:
     picked = spread_sample(pool["top"].to_numpy(), pool["fifth"].to_numpy(), size, random)
     seqs = pool["seq"].to_pylist()
     return [seqs[place] for place in picked]
+
+
+def review_path(pipeline: str, week: Week) -> str:
+    return "/review?" + urlencode({"pipeline": pipeline, "week": str(week)})
 
 
 def newest_week(ws: Workspace, pipeline: str, now: datetime) -> Week | None:

@@ -39,6 +39,22 @@ def test_the_daemon_draws_last_week_and_posts_one_alert_for_its_drop(
     assert ragmon("report", "--json").json == through_daemon
 
 
+def test_sample_gives_the_review_pages_address_where_it_is_known(
+    ragmon, start_daemon, tmp_path, monkeypatch
+):
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", week_of_requests(pipeline="a b")))
+    sample, path = ("sample", "--week", WEEK), f"/review?pipeline=a+b&week={WEEK}"
+    assert ragmon(*sample, "--json").json["review_url"] is None
+    assert "Start `ragmon run`, and review them on its pages." in ragmon(*sample).out
+    with monkeypatch.context() as given:
+        given.setenv("RAGMON_HTTP__PUBLIC_URL", "https://ragmon.example.com/")
+        assert ragmon(*sample, "--json").json["review_url"] == "https://ragmon.example.com" + path
+
+    daemon = start_daemon()
+    assert f"Review them at {daemon.url}{path}\n" in ragmon(*sample).out
+    assert daemon.http.get(path).status_code == 200
+
+
 def test_an_import_that_is_killed_stores_all_of_its_labels_or_none(ragmon, data_dir, tmp_path):
     ragmon("ingest", write_records(tmp_path / "logs.jsonl", week_of_requests()))
     ragmon("sample", "--week", WEEK)
