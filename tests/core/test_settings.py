@@ -24,6 +24,29 @@ def test_the_environment_overrides_the_file_key_by_key(load, monkeypatch):
     assert settings.scores.pipelines == {"Support": "distance"}
 
 
+def test_only_a_table_is_read_as_json_and_its_keys_can_be_set_singly(monkeypatch):
+    for name, text in {
+        "GOLDEN__PIPELINES__A__BODY": '{"q": "$query"}',
+        "GOLDEN__PIPELINES__A__HEADERS__KEY": "{not json",
+        "GOLDEN": '{"concurrency": 2, "pipelines": {"a": {"endpoint": "http://a.test"}}}',
+        "GOLDEN__CONCURRENCY": "3",
+        "MAPPING__TAGS__TENANT": "user.org",
+        "PRIVACY__PATTERNS": "[0-9]{4}",
+        "HTTP__PORT": "",
+    }.items():
+        monkeypatch.setenv(f"RAGMON_{name}", text)
+    settings = load_settings()
+    replay = settings.golden.pipelines["a"]
+    assert (replay.body, replay.headers["key"].get_secret_value()) == ({"q": "$query"}, "{not json")
+    assert (settings.golden.concurrency, settings.http.port) == (3, 8741)
+    assert settings.mapping.tags == {"tenant": ("user.org",)}
+    assert settings.privacy.patterns == ("[0-9]{4}",)
+
+    monkeypatch.setenv("RAGMON_GOLDEN__HEADERS", "Authorization: hunter2")
+    with pytest.raises(InputError, match=r"^[^:]*RAGMON_GOLDEN__HEADERS is a table. Use JSON.$"):
+        load_settings()
+
+
 @pytest.mark.parametrize(
     ("text", "advice"),
     [

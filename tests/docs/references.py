@@ -1,6 +1,9 @@
 """Writes the reference pages from the code. `make docs` runs this."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import typer
@@ -99,16 +102,27 @@ def _default(value):
     return f"`{json.dumps(value, default=str)}`"
 
 
+def _meanings(table):
+    """The docstring under each key."""
+    found = {}
+    for owner in reversed(table.__mro__[: table.__mro__.index(BaseModel)]):
+        [definition] = ast.parse(inspect.getsource(owner)).body
+        for key, after in pairwise(definition.body):
+            if isinstance(key, ast.AnnAssign) and isinstance(after, ast.Expr):
+                found[key.target.id] = after.value.value
+    return found
+
+
 def settings_page():
     parts = [SETTINGS]
     top = Settings.model_fields["data_dir"]
-    row = ["`data_dir`", _default(top.default), top.description]
+    row = ["`data_dir`", _default(top.default), _meanings(Settings)["data_dir"]]
     parts.append(_table(["Key", "Default", "Meaning"], [row]))
     for name, section in Settings.model_fields.items():
         if isinstance(section.default, BaseModel):
-            fields = section.annotation.model_fields
+            fields, meanings = section.annotation.model_fields, _meanings(section.annotation)
             rows = [
-                [f"`{key}`", _default(field.default), field.description]
+                [f"`{key}`", _default(field.default), meanings[key]]
                 for key, field in fields.items()
             ]
             parts.append(f"## [{name}]\n")
