@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from monitor.errors import StoreUnavailable
 from monitor.limits import MIB
-from monitor.store import BATCH_ROWS, padding
+from monitor.store import BATCH_ROWS
 from monitor.text import readable_size
 
 log = logging.getLogger(__name__)
@@ -35,9 +35,7 @@ def require_room(path: Path) -> None:
 def move_unpadded_rows(connection: duckdb.DuckDBPyConnection) -> None:
     """Each step frees the room that the next one takes, so the file hardly grows."""
     present = connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()
-    for table in padding.KEYS:
-        if (f"{table}_unpadded",) not in present:
-            continue
+    for table in (name.removesuffix("_unpadded") for (name,) in present if "_unpadded" in name):
         [(left,)] = connection.execute(f"SELECT count(*) FROM {table}_unpadded").fetchall()
         if left >= _WORTH_TELLING:
             log.warning("Upgrading the store: %s rows of %s to rewrite.", f"{left:,}", table)
@@ -47,6 +45,8 @@ def move_unpadded_rows(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _move_step(connection: duckdb.DuckDBPyConnection, table: str) -> int:
+    from monitor.store import padding
+
     rows = _first_rows(connection, f"{table}_unpadded")
     connection.register("moved", padding.padded(table, rows.drop_columns("rowid")))
     connection.begin()

@@ -1,8 +1,12 @@
 from random import Random
 
+import pyarrow as pa
 import pytest
 
+from monitor.store.engines.embedded.connection import open_to_read
 from monitor.store.engines.embedded.folder import DATABASE_FILE
+from monitor.store.traffic import user_sql
+from monitor.store.traffic.text_copy import TextCopy
 from tests.support.workspace import record, write_records
 
 
@@ -52,6 +56,32 @@ def test_sorted_requests_have_the_same_late_thumbs_and_scores_as_unsorted(ragmon
     query = "SELECT seq FROM requests WHERE feedback = 'down' ORDER BY seq DESC LIMIT 9"
     downs = [{"seq": row["seq"]} for row in joined if row["feedback"] == "down"]
     assert ragmon("sql", query, "--json").json == downs[:9]
+
+
+@pytest.mark.embedded_only
+@pytest.mark.parametrize(
+    ("query", "seqs", "looked_up"),
+    [
+        ("FROM requests WHERE seq % 50 = 0", [50, 100], 2),
+        ("FROM Requests r WHERE abs(r.seq)::INT % 50 = 1 AND user_id IS NULL", [1, 51], 2),
+        ("SELECT *, seq + 1 AS place FROM requests WHERE place % 50 = 0", [49, 99], 100),
+        ("FROM requests WHERE retrieved_texts[1]::INT % 50 = 0", [50, 100], 100),
+        ("FROM requests WHERE seq % 50 = 0 UNION FROM requests WHERE seq = 7", [7, 50, 100], None),
+        ("FROM requests WHERE seq % 50 = (SELECT min(seq) FROM requests)", [1, 51], None),
+        ("FROM requests WHERE seq % 50 = 0 AND random() < 2", [50, 100], 100),
+    ],
+)
+def test_a_filter_comes_before_the_texts_where_that_cannot_change_the_rows(
+    ragmon, data_dir, tmp_path, monkeypatch, query, seqs, looked_up
+):
+    records = [record(retrieved_texts=[str(n), None]) for n in range(1, 101)]
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", records))
+    wanted, read = [], TextCopy.__call__
+    monkeypatch.setattr(TextCopy, "__call__", lambda *call: wanted.append(call[1]) or read(*call))
+    with open_to_read(data_dir / DATABASE_FILE, 256, tmp_path / "scratch", 0) as cursor:
+        rows = user_sql.run(cursor, query)[0].read_all().sort_by("seq")
+    assert rows["retrieved_texts"].to_pylist() == [[str(seq), None] for seq in seqs]
+    assert looked_up in (None, len(pa.concat_arrays(wanted).drop_null()))
 
 
 def test_every_kind_of_value_is_strict_json(sql):

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from monitor.config.shared import VERDICT_RULES, ZONE, Values
 from monitor.store.database import Database
-from monitor.store.state import review_queue
 from monitor.weeks import Week
 
 Figure = Literal["recall", "answers"]
@@ -63,6 +62,8 @@ def kept(db: Database, figure: Figure, pipeline: str | None) -> dict[tuple[str, 
 
 def _keep(db: Database, name: str, value: Any) -> None:
     """A week keeps its zone once it is drawn, and its rules once it has a verdict."""
+    from monitor.store.state import review_queue
+
     weeks = db.column(
         """
         SELECT DISTINCT (pipeline, week) FROM answer_grades JOIN review_requests USING (seq)

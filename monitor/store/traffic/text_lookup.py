@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 from duckdb.func import PythonUDFType
 
 
@@ -24,6 +23,8 @@ def define_text_lookup(
     """`read` gives the `text_hash` and `text` of those hashes, where DuckDB does not hold them."""
 
     def passage_texts_of(hash_lists: pa.ChunkedArray) -> pa.Array:
+        import pyarrow.compute as pc
+
         lists = hash_lists.combine_chunks()
         hashes = pc.unique(lists.values)
         found = read(hashes) if read else stored_texts(connection, hashes)

@@ -1,7 +1,6 @@
 """Runs a user's query: one statement, read-only, with no reach outside the database."""
 
-import json
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import duckdb
@@ -14,6 +13,7 @@ from monitor.store.snapshot import ROWS_A_BATCH, FileForm
 from monitor.store.traffic import answer_scores, extra_fields, late_lookup
 from monitor.store.traffic.batch import RECORD
 from monitor.store.traffic.export_columns import for_file
+from monitor.store.traffic.query_tree import columns_read, nodes, only_filter, parsed
 
 # Others read files or change settings.
 _TABLE_FUNCTIONS = {
@@ -36,31 +36,20 @@ def run(
     spare_bytes: int = 0,
 ) -> tuple[pa.RecordBatchReader, list[int]]:
     """The result, and which of its columns are JSON. `spare_bytes` may be held outside DuckDB."""
-    tree = _parsed(cursor, sql)
+    tree = parsed(cursor, sql)
     _refuse_unless_reading(tree)
     _show_requests(cursor, tree, spare_bytes)
-    if "rowid" in _columns_read(tree):
+    if "rowid" in columns_read(tree):
         _show_rowids(cursor)
     relation = for_file(cursor.sql(sql), form) if form else cursor.sql(sql)
     json_columns = [n for n, kind in enumerate(relation.types) if str(kind) == "JSON"]
     return relation.to_arrow_reader(rows_a_batch), json_columns
 
 
-def _parsed(cursor: duckdb.DuckDBPyConnection, sql: str) -> Any:
-    try:
-        if len(cursor.extract_statements(sql.encode().decode())) != 1:
-            raise InputError("Give exactly one SELECT statement.")
-        return json.loads(cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
-    except UnicodeEncodeError:
-        raise InputError("The query is not valid UTF-8.") from None
-    except RecursionError:
-        raise InputError("The query is nested too deeply.") from None
-
-
 def _refuse_unless_reading(tree: Any) -> None:
     if tree["error"]:
         raise InputError("`ragmon sql` is read-only: give a SELECT statement.")
-    for node in _nodes(tree):
+    for node in nodes(tree):
         kind = str(node.get("type"))
         if kind.endswith("_QUERY_NODE"):
             raise InputError("`ragmon sql` is read-only: the query changes data.")
@@ -70,32 +59,17 @@ def _refuse_unless_reading(tree: Any) -> None:
             raise InputError("A query cannot read files.")
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, dict):
-            yield node
-            waiting.extend(node.values())
-        elif isinstance(node, list):
-            waiting.extend(node)
-
-
 def _derived_names(tree: Any) -> set[str]:
     """Those that the query defines for itself, as in `extra->>'user_id' AS user_id`.
 
     A column of that name would be taken for it in GROUP BY, and make the query fail.
     """
     names = set()
-    for node in _nodes(tree):
+    for node in nodes(tree):
         name = str(node.get("alias")).lower()
-        if name in EXTRA_FIELDS and name not in _columns_read(node):
+        if name in EXTRA_FIELDS and name not in columns_read(node):
             names.add(name)
     return names
-
-
-def _columns_read(tree: Any) -> set[str]:
-    return {part.lower() for node in _nodes(tree) for part in node.get("column_names", ())}
 
 
 def _show_rowids(cursor: duckdb.DuckDBPyConnection) -> None:
@@ -138,7 +112,15 @@ def _show_requests(cursor: duckdb.DuckDBPyConnection, tree: Any, spare_bytes: in
             source, merged = answer_scores.with_late(source), "answer_scores"
         added["answer_scores"] = f"{merged} AS answer_scores"
     columns = ", ".join([*_COLUMNS, *added.values()])
-    cursor.execute(f"CREATE TEMPORARY VIEW requests AS SELECT {columns} FROM {source}")
+    view = f"CREATE TEMPORARY VIEW requests AS SELECT {columns} FROM {source}"
+    # DuckDB applies a filter that could fail, as arithmetic can, only after it has worked out the
+    # view's columns for every request. Any mistake in it is for the query itself to report.
+    with suppress(duckdb.Error, RecursionError):
+        cheap = {*_FIRST, *_LAST, *added} - {"retrieved_texts"}
+        if where := only_filter(cursor, tree, "requests", cheap):
+            cursor.execute(f"{view} {where}")
+            return
+    cursor.execute(view)
 
 
 def _sorts_rows(tree: Any) -> bool:
@@ -151,15 +133,15 @@ def _sorts_rows(tree: Any) -> bool:
             return False
         if any(column["class"] == "STAR" for column in node.get("select_list", ())):
             return True
-        keys = _columns_read(modifiers["ORDER_MODIFIER"]["orders"][0])
+        keys = columns_read(modifiers["ORDER_MODIFIER"]["orders"][0])
         return "LIMIT_MODIFIER" in modifiers and not keys.isdisjoint(_IN_TIME)
 
-    return any(map(does, _nodes(tree)))
+    return any(map(does, nodes(tree)))
 
 
 def _may_read_scores(tree: Any) -> bool:
     """By name, with `*`, or as part of a whole row, which is named as its table is."""
-    tables = (node for node in _nodes(tree) if node.get("type") == "BASE_TABLE")
+    tables = (node for node in nodes(tree) if node.get("type") == "BASE_TABLE")
     rows = {str(node["alias"] or node["table_name"]).lower() for node in tables}
     return any(
         node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
@@ -167,5 +149,5 @@ def _may_read_scores(tree: Any) -> bool:
             (names := [part.lower() for part in node.get("column_names", ())])
             and ("answer_scores" in names or names[-1] in rows)
         )
-        for node in _nodes(tree)
+        for node in nodes(tree)
     )

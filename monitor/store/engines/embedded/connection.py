@@ -12,7 +12,6 @@ from monitor.store import BATCH_ROWS
 from monitor.store.engines.embedded import damage
 from monitor.store.migrate import migrate, refuse_newer, stored_version
 from monitor.store.repadding import require_room
-from monitor.store.traffic.text_copy import TextCopy
 from monitor.store.traffic.text_lookup import define_text_lookup
 
 USUAL_LOG_BYTES = 48 * MIB
@@ -88,6 +87,8 @@ def open_file(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
 def open_to_read(
     path: Path, memory_limit_mb: int, scratch: Path, scratch_bytes: int
 ) -> duckdb.DuckDBPyConnection:
+    from monitor.store.traffic.text_copy import TextCopy
+
     connection = connect(path, memory_limit_mb)
     connection.execute("SET temp_directory = ?", [str(scratch)])
     connection.execute(f"SET max_temp_directory_size = '{scratch_bytes}B'")
