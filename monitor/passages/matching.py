@@ -1,7 +1,7 @@
 """Whether two passages are the same one, and where a labelled passage stands in a result list."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
@@ -41,6 +41,15 @@ def carries_over(label: Passage, result: Passage) -> How | None:
     if file_name(label.source) != file_name(result.source):
         return "overlap" if texts.holds(new, old) else None
     return "overlap" if texts.is_recut(old, new) or texts.is_near_copy(old, new) else None
+
+
+def may_match(label: bytes, results: Sequence[bytes], with_sources: bool) -> bool:
+    """From `letters`: False where none of these results, all under other ids, can match."""
+    return (
+        label in results
+        or any(map(texts.is_recut, repeat(label), results))
+        or (with_sources and any(map(texts.is_near_copy, repeat(label), results)))
+    )
 
 
 def matches(label: Passage, results: Ranked) -> Iterator[Match]:

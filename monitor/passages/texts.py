@@ -4,7 +4,9 @@ Lengths are in bytes of UTF-8, which roughly weighs a Chinese character as three
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from operator import itemgetter
 from os.path import commonprefix
 from unicodedata import normalize
 
@@ -20,6 +22,7 @@ _LEAST_PART = 1 / 4
 _EDGE_OF_OLD, _EDGE_OF_NEW = 1 / 3, 2 / 5
 _SHINGLE, _SHORT = 8, 120
 _NOT_ALPHANUMERIC = bytes(code for code in range(128) if not chr(code).isalnum())
+_LOWER = bytes(range(256)).lower()
 _NOT_WORD = re.compile(r"\W+")
 
 
@@ -28,7 +31,7 @@ _NOT_WORD = re.compile(r"\W+")
 def letters(text: str) -> bytes:
     """Equal for texts that differ only in case, spacing, punctuation or Unicode form."""
     folded = text if text.isascii() else normalize("NFKC", text).casefold()
-    kept = folded.encode(errors="replace").translate(None, _NOT_ALPHANUMERIC).lower()
+    kept = folded.encode(errors="replace").translate(_LOWER, _NOT_ALPHANUMERIC)
     if not kept.isascii():
         kept = _NOT_WORD.sub("", kept.decode()).encode()
     return kept or text.encode(errors="replace")
@@ -42,12 +45,13 @@ def is_light_edit(old: bytes, new: bytes) -> bool:
 
 def is_near_copy(one: bytes, other: bytes) -> bool:
     """Four fifths of each one's wording is in the other."""
-    if min(len(one), len(other)) < 0.8 * max(len(one), len(other)):
+    if len(one) < 0.8 * len(other) or len(other) < 0.8 * len(one):
         return False
     # A few probes rule most pairs out, at a hundredth of the cost.
-    probes = range(0, len(one) - _SHINGLE, max(len(one) // 8, 1))
-    if len(one) >= _SHORT and sum(one[at : at + _SHINGLE] in other for at in probes) < 3:
-        return False
+    if len(one) >= _SHORT:
+        places = [*map(other.find, _probes(len(one))(one))]
+        if len(places) - places.count(-1) < 3:
+            return False
     shared, _, longer = _shared_shingles(one, other)
     return bool(one) and shared >= 0.8 * longer
 
@@ -62,6 +66,9 @@ def is_recut(old: bytes, new: bytes) -> bool:
     It holds the old text, is a part of it, or runs into it at one end. Texts from one template,
     or with the same boilerplate, are none of these: each goes on in its own way.
     """
+    # Every kind of overlap has the start of one text in the other.
+    if new.find(old[:_LEAST_LENGTH]) < 0 and old.find(new[:_LEAST_LENGTH]) < 0:
+        return False
     if _overlaps(old, new):
         return True
     if old[:_LEAST_LENGTH] != new[:_LEAST_LENGTH]:
@@ -93,6 +100,12 @@ def _overlaps(old: bytes, new: bytes) -> bool:
     least = max(int(min(_EDGE_OF_OLD * len(old), _EDGE_OF_NEW * len(new))), 2 * _LEAST_LENGTH)
     start_alike = old[:least] == new[:least]
     return not start_alike and (runs_into(old, new, least) or runs_into(new, old, least))
+
+
+@lru_cache(4096)
+def _probes(length: int) -> Callable[[bytes], tuple[bytes, ...]]:
+    starts = range(0, length - _SHINGLE, length // 8)
+    return itemgetter(*(slice(start, start + _SHINGLE) for start in starts))
 
 
 def _shared_shingles(one: bytes, other: bytes) -> tuple[int, int, int]:

@@ -16,17 +16,21 @@ def muddled(seed, count=150):
 
     def text_of(doc):
         own, other = texts[doc], random.choice(whole)
-        return random.choice([own] * 12 + [own.replace(" ", ", "), own[60:], other, None])
+        edits = [own.replace(" ", ", "), own[60:], other, other[60:], f"x{other[1:]}", None]
+        return random.choice([own] * 18 + edits)
 
-    cases, run = [], {}
+    cases, run, source = [], {}, "a.md" if seed % 2 else None
     for n in range(count):
         relevant = random.sample(list(texts), random.randint(1, 3))
         labelled = [text_of(doc) for doc in relevant] if n % 5 else []
-        cases.append(Case(f"q{n}", relevant=relevant, relevant_texts=labelled))
+        sources = [source] * len(relevant)
+        cases.append(
+            Case(f"q{n}", relevant=relevant, relevant_texts=labelled, relevant_sources=sources)
+        )
         draw = random.sample if n % 4 else random.choices
         docs = draw(list(texts), k=random.randint(0, 8))
         reranked = draw([*texts, "unretrieved"] if n % 3 else docs, k=len(docs) // 2 * (n % 7 > 2))
-        results = [{"id": doc, "text": text_of(doc)} for doc in docs]
+        results = [{"id": doc, "text": text_of(doc), "source": source} for doc in docs]
         run[f"q{n}"] = {"results": results, "reranked": reranked}
     return cases, run
 
@@ -35,6 +39,7 @@ def muddled(seed, count=150):
 def test_labels_placed_in_columns_stand_where_a_closer_look_puts_them(seed, monkeypatch):
     cases, run = muddled(seed)
     result = evaluate(cases, run)
-    assert placing._unchanged(result.golden, result.run, result.placement.ranks).any()
+    ranks = result.placement.ranks
+    assert {1, np.inf} <= {*ranks[placing._unchanged(result.golden, result.run, ranks)]}
     monkeypatch.setattr(placing, "_unchanged", lambda _, __, ranks: np.zeros(len(ranks), bool))
     assert to_json(result) == to_json(evaluate(cases, run))

@@ -14,7 +14,7 @@ from monitor.tabular.fields import Fields, Names, as_text
 from monitor.tabular.rows import column_name
 
 Column = Any
-"""A list or an Arrow array, with None where a record lacks the field."""
+"""A list or a chunked Arrow array, with None where a record lacks the field."""
 
 _LONGEST_FIRST_LINE = 2**20
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -73,8 +73,7 @@ def read_columns(
         fields = Fields(first if isinstance(first, dict) else {})
         if prepare(fields) is fields.values and (table := _json_lines(data, first)):
             names = map(column_name, table.column_names)
-            columns = (column.combine_chunks() for column in table.columns)
-            return Columns(dict(zip(names, columns, strict=True)), len(table))
+            return Columns(dict(zip(names, table.columns, strict=True)), len(table))
     records: list[dict[str, object]] = []
     for_each_record(data, name, known, lambda fields: records.append(prepare(fields)), under)
     return Columns.of(records, known)

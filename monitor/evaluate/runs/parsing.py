@@ -99,8 +99,8 @@ class _Parser:
 
     def _of_items(self, counts: Ints, items: Column) -> PassageLists:
         with suppress(pa.ArrowException, UnicodeError):
-            if isinstance(items, pa.Array) and not pa.types.is_floating(items.type):
-                docs = items.cast(pa.string())
+            if isinstance(items, pa.ChunkedArray) and not pa.types.is_floating(items.type):
+                docs = items.cast(pa.string()).combine_chunks()
             else:
                 docs = pa.array(as_list(items), pa.string())
             docs = pc.utf8_trim_whitespace(docs).fill_null("")
@@ -124,8 +124,9 @@ class _Parser:
         """How many items each record has, and all of them end to end."""
         if column is None:
             return np.zeros(self._columns.length, np.int64), []
-        if isinstance(column, pa.ListArray):
-            counts, items = column.value_lengths().to_numpy().astype(np.int64), column.flatten()
+        if isinstance(column, pa.ChunkedArray) and pa.types.is_list(column.type):
+            counts = pc.list_value_length(column).to_numpy().astype(np.int64)
+            items = pc.list_flatten(column)
         else:
             cells = [one or () for one in self._each(np.ones(len(column), np.int64), column, split)]
             counts, items = np.array(list(map(len, cells)), np.int64), list(chain(*cells))
@@ -135,7 +136,8 @@ class _Parser:
 
     def _numbers(self, counts: Ints, items: Column) -> Any:
         with suppress(pa.ArrowException, UnicodeError):
-            return pa.array(items, pa.float64()).to_numpy(zero_copy_only=False)
+            numbers = items.combine_chunks() if isinstance(items, pa.ChunkedArray) else items
+            return pa.array(numbers, pa.float64()).to_numpy(zero_copy_only=False)
         return np.array(self._each(counts, items, as_score), np.float64)
 
     def _each(self, counts: Ints, items: Column, read: Callable[[Any], Any]) -> list[Any]:
@@ -161,8 +163,8 @@ def _aligned(lists: PassageLists, counts: Ints, values: Any, absent: object) -> 
 
 def _read(items: Column, read: Callable[[Any], str | None]) -> Any:
     """Each distinct text is read, and held in memory, once."""
-    if isinstance(items, pa.Array):
-        encoded = items.dictionary_encode(null_encoding="encode")
+    if isinstance(items, pa.ChunkedArray):
+        encoded = items.dictionary_encode(null_encoding="encode").combine_chunks()
         return _read(encoded.dictionary.to_pylist(), read)[encoded.indices.to_numpy()]
     return np.array([read(item) or None for item in items], object)
 
@@ -176,13 +178,14 @@ def _completed(lists: PassageLists) -> PassageLists:
     lists = _unpadded(lists)
     if "texts" not in lists.details:
         return lists
-    docs, sources = list(lists.lists()), np.full(len(lists.docs), None, object)
-    for index, ids in enumerate(docs):
-        if not are_distinct(ids):
-            span = lists.span(index)
-            named = completed(Results(ids, texts=list(lists.details["texts"][span])))
-            docs[index], sources[span] = named.ids, named.sources
-    return replace(lists, docs=PassageLists.of(docs).docs).filled("sources", sources)
+    if not (unnamed := [(n, ids) for n, ids in enumerate(lists.lists()) if not are_distinct(ids)]):
+        return lists
+    docs, sources = lists.docs.to_pylist(), np.full(len(lists.docs), None, object)
+    for index, ids in unnamed:
+        span = lists.span(index)
+        named = completed(Results(ids, texts=list(lists.details["texts"][span])))
+        docs[span], sources[span] = named.ids, named.sources
+    return replace(lists, docs=pa.array(docs, pa.string())).filled("sources", sources)
 
 
 def _as_retrieved(reranked: PassageLists, retrieved: PassageLists) -> PassageLists:

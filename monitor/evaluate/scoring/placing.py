@@ -12,7 +12,7 @@ from monitor.evaluate.formats.passage_lists import PassageLists
 from monitor.evaluate.golden.cases import GoldenSet
 from monitor.evaluate.runs.run import Run
 from monitor.passages.ids import FROM_TEXT, derived_id, hash_text
-from monitor.passages.matching import Match, first_match, hash_of, is_in_doubt
+from monitor.passages.matching import Match, first_match, hash_of, is_in_doubt, may_match
 from monitor.passages.passage import Passage
 from monitor.passages.texts import letters
 from monitor.quality.ranking import Floats, Mask, Rankings, first_ranks, rank_lists
@@ -31,7 +31,7 @@ class Placement:
     set_aside: Mask
     """Those that are neither found nor known to be missed."""
     by_id_alone: Mask
-    """For each case, whether nothing but ids can match its labels."""
+    """For each case, whether ids alone tell where its labels stand."""
     matches: dict[int, Match] = field(default_factory=dict)
     """For those that were found in the other cases."""
 
@@ -96,7 +96,8 @@ def _place(golden: GoldenSet, run: Run, corpus: Mapping[str, Passage]) -> Placem
     textless = dict.fromkeys(np.flatnonzero(by_id_alone[labels.owners]).tolist())
     hashes: dict[int, int | None] = dict(textless)
     unchanged = _unchanged(golden, run, ranks) & ~odd[labels.owners]
-    found = np.flatnonzero(unchanged)
+    by_id_alone |= ~(odd | labels.having(~unchanged))
+    found = np.flatnonzero(unchanged & np.isfinite(ranks))
     for label, doc in zip(found.tolist(), labels.docs.take(found).to_pylist(), strict=True):
         placement.matches[label] = Match(int(ranks[label]), Passage(doc), "id")
     for index in np.flatnonzero(~by_id_alone & labels.having(~unchanged)).tolist():
@@ -118,7 +119,8 @@ def _place(golden: GoldenSet, run: Run, corpus: Mapping[str, Passage]) -> Placem
 
 
 def _unchanged(golden: GoldenSet, run: Run, ranks: Floats) -> Mask:
-    """The labels whose text first stands where their id does. No closer look could move them."""
+    """The labels that no closer look could move: their text first stands where their id does,
+    or neither is in the final list and no other result is like them."""
     if not (run.has_texts and any(case.relevant_texts for case in golden.described)):
         return np.zeros(len(ranks), bool)
     retrieved, reranked = run.retrieved, run.reranked
@@ -129,18 +131,25 @@ def _unchanged(golden: GoldenSet, run: Run, ranks: Floats) -> Mask:
         text: folded.setdefault(letters(text), len(folded)) if text else -1
         for text in {*labelled, *returned}
     }
-    wanted, codes = (np.array([*map(code.get, texts)], float) for texts in (labelled, returned))
+    wanted, codes = (np.array([*map(code.get, texts)], int) for texts in (labelled, returned))
     before = _ranks_by_id(reranked, retrieved)
     is_placed = np.isfinite(before)
     places = np.where(is_placed, retrieved.starts[reranked.owners] + before - 1, -1).astype(int)
     reordered = replace(reranked, values=np.append(codes, -1)[places])
-    final = reordered.or_else(replace(retrieved, values=codes, details={}))
-    wanted[wanted < 0] = len(folded)
-    by_text = first_ranks(
-        final.counts, final.values.astype(int), golden.labels.counts, wanted.astype(int)
-    )
-    in_doubt = reranked.having(~is_placed)[golden.labels.owners]
-    return np.asarray(np.isfinite(ranks) & (by_text == ranks) & ~in_doubt)
+    final = reordered.or_else(replace(retrieved, values=codes.astype(float), details={}))
+    labels, has_text = golden.labels, wanted >= 0
+    wanted[~has_text] = len(folded)
+    by_text = first_ranks(final.counts, final.values.astype(int), labels.counts, wanted)
+    unchanged: Mask = has_text & (by_text == ranks) & ~reranked.having(~is_placed)[labels.owners]
+    missed = np.flatnonzero(unchanged & np.isinf(ranks))
+    texts, has_sources = list(folded), "sources" in retrieved.details
+    own_ranks = _ranks_by_id(labels, retrieved)
+    for label in missed.tolist():
+        own, others = wanted[label], codes[retrieved.span(labels.owners[label])].tolist()
+        is_as_labelled = own_ranks[label] == np.inf or others.pop(int(own_ranks[label]) - 1) == own
+        results = [texts[other] for other in others if other >= 0]
+        unchanged[label] = is_as_labelled and not may_match(texts[own], results, has_sources)
+    return unchanged
 
 
 def _ranks_by_id(labels: PassageLists, results: PassageLists) -> Floats:
