@@ -30,6 +30,8 @@ COPYING = "samples"
 
 # A whole sample is held in memory, and no reviewer or judge reads this far.
 _LONGEST_COPY = 250_000
+# A scan for one request costs at least as much as reading this many.
+_ROWS_A_SCAN = 2_048
 _COPIED = f"""
     left(query, {_LONGEST_COPY}) AS query, left(answer, {_LONGEST_COPY}) AS answer,
     seq, pipeline, request_id, timestamp, retrieved_doc_ids, reranked_doc_ids,
@@ -269,8 +271,13 @@ def same_questions(db: Database, seqs: Sequence[int]) -> dict[int, list[int]]:
 
 def copy_requests(db: Database, seqs: Sequence[int]) -> pa.Table:
     """In the order given."""
-    # A scan for each is several times quicker than one for all, which unpacks whole blocks.
-    scans = [f"SELECT {_COPIED} FROM request_log WHERE seq = {seq:d}" for seq in seqs or [-1]]
+    between = f"seq BETWEEN {min(seqs, default=0):d} AND {max(seqs, default=0):d}"
+    rows = db.value(f"SELECT count(*) FROM request_log_padded WHERE {between}")
+    # One scan for all unpacks every row between them, so those far apart each get their own.
+    wanted = [f"seq = {seq:d}" for seq in seqs]
+    if not seqs or rows < _ROWS_A_SCAN * len(seqs):
+        wanted = [f"{between} AND {seq_among(seqs)}"]
+    scans = [f"SELECT {_COPIED} FROM request_log WHERE {where}" for where in wanted]
     groups = (scans[start : start + 100] for start in range(0, len(scans), 100))
     copies = pa.concat_tables(db.arrow(" UNION ALL ".join(group)) for group in groups)
     order = pc.index_in(pa.array(seqs, pa.int64()), copies["seq"]).drop_null()
