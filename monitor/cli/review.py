@@ -165,7 +165,6 @@ def report(
 ) -> None:
     """Show a week's recall, its verdict, and where retrieval failed."""
     from monitor.cli.report_view import say_report
-    from monitor.operate.replies import report_reply
     from monitor.review.queues import choose_queue
     from monitor.review.report import weekly_report
 
@@ -178,6 +177,8 @@ def report(
             write_file(html, session.call(report_html, name, chosen).encode())
             warn(f"Saved {html}.")
     if as_json:
+        from monitor.operate.replies import report_reply
+
         print_json(report_reply(found))
     else:
         say_report(found)

@@ -54,7 +54,6 @@ def import_sheet(
     as_json: JsonOption = False,
 ) -> None:
     """Read labels back. A file with any problem changes nothing, and newer work is kept."""
-    from monitor.operate.replies import week_summary
     from monitor.review.importing import import_labels
 
     imported = call(
@@ -77,7 +76,7 @@ def import_sheet(
             "--replace-newer takes the file's."
         )
     if as_json:
-        print_json(vars(imported) | {"weeks": list(map(week_summary, imported.weeks))})
+        print_json(vars(imported) | {"weeks": _summaries(imported.weeks)})
     else:
         _say_imported(imported, dry_run)
 
@@ -115,18 +114,22 @@ def undo(
     as_json: JsonOption = False,
 ) -> None:
     """Take back an import or upload, and restore the labels that it replaced."""
-    from monitor.operate.replies import week_summary
     from monitor.review.uploads import undo_upload
 
     undone = call(undo_upload, upload, now())
     labels = 0 if undone.upload.undone else undone.upload.labels
     if as_json:
-        weeks = list(map(week_summary, undone.weeks))
-        print_json({"upload": upload, "labels": labels, "weeks": weeks})
+        print_json({"upload": upload, "labels": labels, "weeks": _summaries(undone.weeks)})
         return
     name = undone.upload.name
     say(f"Took back the {labels} labels of {name}." if labels else f"{name} was already undone.")
     _say_weeks(undone.weeks)
+
+
+def _summaries(results: Sequence["WeekResult"]) -> list[object]:
+    from monitor.operate.replies import week_summary
+
+    return list(map(week_summary, results))
 
 
 def _say_imported(imported: "Imported", dry_run: bool) -> None:
