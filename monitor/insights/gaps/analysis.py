@@ -45,7 +45,9 @@ class _Analysis:
         self._rows: list[dict[str, Any]] = evidence.requests.select(shown).to_pylist()
         self._models = np.array(evidence.requests["model"].to_pylist(), object)
         earlier = [row for _, rows in evidence.earlier for row in rows]
-        asked = [dict.fromkeys(terms(row["query"]), 1.0) for row in (*self._rows, *earlier)]
+        queries = [row["query"] for row in (*self._rows, *earlier)]
+        termed = {query: dict.fromkeys(terms(query), 1.0) for query in set(queries)}
+        asked = [termed[query] for query in queries]
         own = len(self._rows)
         words, self._names = grouping.vectors(asked, own)
         self._words = words[:own]
@@ -78,7 +80,7 @@ class _Analysis:
         # A question that is hardly like the others of its group would only mislead there.
         strays = grouping.likeness_to_others(graph.features, groups) < grouping.LEAST_LIKENESS
         groups = grouping.renumbered(np.where(strays, groups.max() + 1, groups))
-        topical = ~np.isin(self._names, list(STOP_TERMS)) & (self._overall < _COMMON)
+        topical = [name not in STOP_TERMS for name in self._names] & (self._overall < _COMMON)
         for _ in range(2):
             failing = _failing(self.model.by_group(groups))
             groups = graph.merged(groups, np.setdiff1d(failing, groups[strays]), topical)

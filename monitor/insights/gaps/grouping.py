@@ -6,6 +6,7 @@ questions then hold a subject together, although its two ends share no word.
 
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -71,17 +72,17 @@ class SubjectGraph:
         # Linking to a fixed number of distinct questions keeps the work linear, and keeps a
         # popular question from having only its own repeats for neighbours.
         self._landmarks = first_askings[:_MOST_LANDMARKS]
-        self._links = self._nearest()
+        with ThreadPoolExecutor(1) as beside:
+            # The graph alone cannot tell apart more unconnected subjects than it has dimensions.
+            direct = beside.submit(_reduced, self.features.copy(), 1, 2)  # SciPy may sort in place.
+            self._links = self._nearest()
+            self._points = np.hstack(
+                [self._spectral(), _DIRECT_WEIGHT * normalize(direct.result())]
+            )
 
     def split(self, suspicion: Numbers) -> Numbers:
         """Each request's group. Groups are finer where requests are likelier to have failed."""
-        landmarks = self._landmarks
-        among = self._links[landmarks]
-        among = among + among.T
-        scale = sparse.diags_array(1 / np.sqrt(among.sum(axis=1) + 1e-9))
-        spectral = normalize(self._links @ normalize(_reduced(scale @ among @ scale, 2)))
-        # The graph alone cannot tell apart more unconnected subjects than it has dimensions.
-        points = np.hstack([spectral, _DIRECT_WEIGHT * normalize(_reduced(self.features, 1, 2))])
+        landmarks, points = self._landmarks, self._points
         count = min(len(landmarks), max(round(_GROUPS_BY_ROOT * np.sqrt(len(landmarks))), 20))
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
             means = KMeans(count, n_init=1, max_iter=20, random_state=0)
@@ -129,6 +130,12 @@ class SubjectGraph:
         names = np.arange(members.shape[0])
         names[chosen] = len(names) + joining.fit_predict(np.maximum(2 - alike, 0))
         return renumbered(names[groups])
+
+    def _spectral(self) -> Numbers:
+        among = self._links[self._landmarks]
+        among = among + among.T
+        scale = sparse.diags_array(1 / np.sqrt(among.sum(axis=1) + 1e-9))
+        return np.asarray(normalize(self._links @ normalize(_reduced(scale @ among @ scale, 2))))
 
     def _nearest(self) -> Matrix:
         landmarks = self.features[self._landmarks].T.tocsr()
