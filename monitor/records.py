@@ -23,6 +23,8 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, PydanticKnownError, core_schema
 
+from monitor.field_names import EXTRA_FIELDS as EXTRA_FIELDS
+from monitor.field_names import IDENTITY_FIELDS as IDENTITY_FIELDS
 from monitor.limits import (
     MAX_ID_LENGTH,
     MAX_NAME_LENGTH,
@@ -41,10 +43,6 @@ DEFAULT_PIPELINE = "default"
 BESIDE_IDS = ("retrieval_scores", "retrieved_texts", "retrieved_sources")
 RESULT_FIELDS = ("retrieved_doc_ids", *BESIDE_IDS)
 """In the order of `Results`."""
-IDENTITY_FIELDS = ("user_id", "session_id")
-"""Who asked, and in which conversation."""
-EXTRA_FIELDS = (*IDENTITY_FIELDS, "original_query", "answer_scores")
-"""They are stored in `extra`, so any value will do, and privacy treats them as free text."""
 NAMED_FIELDS = ("tags", "answer_scores")
 """Objects whose entries can each have a column or a path of their own, as `tags.tenant`."""
 

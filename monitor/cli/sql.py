@@ -2,8 +2,10 @@
 
 import json
 import signal
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -43,6 +45,9 @@ def sql(
         from monitor.operate.query import result_rows, run_query
 
         with open_session() as session:
+            if not as_json:
+                # The table's code loads while the query runs.
+                Thread(target=import_module, args=["monitor.tabular.terminal"]).start()
             result = run_query(session, query)
     names, rows = numbered_apart(result.table.column_names), result_rows(result)
     if as_json:

@@ -5,7 +5,6 @@ from itertools import chain
 from monitor.config.ingest import MappingSettings
 from monitor.config.settings import Settings
 from monitor.passages.presets import PRESETS
-from monitor.records import EXTRA_FIELDS, NAMED_FIELDS, LogRecord
 from monitor.tabular.rows import tag_in_header
 
 TEXT_IN_RESULTS = frozenset(("retrieved_texts", "retrieved_sources"))
@@ -19,6 +18,8 @@ def paths_of(settings: MappingSettings, field: str) -> tuple[str, ...]:
 
 def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
     """The paths of each mapped field. A single tag is the field `tags.NAME`; likewise a score."""
+    from monitor.records import EXTRA_FIELDS, NAMED_FIELDS, LogRecord
+
     fields = ("results", *LogRecord.model_fields, *EXTRA_FIELDS)
     paths = {field: paths_of(settings, field) for field in fields if field not in NAMED_FIELDS}
     for field in NAMED_FIELDS:
@@ -31,6 +32,8 @@ def mapped_paths(settings: MappingSettings) -> dict[str, tuple[str, ...]]:
 
 def dropped_paths(settings: Settings) -> list[str]:
     """A field is dropped under the record's name for it and under the log's."""
+    if not settings.privacy.drop:
+        return []
     dropped, mapped = set(settings.privacy.drop), mapped_paths(settings.mapping)
     if dropped.intersection(mapped.pop("results", ())):
         dropped |= TEXT_IN_RESULTS

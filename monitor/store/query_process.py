@@ -63,6 +63,7 @@ def querying(
             yield QueryStream(schema, json_columns, batches())
         finally:
             worker.kill()
+            watch.done.set()
             watch.join()
 
 
@@ -81,13 +82,15 @@ class _Watch(threading.Thread):
     def __init__(self, worker: "subprocess.Popen[bytes]", limits: QueryLimits) -> None:
         super().__init__(name="query limits", daemon=True)
         self.passed: InputError | None = None
+        self.done = threading.Event()
         self._worker, self._limits = worker, limits
 
     def run(self) -> None:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(self._worker.pid)
-            while not self.passed and self._worker.poll() is None:
-                time.sleep(_WATCH_SECONDS)
+            while not (self.passed or self.done.wait(_WATCH_SECONDS)):
+                if self._worker.poll() is not None:
+                    break
                 if process.memory_info().rss > self._limits.memory_mib * MIB:
                     self.passed = self._limits.past_memory()
                 elif time.monotonic() > self._limits.deadline:

@@ -1,11 +1,16 @@
 """The process that runs a user's query. `query_process` starts it, and watches its limits."""
 
+import gc
 import os
 import pickle
 import select
 import sys
 import threading
 from collections.abc import Iterator
+from importlib import import_module
+
+if __name__ == "__main__":
+    gc.disable()  # Loading leaves nothing to collect.
 
 import duckdb
 import pyarrow as pa
@@ -19,10 +24,16 @@ from monitor.store.traffic import user_sql
 # DuckDB counts only part of what it uses, and Python and its libraries take this much.
 _OWN_MIB = 128
 _NICENESS = 5
+# These load while the command is still opening the store.
+_NEEDED_LATER = ("numpy.ma", "monitor.store.engines.embedded.file_snapshot")
 _WATCH_SECONDS = 0.05
 
 
 def main() -> None:
+    for module in _NEEDED_LATER:
+        import_module(module)
+    gc.freeze()
+    gc.enable()
     try:
         snapshot, sql, limits, form = pickle.load(sys.stdin.buffer)
     except EOFError:  # The command has ended before it asked.

@@ -1,7 +1,7 @@
 """The fields that are stored in `extra`, in SQL. A user or session may also be a tag."""
 
+from monitor.field_names import IDENTITY_FIELDS
 from monitor.limits import MAX_SCORE, MAX_SCORE_NAME_LENGTH
-from monitor.records import IDENTITY_FIELDS
 
 MAY_HAVE_SCORES = """contains(extra, '"answer_scores"')"""
 # What is no number is passed over, and stays in `extra`.

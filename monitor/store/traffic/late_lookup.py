@@ -35,7 +35,7 @@ def define(cursor: duckdb.DuckDBPyConnection, column: str, most_bytes: int) -> s
         f"late_{column}_of",
         _look_up(pa.concat_batches(batches)),
         ["UBIGINT", "VARCHAR", "VARCHAR"],
-        duckdb.struct_type({"named": kind, "unnamed": kind}),
+        f"STRUCT(named {kind}, unnamed {kind})",
         type=PythonUDFType.ARROW,
         null_handling=FunctionNullHandling.SPECIAL,
     )

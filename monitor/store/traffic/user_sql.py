@@ -7,11 +7,10 @@ import duckdb
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.records import EXTRA_FIELDS
+from monitor.field_names import EXTRA_FIELDS
 from monitor.store import padding
 from monitor.store.snapshot import ROWS_A_BATCH, FileForm
 from monitor.store.traffic import answer_scores, extra_fields, late_lookup
-from monitor.store.traffic.batch import RECORD
 from monitor.store.traffic.export_columns import for_file
 from monitor.store.traffic.query_tree import columns_read, nodes, only_filter, parsed
 
@@ -24,8 +23,6 @@ _IN_TIME = ("timestamp", "received_at", "seq")
 _TEXTS = "passage_texts_of(text_hashes) AS retrieved_texts"
 # Newer fields go last, so that `SELECT *` keeps each column in its place.
 _LAST = ("extra", "top_score", "received_at", "seq", "retrieved_sources")
-_FIRST = [name for name in RECORD.names if name not in _LAST]
-_COLUMNS = [_TEXTS if name == "retrieved_texts" else name for name in (*_FIRST, *_LAST)]
 
 
 def run(
@@ -111,13 +108,14 @@ def _show_requests(cursor: duckdb.DuckDBPyConnection, tree: Any, spare_bytes: in
         else:
             source, merged = answer_scores.with_late(source), "answer_scores"
         added["answer_scores"] = f"{merged} AS answer_scores"
-    columns = ", ".join([*_COLUMNS, *added.values()])
+    stored = [n for n in cursor.sql("FROM ragmon.main.requests").columns if n not in _LAST]
+    shown = [_TEXTS if name == "text_hashes" else name for name in (*stored, *_LAST)]
+    columns = ", ".join([*shown, *added.values()])
     view = f"CREATE TEMPORARY VIEW requests AS SELECT {columns} FROM {source}"
     # DuckDB applies a filter that could fail, as arithmetic can, only after it has worked out the
     # view's columns for every request. Any mistake in it is for the query itself to report.
     with suppress(duckdb.Error, RecursionError):
-        cheap = {*_FIRST, *_LAST, *added} - {"retrieved_texts"}
-        if where := only_filter(cursor, tree, "requests", cheap):
+        if where := only_filter(cursor, tree, "requests", {*shown, *added} - {_TEXTS}):
             cursor.execute(f"{view} {where}")
             return
     cursor.execute(view)
