@@ -61,7 +61,7 @@ def _read_environment() -> dict[str, Any]:
             _refuse_mistyped(variable, ".".join(keys))
         elif text := os.environ[variable]:
             try:
-                value = json.loads(text) if _is_table(keys) else text
+                value: Any = json.loads(text) if _is_table(keys) else text
             except ValueError:
                 raise InputError(f"Unusable settings. {variable} is a table. Use JSON.") from None
             for key in reversed(keys):

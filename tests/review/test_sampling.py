@@ -7,6 +7,7 @@ from monitor.config.settings import Settings
 from monitor.review.jobs import draw_due_weeks, remind_overdue
 from monitor.review.queues import list_queues
 from monitor.review.sampling import draw_sample
+from monitor.store.state import review_queue
 from monitor.store.state.review_queue import sampled_requests
 from monitor.weeks import Week
 from monitor.workspace import open_workspace
@@ -145,3 +146,11 @@ def test_an_overdue_queue_is_mentioned_once_with_the_reason(ws):
     [reminder] = history(ws)
     assert "overdue" in reminder.message.title
     assert "only hits are marked" in reminder.message.lines[0]
+
+
+@pytest.mark.parametrize("rows_a_scan", [0, 2_048], ids=["far apart", "close together"])
+def test_requests_are_copied_in_the_order_asked(ws, monkeypatch, rows_a_scan):
+    monkeypatch.setattr(review_queue, "_ROWS_A_SCAN", rows_a_scan)
+    store(ws, [record(query=str(seq)) for seq in range(1, 10)])
+    assert review_queue.copy_requests(ws.db, [7, 99, 2, 4])["query"].to_pylist() == ["7", "2", "4"]
+    assert len(review_queue.copy_requests(ws.db, [])) == 0

@@ -151,3 +151,10 @@ def test_a_traced_request_is_found_by_its_id(serve, ws):
     site = serve()
     assert questions(site.open("/requests", q=f"{1:032x}")) == ["named by its trace"]
     assert questions(site.open("/requests", q="order-7")) == ["named by the app"]
+
+
+def test_ids_of_any_length_and_script_are_found(ws):
+    ids = ["7", "12345678", "заказ-7", "x" * 200]
+    store(ws, [record(request_id=one) for one in ids])
+    ws.db.compact()
+    assert [row["request_id"] for one in ids for row in browsing.with_id(ws.db, one, 5)] == ids

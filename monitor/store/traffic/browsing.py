@@ -82,11 +82,11 @@ def request(db: Database, seq: int) -> Row | None:
 
 def with_id(db: Database, request_id: str, limit: int) -> list[Row]:
     """Of any age. It cannot go by `id_hash`, which for a traced request is that of its span."""
-    where = "request_id = $1"
-    if not db.is_shared:
-        # Each block notes its ids' lengths, which spares reading them for most words.
-        where += f" AND strlen(request_id) = {len(request_id.encode(errors='replace'))}"
-    sql = f"SELECT seq FROM request_log WHERE {where} ORDER BY seq DESC LIMIT $2"
+    # Each block notes the lengths of its ids, which spares reading them for most words.
+    sql = """
+        SELECT seq FROM request_log WHERE request_id = $1 AND strlen(request_id) = strlen($1)
+        ORDER BY seq DESC LIMIT $2
+    """
     return listed(db, db.column(sql, [request_id, limit]))
 
 
