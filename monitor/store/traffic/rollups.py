@@ -5,6 +5,7 @@ are exact at every moment and reading never writes.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Any
@@ -26,31 +27,32 @@ _BIN_RATIO = 1.04
 _ZERO_MS = 0.01  # Added first, since 0 has no logarithm.
 _EVIDENCE_SPAN = timedelta(days=7)
 
-_LATENCY_BINS = ", ".join(
-    f"histogram(round(ln({stage}_latency_ms + {_ZERO_MS}) / ln({_BIN_RATIO}))::SMALLINT)"
-    f" AS {stage}_bins"
+_GROUP = f"pipeline, embedding_model, {QUARTER_START} AS quarter"
+_SUMS = {
+    "first_at": "min(timestamp)",
+    "last_at": "max(timestamp)",
+    "requests": "count(*)",
+    "empty": "count(*) FILTER (len(retrieved_doc_ids) = 0)",
+    "hidden": "count(*) FILTER (len(retrieved_doc_ids) = 1 AND retrieved_doc_ids[1] IS NULL)",
+    "missing_scores": "coalesce(sum(len(retrieval_scores) - list_count(retrieval_scores)), 0)",
+    "scored": "count(top_score)",
+    "top_sum": "sum(top_score)",
+    "highest_top": "max(top_score)",
+    "under_half": f"count(*) FILTER (top_score < {LOW_SIMILARITY})",
+    "rising": "count(*) FILTER (top_score < retrieval_scores[-1])",
+    "falling": "count(*) FILTER (top_score > retrieval_scores[-1])",
+    "top_is_one": "count(*) FILTER (abs(top_score - 1) < 1e-6)",
+    "beyond_one": "count(*) FILTER (abs(top_score) > 1.001)",
+    "unit_fractions": """count(*) FILTER (len(list_filter(retrieval_scores, lambda s:
+        abs(s - 1 / 3) < 1e-6 OR abs(s - 1 / 6) < 1e-6 OR abs(s - 1 / 7) < 1e-6
+    )) > 0)""",
+    "with_answer_scores": f"count(*) FILTER ({MAY_HAVE_SCORES})",
+} | {
+    f"{stage}_bins": (
+        f"histogram(round(ln({stage}_latency_ms + {_ZERO_MS}) / ln({_BIN_RATIO}))::SMALLINT)"
+    )
     for stage in STAGES
-)
-_SUMMARY = f"""
-    SELECT pipeline, embedding_model, {QUARTER_START} AS quarter,
-        min(timestamp) AS first_at, max(timestamp) AS last_at, count(*) AS requests,
-        count(*) FILTER (len(retrieved_doc_ids) = 0) AS empty,
-        count(*) FILTER (len(retrieved_doc_ids) = 1 AND retrieved_doc_ids[1] IS NULL) AS hidden,
-        coalesce(sum(len(retrieval_scores) - list_count(retrieval_scores)), 0) AS missing_scores,
-        count(top_score) AS scored, sum(top_score) AS top_sum, max(top_score) AS highest_top,
-        count(*) FILTER (top_score < {LOW_SIMILARITY}) AS under_half,
-        count(*) FILTER (top_score < retrieval_scores[-1]) AS rising,
-        count(*) FILTER (top_score > retrieval_scores[-1]) AS falling,
-        count(*) FILTER (abs(top_score - 1) < 1e-6) AS top_is_one,
-        count(*) FILTER (abs(top_score) > 1.001) AS beyond_one,
-        count(*) FILTER (len(list_filter(retrieval_scores, lambda s:
-            abs(s - 1 / 3) < 1e-6 OR abs(s - 1 / 6) < 1e-6 OR abs(s - 1 / 7) < 1e-6
-        )) > 0) AS unit_fractions,
-        count(*) FILTER ({MAY_HAVE_SCORES}) AS with_answer_scores,
-        {_LATENCY_BINS}
-    FROM {{rows}} GROUP BY ALL
-"""
-_TAIL = _SUMMARY.format(rows="request_log WHERE seq > $mark")
+}
 _WITHIN = "WHERE pipeline = $pipeline AND quarter >= $start AND quarter < $end"
 _STEP = "(epoch_us(quarter) - epoch_us($start::TIMESTAMPTZ)) // epoch_us($step::INTERVAL)"
 
@@ -97,7 +99,7 @@ def roll_up(db: Database) -> None:
 
 def summed(db: Database, requests: pa.Table) -> pa.Table:
     """For `add_summed`, so that a large batch is summed before the write lock is taken."""
-    return db.arrow(_SUMMARY.format(rows="arriving") + "ORDER BY quarter", arriving=requests)
+    return db.arrow(_summary("arriving") + "ORDER BY quarter", arriving=requests)
 
 
 def add_summed(db: Database, sums: pa.Table, through_seq: int) -> None:
@@ -115,7 +117,7 @@ def _move_mark(db: Database, through_seq: int) -> None:
 def add(db: Database, stretch: Row, among: str = "true") -> None:
     """Sums the requests past `after_seq`, up to `through_seq`."""
     where = f"seq > $after_seq AND seq <= $through_seq AND {among}"
-    summary = _SUMMARY.format(rows=f"request_log WHERE {where}")
+    summary = _summary(f"request_log WHERE {where}")
     numbered = f"SELECT $through_seq AS through_seq, * FROM ({summary}) ORDER BY quarter"
     db.execute(f"INSERT INTO traffic_rollups BY NAME {numbered}", stretch)
 
@@ -166,8 +168,9 @@ def latency_series(
         f"SELECT '{stage}' AS stage, step, unnest(map_entries({stage}_bins)) AS bin FROM steps"
         for stage in STAGES
     )
+    histograms = ", ".join(f"{stage}_bins" for stage in STAGES)
     sql = f"""
-        , steps AS (SELECT {_STEP} AS step, COLUMNS('_bins$') FROM traffic {_WITHIN}),
+        , steps AS (SELECT {_STEP} AS step, {histograms} FROM traffic {_WITHIN}),
         counted AS (
             SELECT stage, step, bin.key AS bin, sum(bin.value) AS n FROM ({bins}) GROUP BY ALL
         ),
@@ -211,11 +214,22 @@ def _mark(db: Database) -> int:
 
 
 def query(db: Database, sql: str, **params: Any) -> list[Row]:
-    """Runs SQL that reads `traffic`: the columns of `traffic_rollups`, with the tail added."""
+    """Runs SQL that reads `traffic`: the columns of `traffic_rollups`, with the tail added.
+
+    It has only the sums that the SQL names, since planning them all takes longer than the query.
+    """
+    named = [name for name in _SUMS if name in sql] or ["requests"]
     # Rollups past the mark that was read are left out, since the tail counts those requests.
     traffic = f"""
         WITH traffic AS NOT MATERIALIZED (
-            FROM traffic_rollups WHERE through_seq <= $mark UNION ALL BY NAME ({_TAIL})
+            SELECT through_seq, pipeline, embedding_model, quarter, {", ".join(named)}
+            FROM traffic_rollups WHERE through_seq <= $mark
+            UNION ALL BY NAME ({_summary("request_log WHERE seq > $mark", named)})
         )
     """
     return db.rows(traffic + sql, {"mark": _mark(db), **params})
+
+
+def _summary(rows: str, names: Iterable[str] = _SUMS) -> str:
+    sums = ", ".join(f"{_SUMS[name]} AS {name}" for name in names)
+    return f"SELECT {_GROUP}, {sums} FROM {rows} GROUP BY ALL "
