@@ -44,6 +44,8 @@ class Collector:
     collect: Callable[[Workspace, datetime], Iterable[Sample]]
     every_seconds: float = 2
     """0 for one that reads only memory, which is done at each scrape."""
+    is_urgent: bool = True
+    """Otherwise it rests for longer, since its values seldom change and cost much."""
     per_replica: bool = False
     """Otherwise they are the store's figures, which only the leader exports."""
     take_over: Callable[[Workspace, datetime], object] = lambda ws, now: None

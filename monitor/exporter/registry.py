@@ -25,7 +25,7 @@ MAX_SERIES = 2_000
 MAX_LABEL_LENGTH = 128
 
 # A collector rests this many times as long as it worked, so that none can crowd out ingest.
-_REST = 9
+_REST, _LONG_REST, _LONG_REST_SECONDS = 9, 99, 30
 # Nobody reads values that no scrape asks for, so they are kept fresh only while scrapes come.
 _WATCHED_SECONDS = 300
 
@@ -92,6 +92,8 @@ class Exporter:
                     continue
                 changed = cached.commits != self._ws.db.commits
                 wait = cached.collector.every_seconds * (1 if changed else 2.5)
+                if not cached.collector.is_urgent:
+                    wait = max(wait, min(cached.cost * _LONG_REST, _LONG_REST_SECONDS))
                 if time.monotonic() - cached.at >= max(wait, cached.cost * _REST):
                     self._collect(cached)
 

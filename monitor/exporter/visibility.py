@@ -36,4 +36,4 @@ def _collect(ws: Workspace, now: datetime) -> Iterator[Sample]:
             yield WITHOUT_RETRIEVAL(spans or None, service=one.service, span_name=name)
 
 
-COLLECTOR = Collector([BLIND, WITHOUT_RETRIEVAL], _collect)
+COLLECTOR = Collector([BLIND, WITHOUT_RETRIEVAL], _collect, is_urgent=False)

@@ -18,11 +18,18 @@ def window(db: Database, now: datetime, span: timedelta, quantiles: Sequence[flo
     bounds = _bounds(now, span)
     counted = db.rows(
         f"""
-        SELECT pipeline, embedding_model, count(*) AS requests, avg(top_score) AS mean_top,
-            avg((top_score < {LOW_SIMILARITY})::INTEGER) AS low_share,
-            avg((len(retrieved_doc_ids) = 0)::INTEGER) AS empty_share,
-            avg((feedback = 'down')::INTEGER) AS down_share
-        FROM requests WHERE {_IN_WINDOW} GROUP BY ALL ORDER BY requests DESC
+        SELECT counted.*, coalesce(empty, 0) / requests AS empty_share FROM (
+            SELECT pipeline, embedding_model, count(*) AS requests, avg(top_score) AS mean_top,
+                avg((top_score < {LOW_SIMILARITY})::INTEGER) AS low_share,
+                avg((feedback = 'down')::INTEGER) AS down_share
+            FROM requests WHERE {_IN_WINDOW} GROUP BY ALL
+        ) counted LEFT JOIN (
+            -- A list's length is read with all its items, so only where there is no score.
+            SELECT pipeline AS of_pipeline, embedding_model AS model, count(*) AS empty
+            FROM request_log WHERE {_IN_WINDOW} AND top_score IS NULL AND len(retrieved_doc_ids) = 0
+            GROUP BY ALL
+        ) ON pipeline = of_pipeline AND model IS NOT DISTINCT FROM embedding_model
+        ORDER BY requests DESC
         """,
         bounds,
     )
