@@ -3,11 +3,11 @@
 import gzip
 import json
 import tracemalloc
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from benchmarks.measuring import memory_mib
 from benchmarks.otlp_memory import Protobuf

@@ -1,7 +1,6 @@
 """A span as it is stored: read by its convention, and with nothing private left in it."""
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from monitor.ingest.otlp.context import Sender
@@ -19,12 +18,12 @@ _OF_A_RETRIEVAL = tuple(
     {key for one in CONVENTIONS for key in (*one.query, *one.input, *one.retrieved)}
 )
 _LAST_NANOSECOND = 2**63 - 1
+_number = int.from_bytes
 # Weights are roughly bytes of memory.
 _SPAN_WEIGHT, _RESULT_WEIGHT = 700, 64
 
 
-@dataclass(slots=True)
-class Arrival:
+class Arrival(Struct):
     trace_id: bytes
     span: Span
     origin: str
@@ -51,8 +50,8 @@ def arrival_of(wire: WireSpan, origin: str, sender: Sender, privacy: Privacy) ->
         facts |= _session(facts["tags"], privacy)
     span = Span(
         xxh3_64_intdigest(wire.trace_id),
-        int.from_bytes(wire.span_id),
-        int.from_bytes(wire.parent_id[:8]),
+        _number(wire.span_id),
+        _number(wire.parent_id[:8]) if wire.parent_id else 0,
         wire.parent_is_remote,
         role,
         wire.start_ns if 0 < wire.start_ns <= _LAST_NANOSECOND else 0,

@@ -1,8 +1,10 @@
 """Keeps of a span what a request needs, wherever its convention says that it is."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct
 
 from monitor.ingest.otlp import documents, messages, span_results
 from monitor.ingest.otlp.context import EMBEDDING_MODEL, GRAPH_STEP, Sender, context_of, identities
@@ -21,10 +23,13 @@ LONGEST_KEPT_QUESTION = 32_000
 """Of those that wait in a span for the rest of their trace."""
 
 _NO_MODEL = ("unknown", "None")
+# Python 3.11 is slow to look up a member.
+_RETRIEVER, _FALLBACK, _JOINER = SpanRole.RETRIEVER, SpanRole.FALLBACK, SpanRole.JOINER
+_LLM, _EMBEDDING, _RERANKER = SpanRole.LLM, SpanRole.EMBEDDING, SpanRole.RERANKER
+_CHECK, _AGENT = SpanRole.CHECK, SpanRole.AGENT
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(Struct):
     role: SpanRole
     question: str
     facts: Fields
@@ -37,17 +42,17 @@ def read(span: WireSpan, sender: Sender) -> Reading:
     layout = layout_of(span.attributes, sender.context_keys)
     step, id_keys = step_of(span, layout), sender.id_keys
     convention, role = step.convention, step.role
-    if role is SpanRole.RETRIEVER:
+    if role is _RETRIEVER:
         found = span_results.retrieved(span, layout, convention, id_keys)
         return _retrieval(span, layout, step, found, sender)
-    if role is SpanRole.LLM:
+    if role is _LLM:
         return _generation(span.attributes, layout, convention, id_keys)
-    if role is SpanRole.EMBEDDING:
+    if role is _EMBEDDING:
         return _embedding(span.attributes, convention)
-    if role is SpanRole.RERANKER:
+    if role is _RERANKER:
         return _reranking(span, layout, convention, id_keys)
-    if role is SpanRole.JOINER or role is SpanRole.FALLBACK:
-        is_joiner = role is SpanRole.JOINER
+    if role is _JOINER or role is _FALLBACK:
+        is_joiner = role is _JOINER
         listed = span_results.returned(span, convention, id_keys, objects_only=not is_joiner)
         if listed and (is_joiner or listed.texts) and not documents.are_unknown(listed):
             return _retrieval(span, layout, step, listed, sender)
@@ -67,7 +72,7 @@ def _embedding(attributes: Attributes, convention: Convention) -> Reading:
         text = shown(attributes.get(convention.embedded.format(0))) or ""
         text = _kept(text or _query(attributes, convention))
     facts = {"embedding_model": _model(attributes, convention), "query": text}
-    return Reading(SpanRole.EMBEDDING, text, _filled(facts))
+    return Reading(_EMBEDDING, text, _filled(facts))
 
 
 def _generation(
@@ -82,7 +87,7 @@ def _generation(
         facts |= {"calls_tool": True, "original_query": question}
     if convention.prompt_variables:
         facts |= _passages_without_ids(attributes, convention.prompt_variables, id_keys)
-    return Reading(SpanRole.LLM, question, _filled(facts))
+    return Reading(_LLM, question, _filled(facts))
 
 
 def _passages_without_ids(attributes: Attributes, prefix: str, id_keys: Names) -> Fields:
@@ -100,7 +105,7 @@ def _reranking(span: WireSpan, layout: Layout, convention: Convention, id_keys: 
     found = found or span_results.returned(span, convention, id_keys)
     ids = with_hashes(found.ids, found.texts) if found else []
     facts = {"reranked_doc_ids": ids} if ids.count(None) < len(ids) else {}
-    return Reading(SpanRole.RERANKER, _query(span.attributes, convention), facts)
+    return Reading(_RERANKER, _query(span.attributes, convention), facts)
 
 
 def _retrieval(
@@ -117,7 +122,7 @@ def _retrieval(
         answer = _reply(attributes, convention).text
         facts |= _filled({"llm_model": _model(attributes, convention), "answer": answer})
     retrieval = span_results.as_fields(found)
-    if role is SpanRole.JOINER:
+    if role is _JOINER:
         # Its request is made when the lists that it joins arrive, and they have the texts.
         return Reading(role, "", facts | {name: retrieval[name] for name in RESULT_FIELDS[:2]})
     if query := _query(attributes, convention):
@@ -128,8 +133,8 @@ def _retrieval(
         retrieval["dropped_attributes"] = span.dropped_attributes
     if documents.are_unknown(found) and query == _kept(query):
         # Another span may know the results, and then the request is made again from this one.
-        return Reading(SpanRole.FALLBACK, query, facts | _filled(retrieval))
-    if role is SpanRole.FALLBACK and _kept(query):
+        return Reading(_FALLBACK, query, facts | _filled(retrieval))
+    if role is _FALLBACK and _kept(query):
         facts["query"] = query
     return Reading(role, query, facts, retrieval)
 
@@ -139,10 +144,10 @@ def _surrounding(attributes: Attributes, layout: Layout, step: Step, sender: Sen
     described, facts = context_of(attributes, layout, step, sender, {})
     question = ""
     # A graph's steps are given its whole state, which is long, and the graph has the question.
-    if step.may_be_asked and role is not SpanRole.CHECK and GRAPH_STEP not in described:
+    if step.may_be_asked and role is not _CHECK and GRAPH_STEP not in described:
         if question := _kept(messages.question_in(_input(attributes, convention))):
             facts["original_query"] = question
-        if role is SpanRole.AGENT and (answer := _reply(attributes, convention, True).text):
+        if role is _AGENT and (answer := _reply(attributes, convention, True).text):
             facts["answer"] = answer
     return Reading(role, question, facts)
 

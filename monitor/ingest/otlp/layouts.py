@@ -1,6 +1,7 @@
 """What a span's keys alone say. They repeat from span to span, so they are searched only once."""
 
 import re
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ _BY_MARK = {mark: one for one in CONVENTIONS for mark in one.marks}
 _RANKED = re.compile(rf"\.([0-9]{{1,9}})\.document\.({'|'.join(PARTS)})")
 _MOST_REMEMBERED, _MOST_CHARACTERS = 256, 16 * 1024
 _ABSENT = -1
+_Picker = Callable[[list[Any]], list[Any]]
 
 
 class Layout:
@@ -25,19 +27,18 @@ class Layout:
         self.context = [key for key in keys if key in of_context or key.startswith(prefixes)]
         """The keys that may give tags, a request's id or its pipeline."""
         self._keys = keys
-        self._pickers: dict[str, list[itemgetter[Any] | None]] = {}
+        self._pickers: dict[str, list[_Picker]] = {}
 
     def ranked(self, attributes: Attributes, prefix: str) -> list[list[Any]]:
         """Each of `PARTS` by rank, from `PREFIX.{rank}.document.{part}`. A part that was never
         sent is empty, and where none was there are no parts."""
         if (pickers := self._pickers.get(prefix)) is None:
             columns = _places(self._keys, prefix)
-            # With one place more, so that a picker of one rank gives a tuple too.
-            pickers = [itemgetter(*places, _ABSENT) if places else None for places in columns]
+            pickers = list(map(_picker, columns))
             if all(len(places) <= len(self._keys) for places in columns):
                 self._pickers[prefix] = pickers
         values = [*attributes.values(), None]
-        return [list(pick(values)[:-1]) if pick else [] for pick in pickers]
+        return [pick(values) for pick in pickers]
 
 
 _remembered: dict[tuple[Keys, frozenset[str]], Layout] = {}
@@ -52,6 +53,16 @@ def layout_of(attributes: Attributes, of_context: frozenset[str]) -> Layout:
         if sum(len(key) + 16 for key in keys) <= _MOST_CHARACTERS:
             _remembered[keys, of_context] = layout
     return layout
+
+
+def _picker(places: list[int]) -> _Picker:
+    """Instrumentors write one result after another, so a part's places are evenly spaced."""
+    if not places:
+        return itemgetter(slice(0))
+    evenly = slice(places[0], places[-1] + 1, places[1] - places[0] if places[1:] else 1)
+    if _ABSENT not in places and places == [*range(evenly.start, evenly.stop, evenly.step)]:
+        return itemgetter(evenly)
+    return lambda values: list(map(values.__getitem__, places))
 
 
 def _places(keys: Keys, prefix: str) -> list[list[int]]:

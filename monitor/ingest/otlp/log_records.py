@@ -101,7 +101,7 @@ def _columns(records: list[Fields]) -> Columns:
         values = list(map(dict.get, records, repeat(name)))
         if name == "timestamp":
             columns.arrays[name] = pa.array(np.array(values, np.int64) // 1000, INSTANT)
-        else:
+        elif values[0] is not None or values.count(None) < len(values):
             columns.put(name, from_values(name, values))
     if not present <= _NAMED:
         others = ({k: value for k, value in one.items() if k not in _NAMED} for one in records)

@@ -66,7 +66,7 @@ def read_in_parts(body: Body, origin: str, settings: Settings) -> Iterator[Recei
             part.arrivals.append(arrival_of(span, origin, sender, privacy))
             part.weight += span.size + hidden_weight(part.arrivals[-1], senders_weight)
         del span
-        if part.is_full:
+        if part.weight >= _PART_WEIGHT:
             earlier_weight += part.weight
             allocators.release_freed()
             yield part

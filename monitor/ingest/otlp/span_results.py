@@ -10,7 +10,6 @@ from monitor.ingest.otlp.layouts import Layout
 from monitor.ingest.otlp.values import Fields, first_of
 from monitor.ingest.otlp.wire_span import Attributes, WireSpan
 from monitor.passages.results import Results, completed
-from monitor.records import RESULT_FIELDS
 from monitor.tabular.fields import Names
 
 # These could hold a list of passages that is not the span's result.
@@ -80,4 +79,9 @@ def as_fields(found: Results) -> Fields:
         if int in kinds:
             found = found._replace(ids=[doc if doc is None else str(doc) for doc in found.ids])
         found = completed(found)
-    return dict(zip(RESULT_FIELDS, found, strict=False))
+    return {
+        "retrieved_doc_ids": found.ids,
+        "retrieval_scores": found.scores,
+        "retrieved_texts": found.texts,
+        "retrieved_sources": found.sources,
+    }

@@ -1,10 +1,11 @@
 """A decoded span, and how much of one is decoded."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from monitor.errors import TooLarge
 from monitor.limits import MAX_BODY_RECORDS, MAX_RECORD_BYTES
@@ -28,8 +29,8 @@ VECTOR = ".vector"
 """Ends the key of an embedding, whose thousands of numbers nothing reads."""
 
 
-@dataclass(slots=True)
-class WireSpan:
+# Several objects are made for each span, and a dataclass takes three times as long.
+class WireSpan(Struct):
     trace_id: bytes
     span_id: bytes
     parent_id: bytes
