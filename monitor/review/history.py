@@ -89,6 +89,10 @@ class WeekResult:
         recalls = _labels(self.batches).recalls
         return estimate_sums(recalls.count, recalls.total, recalls.squares)
 
+    def __getstate__(self) -> dict[str, object]:
+        # The daemon has SciPy loaded, which the command that it answers would wait for.
+        return vars(self) | {"recall": self.recall}
+
     @property
     def change(self) -> float | None:
         """Relative to the baseline: -0.05 is 5% under it."""
