@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 
 from monitor.drift import reading
 from monitor.drift.incidents import ledger
@@ -145,6 +145,7 @@ def _refresh(
     """`show` is told what share of their requests has been read."""
     # Imported here, so that a daemon with nothing to analyse does not hold SciPy.
     from monitor.drift.run import DetectorRun, checkpoint_format
+    from monitor.drift.scan_workers import scan_shared_out
 
     form = checkpoint_format(ws)
     kept = drift_state.kept(ws.db, [one.pipeline for one in stale], form)
@@ -173,12 +174,15 @@ def _refresh(
     judged = {
         n: one for n, one in traffic.items() if since[n] or one.requests.sum() >= SHORTEST_EPOCH
     }
-    for name, requests in reading.read(ws.db, judged, starts, show):
-        runs[name].feed(requests)
-    witnesses = set().union(*(run.finish() for run in runs.values()))
-    found = drift_requests.names(ws.db, witnesses)
-    for run in runs.values():
-        run.save(found)
+    scanned = scan_shared_out(
+        {name: run.load() for name, run in runs.items()},
+        {name: one.to_read(starts[name]) for name, one in judged.items()},
+        reading.read(ws.db, judged, starts, show),
+        partial(reading.read_texts, ws.db),
+    )
+    found = drift_requests.names(ws.db, set().union(*(one.witnesses for one in scanned.values())))
+    for name, run in runs.items():
+        run.save(scanned[name], found)
     _record_stops(ws, due, kept, traffic, since, now)
     # After a crash before this, the next run does the same work again.
     drift_state.save_progress(ws.db, due)

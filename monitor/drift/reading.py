@@ -60,6 +60,9 @@ class Quarters:
         strides: Array = np.maximum(by_volume, 1 + self.requests // _MOST_A_QUARTER)
         return strides
 
+    def to_read(self, after: Position) -> float:
+        return float((self.requests / self.strides())[self.last_at > after.time].sum())
+
 
 def counts(db: Database, since: dict[str, int], now: int) -> dict[str, Quarters]:
     """Each pipeline's, from its own time on."""
@@ -98,6 +101,10 @@ def read(
             time, seq, done = requests.time[rows_of_one], requests.seq[rows_of_one], after[name]
             new = (time > done.time) | ((time == done.time) & (seq > done.seq))
             yield name, requests[rows_of_one[new]]
+
+
+def read_texts(db: Database, hashes: Array) -> dict[int, str]:
+    return drift_requests.texts(db, pa.array(hashes))
 
 
 def reach(traffic: dict[str, Quarters], since: dict[str, int], most: int) -> int | None:
@@ -176,7 +183,7 @@ def _with_texts(
     with_texts = np.flatnonzero(hashes.any(axis=1))
     for start in range(0, len(with_texts), _TEXT_ROWS_AT_ONCE):
         rows = with_texts[start : start + _TEXT_ROWS_AT_ONCE]
-        stored = drift_requests.texts(db, pa.array(np.unique(hashes[rows])))
+        stored = read_texts(db, np.unique(hashes[rows]))
         texts = {key: text.lower() for key, text in stored.items()}
         questions = table["query"].take(rows).to_pylist()
         for row, question, keys in zip(

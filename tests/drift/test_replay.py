@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from monitor.alerts.events import history
 from monitor.config.settings import Settings
-from monitor.drift import analysis, operations
+from monitor.drift import analysis, operations, scan_workers
+from monitor.errors import RagmonError
 from monitor.replay.known_answers import watch_known_answers
 from monitor.store.state import drift_state
 from monitor.store.traffic import rollups
@@ -106,6 +107,35 @@ def test_pipelines_do_not_affect_one_another(ws, at_once):
     other = traffic(seed=3, per_day=300).records(12, pipeline="other")
 
     assert told(backfill(ws, story(), other)) == at_once
+
+
+def test_workers_find_what_one_process_does_and_the_death_of_one_loses_nothing(
+    ws, at_once, monkeypatch
+):
+    other = list(traffic(seed=3, per_day=300).records(4, pipeline="other"))
+    for number, one in enumerate(other):
+        # Only the store can tell a worker that these texts are no longer the same.
+        text = "the text of {}" if number < 1_000 else "403 Forbidden"
+        one["retrieved_texts"] = list(map(text.format, one["retrieved_doc_ids"]))
+    store(ws, story() + other, LATER)
+    start, started = scan_workers.start_worker, []
+
+    def start_and_kill_the_second(module):
+        started.append(start(module))
+        if len(started) == 2:
+            started[1].kill()
+        return started[-1]
+
+    monkeypatch.setattr(scan_workers, "_LEAST_A_WORKER", 1_000)
+    monkeypatch.setattr(scan_workers, "cores", lambda: 3)
+    monkeypatch.setattr(scan_workers, "start_worker", start_and_kill_the_second)
+    with pytest.raises(RagmonError, match="ended with status -9"):
+        operations.catch_up(ws, LATER)
+    operations.catch_up(ws, LATER)
+
+    assert [worker.returncode is not None for worker in started] == [True] * 4
+    assert told(operations.list_incidents(ws, "default")) == at_once
+    assert only_alert(operations.list_incidents(ws, "other")).detected_at >= when(other[1_000])
 
 
 def test_small_pipelines_take_no_statements_of_their_own(ws, monkeypatch):
