@@ -20,7 +20,8 @@ from monitor.workspace import Workspace
 
 T = TypeVar("T")
 
-_MOST_BYTES = 96 * MIB
+# Each write has a fixed cost, so small records go several row groups at a time.
+_ENOUGH_BYTES, _MOST_BYTES = 24 * MIB, 96 * MIB
 _REJECTS_SHOWN = 5
 
 
@@ -69,7 +70,7 @@ def write_behind(batches: Iterable[T], write: Callable[[T], None]) -> None:
 
 
 def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Joins batches up to `BATCH_ROWS`. Those read before an error are still given out."""
+    """Joins batches into whole row groups. Those read before an error are still given out."""
     held: list[Batch] = []
     rows = size = 0
     failure = None
@@ -77,9 +78,10 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             held.append(batch)
             rows, size = rows + len(batch.requests), size + batch.nbytes
-            if rows >= BATCH_ROWS or size >= _MOST_BYTES:
+            fills_a_group = rows % BATCH_ROWS < len(batch.requests) and rows >= BATCH_ROWS
+            if (fills_a_group and size >= _ENOUGH_BYTES) or size >= _MOST_BYTES:
                 # The last batch is cut, so that no sliver follows each whole one.
-                cut = len(batch.requests) - (rows % BATCH_ROWS if rows >= BATCH_ROWS else 0)
+                cut = len(batch.requests) - rows % BATCH_ROWS * fills_a_group
                 head, tail = batch.requests[:cut], batch.requests[cut:]
                 held[-1] = _with_only(batch, head)
                 yield Batch.join(held)

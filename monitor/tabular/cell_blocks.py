@@ -18,7 +18,7 @@ from pyarrow import csv
 
 from monitor.limits import MIB
 from monitor.tabular.grid import Header
-from monitor.tabular.reader import stream_lines
+from monitor.tabular.reader import stream_text
 from monitor.tabular.rows import Row, column_name
 from monitor.tabular.separated import MAX_CELL_LENGTH, find_separator, split
 from monitor.tabular.writer import unguard
@@ -27,6 +27,8 @@ from monitor.tabular.writer import unguard
 BLOCK_LENGTH = 3 * MIB // 2
 _BLOCK_LINES = 20_000
 _MOST_LINES_OF_A_ROW = 1_000
+# Most scripts. The class of all letters takes milliseconds to compile, for each block.
+_NO_SPACE = r"[!-~\x{C0}-\x{167F}\x{3001}-\x{D7FF}]"
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,52 @@ def stream_table(
 ) -> tuple[Sequence[str], Iterator[CellBlock]]:
     """The headers, and the rows under them. Those read before an error are still given out."""
     wanted = dict.fromkeys(map(column_name, known))
-    start, lines = stream_lines(stream, name)
+    start, pieces = stream_text(stream, name)
+    lines = _Lines(pieces)
     separator, index = find_separator(start, name, wanted)
     header = Header(next(islice(split(lines, separator, name), index, None)), name, wanted)
     return header.names, _blocks(lines, separator, header, name, index + 2)
 
 
+class _Lines(Iterator[str]):
+    """One at a time, or many as one text."""
+
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces, self._begun = pieces, io.StringIO()
+
+    def __next__(self) -> str:
+        while not (line := self._begun.readline()):
+            self._begun = io.StringIO(next(self._pieces), newline="")
+        return line
+
+    def block(self) -> str:
+        """Up to the likely end of a row. An error is left for whoever reads on."""
+        held, length, count, quotes = [], 0, 0, 0
+        try:
+            for text in chain([self._begun.read()], self._pieces):
+                held.append(text)
+                length, count = length + len(text), count + (text.count("\n") or text.count("\r"))
+                quotes += text.count('"')
+                if length >= BLOCK_LENGTH or count >= _BLOCK_LINES:
+                    break
+            for line in islice(self, _MOST_LINES_OF_A_ROW * (quotes % 2)):
+                held.append(line)
+                if line.count('"') % 2 or (length := length + len(line)) >= MAX_CELL_LENGTH:
+                    break
+        except Exception as error:
+            self._pieces = _raising(error)
+        return "".join(held)
+
+
 def _blocks(
-    lines: Iterator[str], separator: str, header: Header, name: str, number: int
+    lines: _Lines, separator: str, header: Header, name: str, number: int
 ) -> Iterator[CellBlock]:
-    while True:
-        held, lines = _some_lines(lines)
-        if not held:
-            next(lines, None)
-            return
-        if columns := _split_by_arrow("".join(held), separator, header):
+    while text := lines.block():
+        if columns := _split_by_arrow(text, separator, header):
             yield CellBlock(range(number, number + len(columns[0])), columns)
             number += len(columns[0])
             continue
-        pending, grid = iter(held), []
+        pending, grid = iter(io.StringIO(text, newline="").readlines()), []
         try:
             for cells in split(chain(pending, lines), separator, name, number):
                 grid.append(cells)
@@ -72,24 +101,7 @@ def _blocks(
             if rows := list(header.rows(grid, number)):
                 yield _of_rows(rows, len(header.names))
         number += len(grid)
-
-
-def _some_lines(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
-    """Up to the likely end of a row, and the lines after them. An error is left for those."""
-    held, length = [], 0
-    try:
-        for line in islice(lines, _BLOCK_LINES):
-            held.append(line)
-            if (length := length + len(line)) >= BLOCK_LENGTH:
-                break
-        quotes = "".join(held).count('"')
-        for line in islice(lines, _MOST_LINES_OF_A_ROW * (quotes % 2)):
-            held.append(line)
-            if line.count('"') % 2 or (length := length + len(line)) >= MAX_CELL_LENGTH:
-                break
-    except Exception as error:
-        return held, _raising(error)
-    return held, lines
+    next(lines, None)
 
 
 def _raising(error: Exception) -> Iterator[str]:
@@ -128,7 +140,7 @@ def _may_skip_a_row(columns: list[pa.Array], header: Header) -> bool:
     """An empty one, or the header again."""
     empty = repeated = pa.repeat(True, len(columns[0]))
     for column, written in zip(columns, header.cells, strict=True):
-        empty = pc.and_not(empty, pc.match_substring_regex(column, r"[!-~\pL]"))
+        empty = pc.and_not(empty, pc.match_substring_regex(column, _NO_SPACE))
         repeated = pc.and_(repeated, pc.equal(column, written))
         if not (empty.true_count or repeated.true_count):
             return False

@@ -1,12 +1,14 @@
 """Reads CSV, TSV, workbooks, JSON Lines and JSON lists, whatever the file is called."""
 
+import codecs
 import io
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TextIO
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from monitor.errors import InputError
 from monitor.tabular.cut_text import mended_utf8
@@ -22,7 +24,7 @@ MAX_JSON_KEYS = 500
 MAX_LINE_LENGTH = 32 * 2**20
 # What spreadsheets save in. Among all known encodings, a file with few accents is often misjudged.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
-_HEAD_BYTES = 2**18
+_HEAD_BYTES, _PIECE_BYTES = 2**18, 2**16
 _LAST_LINE_END = re.compile(rb"\xff\xfe(?:..)*\n\0|.*[\r\n]", re.DOTALL)
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
@@ -84,17 +86,15 @@ def _doubting_the_last(table: Table) -> Iterator[Row]:
         yield last
 
 
-def stream_lines(stream: io.BufferedIOBase, name: str) -> tuple[str, Iterator[str]]:
-    """A copy of the first lines, from which the encoding is told, and all lines, as read."""
+def stream_text(stream: io.BufferedIOBase, name: str) -> tuple[str, Iterator[str]]:
+    """A copy of the first lines, from which the encoding is told, and all lines, in pieces."""
     head = stream.read(_HEAD_BYTES)
     # Whole lines only, since half a character would rule the right encoding out.
     lines_ended = _LAST_LINE_END.match(head) if len(head) == _HEAD_BYTES else None
     match = _best_reading(lines_ended[0] if lines_ended else head, name)
     encoding = "utf_8_sig" if "utf_8" in match.could_be_from_charset else match.encoding
-    text = io.TextIOWrapper(
-        io.BufferedReader(Rejoined(head, stream)), encoding, "surrogateescape", newline=""
-    )
-    return str(match), _bounded_lines(text, name)
+    pieces = iter(partial(Rejoined(head, stream).read, _PIECE_BYTES), b"")
+    return str(match), _whole_lines(codecs.iterdecode(pieces, encoding, "surrogateescape"), name)
 
 
 def decode(data: bytes, name: str) -> str:
@@ -129,14 +129,21 @@ class Rejoined(io.RawIOBase):
         return len(data)
 
 
-def _bounded_lines(text: TextIO, name: str) -> Iterator[str]:
+def _whole_lines(pieces: Iterable[str], name: str) -> Iterator[str]:
+    unended = ""
     try:
-        while line := text.readline(MAX_LINE_LENGTH):
-            if len(line) == MAX_LINE_LENGTH:
+        for text in pieces:
+            # A carriage return at the very end may be half of a line's end.
+            if end := max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1:
+                yield unended + text[:end]
+                unended = ""
+            unended += text[end:]
+            if len(unended) >= MAX_LINE_LENGTH:
                 raise InputError(f"{name} has a line longer than {MAX_LINE_LENGTH >> 20} MiB.")
-            yield line
     except UnicodeError:
         raise InputError(f"{name} is cut off, or changes its encoding part of the way.") from None
+    if unended:
+        yield unended
 
 
 def _read_workbook(data: bytes, name: str, wanted: Collection[str]) -> Table:

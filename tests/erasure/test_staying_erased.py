@@ -20,6 +20,7 @@ AFTER = LATER + timedelta(days=1)
 def test_a_file_that_is_loaded_again_brings_nothing_back(ragmon, tmp_path, data_dir, monkeypatch):
     # So that batches are cut between a request and its passages.
     monkeypatch.setattr(loading, "BATCH_ROWS", 3)
+    monkeypatch.setattr(loading, "_ENOUGH_BYTES", 0)
     records = [
         record(query="another's"),
         record(**SECRET),

@@ -19,7 +19,7 @@ from monitor.ingest.column_checks import CLEAN, check_for
 from monitor.ingest.parsing import RecordParser
 from monitor.ingest.payloads import Payloads
 from monitor.records import RESULT_FIELDS, LogRecord
-from monitor.tabular import cell_blocks
+from monitor.tabular import cell_blocks, reader
 from tests.support.odd_records import NUMBERS, TEXTS, TIMES, odd_line, odd_record, sound_record
 from tests.support.workspace import configured, record, store
 
@@ -187,6 +187,7 @@ def typed(value, kind):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(cell_blocks, "BLOCK_LENGTH", 30_000)
+    monkeypatch.setattr(reader, "_PIECE_BYTES", 1_000)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1)
     monkeypatch.setattr(tables, "_PARQUET_ROWS", 100)
     monkeypatch.setattr(batching, "_BATCHES_WITHOUT_COLUMNS", 0)

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from monitor.ingest import loading
 from monitor.limits import MAX_RECORD_BYTES
 from monitor.store import BATCH_ROWS
 from tests.support.commands import RAGMON
@@ -55,7 +56,10 @@ def test_a_huge_line_costs_only_itself(ingest, tmp_path):
     assert ingest(path) == counts(stored=2, rejected=1)
 
 
-def test_a_file_of_several_batches_is_stored_whole_and_in_order(ingest, ragmon, tmp_path):
+def test_a_file_of_several_batches_is_stored_whole_and_in_order(
+    ingest, ragmon, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(loading, "_ENOUGH_BYTES", 0)
     total = 2 * BATCH_ROWS + 777
     records = [record(request_id=n) if n % 1000 else b"bad" for n in range(total)]
     bad = records.count(b"bad")

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import InputError
-from monitor.tabular import cell_blocks
+from monitor.tabular import cell_blocks, reader
 from monitor.tabular.cell_blocks import stream_table
 from monitor.tabular.lists import split_list
 from monitor.tabular.reader import decode, read_table
@@ -139,6 +139,7 @@ def test_a_late_row_in_another_encoding_costs_only_itself():
 
 def test_a_stream_in_blocks_has_the_rows_of_the_whole_file(monkeypatch):
     monkeypatch.setattr(cell_blocks, "BLOCK_LENGTH", 40)
+    monkeypatch.setattr(reader, "_PIECE_BYTES", 7)
     random = Random(0)
     usual = ["1", "a b ", '"a,;""b"""', '"a\nb"', '"a\r\n"', "é", ""]
     odd = [" a", ' "a,b"', 'a"b', "'=1", "'a", "\ufeffa", "\0", "\u00a0", '""', "\t", '"a" ', '"']
