@@ -70,8 +70,8 @@ class _Reader:
         ids, texts = arrays["retrieved_doc_ids"], arrays["retrieved_texts"]
         arrays["retrieved_doc_ids"] = named_by_texts(ids, texts)
         left = columns.unread
-        if self._parser.privacy.is_on:
-            left |= self._parser.privacy.clean_columns(arrays)
+        if self._parser.privacy.redacts:
+            left |= self._parser.privacy.redact_columns(arrays)
         left |= doubtful(arrays)
         left[list(self._payloads.refused)] = True
         if left.sum() > count / 2:
@@ -83,13 +83,15 @@ class _Reader:
 
     def _columns(self) -> Columns | None:
         data, parser = self._payloads.data, self._parser
-        # A source that offers columns knows best whether its rows are enough for that.
-        if parser.privacy.drops or (len(data) < FEWEST_FOR_COLUMNS and not self._payloads.columns):
+        # A source's own columns would still have the dropped fields.
+        offered = None if parser.privacy.drops else self._payloads.columns
+        # One that offers them knows best whether its rows are enough for that.
+        if len(data) < FEWEST_FOR_COLUMNS and not offered:
             return None
         if parser.batches_without_columns > 0:
             parser.batches_without_columns -= 1
             return None
-        return self._payloads.columns() if self._payloads.columns else read_columns(data, parser)
+        return offered() if offered else read_columns(list(data), parser)
 
     def _one_by_one(self, positions: Sequence[int]) -> dict[str, pa.Array]:
         data = list(map(self._payloads.data.__getitem__, positions))

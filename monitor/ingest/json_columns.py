@@ -50,11 +50,11 @@ _NOT_PLAIN = _Plain()
 
 
 def read_columns(data: Sequence[bytes], parser: RecordParser) -> Columns:
-    """Privacy is not applied."""
+    """Nothing is redacted yet."""
     slices = sliced(data)
     sample = _decoded(slices[-1][: _SAMPLE // 2]) + _decoded(slices[0][: _SAMPLE // 2])
-    if parser.maps or sample.count(_NOT_PLAIN) > len(sample) // 4:
-        return of_objects(slices, parser.mapped)
+    if parser.reshapes or sample.count(_NOT_PLAIN) > len(sample) // 4:
+        return of_objects(slices, parser.reshaped)
     rows = [
         pa.array(list(map(msgspec.structs.astuple, _decoded(part))), _AS_DECODED) for part in slices
     ]

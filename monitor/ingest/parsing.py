@@ -41,7 +41,8 @@ class RecordParser:
         mapping, self.privacy = settings.mapping, Privacy(settings)
         self.settings = settings
         self._mapping = FieldMapping(mapping) if mapping != MappingSettings() else None
-        self.maps = self._mapping is not None
+        self.reshapes = self._mapping is not None or self.privacy.drops
+        """Whether `reshaped` may give a record otherwise than it was logged."""
         self.batches_without_columns = 0
         """Counted down by `build_batch`, while this source's records gain nothing from columns."""
         self._paths = mapped_paths(mapping)
@@ -75,18 +76,18 @@ class RecordParser:
         record = as_object(payload)
         return self._mapping.unwrapped(record) if record and self._mapping else record
 
-    def mapped(self, payload: bytes) -> dict[str, Any] | None:
-        """With its fields under the record's own names, but neither private nor validated."""
+    def reshaped(self, payload: bytes) -> dict[str, Any] | None:
+        """Mapped and without the dropped fields, but neither redacted nor validated."""
         record = self.opened(payload) if self._mapping else as_logged(payload)
-        if record and self._mapping:
-            self._mapping.apply(record)
+        if record and self.reshapes:
+            self._reshape(record, self.privacy.drops)
         if self._by_tool and record and all(record.get(name) is None for name in _NAMING_RESULTS):
             # It is sure to fail, so this is where `second_look` would end up.
-            logged = (self.opened(payload) or {}) if self._mapping else record
+            logged = (self.opened(payload) or {}) if self.reshapes else record
             parser = self._by_tool.get(tool) if (tool := recognise(logged)) else None
             if not (parser and parser._mapping):
                 return None
-            parser._mapping.apply(logged)
+            parser._reshape(logged, self.privacy.drops)
             return logged
         return record
 
@@ -180,18 +181,22 @@ class RecordParser:
         return self._validated(record)
 
     def _validated(self, record: dict[str, Any]) -> LogRecord:
+        self._reshape(record, self.privacy.is_on)
+        self.privacy.redact(record)
+        return _as_record(record)
+
+    def _reshape(self, record: dict[str, Any], for_privacy: bool) -> None:
         for path in self._dropped_in_results:
             path.remove(record)
         if self._mapping:
             self._mapping.apply(record)
-        if self.privacy.is_on:
+        if for_privacy:
             if "extra" in record:
                 for path in self._dropped_in_extra:
                     path.remove(record)
                 spread_if_exported(record)
             _name_results(record)
-            self.privacy.clean(record)
-        return _as_record(record)
+            self.privacy.drop(record)
 
     def _ask_for(self, field: str) -> str:
         fields = ("results", *_NAMING_RESULTS) if field in _NAMING_RESULTS else (field,)

@@ -26,7 +26,7 @@ _LONGEST_REMEMBERED = 4096
 class Privacy:
     def __init__(self, settings: Settings) -> None:
         privacy, mapped = settings.privacy, mapped_paths(settings.mapping)
-        self._redacts = bool(privacy.redact or privacy.patterns)
+        self.redacts = bool(privacy.redact or privacy.patterns)
         self._phones = "phone" in privacy.redact
         self._redact = redactor(privacy.redact, privacy.patterns)
         self._signs = signs(privacy.redact, privacy.patterns)
@@ -46,36 +46,36 @@ class Privacy:
             for path in filter(PHONE_KEY.search, mapped.get(field, ()))
         }
         self.drops = bool(dropped)
-        self.is_on = self._redacts or self.drops
+        self.is_on = self.redacts or self.drops
 
     def clean(self, record: dict[str, Any]) -> None:
         """For a record, or a part of one, whose fields have the record's own names."""
-        self._drop(record)
-        if self._redacts:
+        self.drop(record)
+        self.redact(record)
+
+    def redact(self, record: dict[str, Any]) -> None:
+        if self.redacts:
             for name in list(record):
                 if name not in _EXACT:
                     value = self._redacted(record.pop(name), self._logged_keys.get(name, name))
                     record[name if name in FREE_TEXT else self.redacted_text(name)] = value
 
-    def clean_columns(self, columns: dict[str, pa.Array]) -> Mask:
-        """Redacts records that were read without `clean`, where nothing is dropped.
-
-        Gives the rows that it cannot vouch for.
-        """
+    def redact_columns(self, columns: dict[str, pa.Array]) -> Mask:
+        """As `redact`. Gives the rows that it cannot vouch for."""
         return self._column_redactor.clean(columns)
 
     @cached_property
     def _column_redactor(self) -> ColumnRedactor:
         phone_fields = list(self._logged_keys) if self._phones else None
-        return ColumnRedactor(self._signs, self.redacted_text, self.clean, phone_fields)
+        return ColumnRedactor(self._signs, self.redacted_text, self.redact, phone_fields)
 
     def keepable(self, payload: bytes) -> bytes:
         """What may be stored of a rejected record."""
         if not self.is_on:
             return payload
         if (record := as_object(payload)) is not None:
-            self._drop(record)
-            return to_json(self._redacted(record, "", "") if self._redacts else record)
+            self.drop(record)
+            return to_json(self._redacted(record, "", "") if self.redacts else record)
         if self._dropped:
             return b""  # There is no telling where the dropped fields are.
         # Without the NULs, text in UTF-16 can be searched too.
@@ -91,7 +91,7 @@ class Privacy:
                 return redacted
         return text
 
-    def _drop(self, record: dict[str, Any]) -> None:
+    def drop(self, record: dict[str, Any]) -> None:
         had_query = self._drops_query and "query" in record
         for path in self._dropped:
             path.remove(record)

@@ -74,6 +74,14 @@ SHAPES = {
     "texts only": (lambda r: without(r, "retrieved_doc_ids"), {}),
     "null ids": (lambda r: r | {"retrieved_doc_ids": [None] * 3 if r.get("query") else []}, {}),
     "redacted": (lambda r: r | {"user_id": r.get("llm_model")}, REDACTING),
+    "dropped": (
+        lambda r: r | {"log": {"level": "INFO", "ip": "ann@example.org", "by": "bo@example.org"}},
+        {"privacy": REDACTING["privacy"] | {"drop": ["answer", "log.ip", "tags.tenant"]}},
+    ),
+    "texts dropped": (
+        lambda r: without(r, "retrieved_doc_ids") if len(r) % 2 else r,
+        {"privacy": {"drop": ["retrieved_texts", "query"]}},
+    ),
     "unidentified": (lambda r: without(r, "request_id", "timestamp"), {}),
     "mapped": (renamed, {"mapping": RENAMED | {"latency_unit": "s"}}),
 }
@@ -81,6 +89,7 @@ SHAPES = {
 
 JSON = SHAPES | {
     "recognised": (as_langchain, {}),
+    "recognised and dropped": (as_langchain, {"privacy": {"drop": ["found[*].page_content"]}}),
     "recognised and mapped": (as_langchain, {"mapping": {"user_id": "pipeline"}}),
 }
 
