@@ -4,6 +4,7 @@ import getpass
 import re
 import textwrap
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,6 +24,8 @@ from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.drift.model import Incident
+
+_LEARNING_SHOWN = 10
 
 app = typer.Typer()
 commands = typer.Typer(invoke_without_command=True)
@@ -203,8 +206,10 @@ def _list(incidents: list["Incident"], learning: dict[str, int]) -> None:
         say("\nFor an incident's evidence: ragmon drift show ID")
     else:
         say("No incidents.")
-    for pipeline, requests in learning.items():
+    for pipeline, requests in islice(learning.items(), _LEARNING_SHOWN):
         say(f"Pipeline {pipeline} has only {requests:,} requests, too few to judge it by.")
+    if (others := len(learning) - _LEARNING_SHOWN) > 0:
+        say(f"The same holds for {others:,} more.")
 
 
 def _describe(incident: "Incident") -> None:

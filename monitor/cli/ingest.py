@@ -64,14 +64,12 @@ def ingest(
     from monitor.shared_settings import for_storing
     from monitor.store.opening import store_exists
 
-    for path in files:
-        if path != STANDARD_INPUT and not path.exists():
-            raise InputError(f"There is no file {path}.")
+    size = sum(_size_of(path) for path in files if path != STANDARD_INPUT)
     if dry_run:
         if store_exists(in_force := settings()):
             with open_session(record=False) as session:
                 in_force = session.settings
-        with _reading(files, in_force, preset) as (blocks, parser):
+        with _reading(files, size, in_force, preset) as (blocks, parser):
             seen = preview(_as_records(blocks, parser), parser, now())
         _show_preview(seen, as_json)
         return
@@ -79,7 +77,7 @@ def ingest(
     try:
         with open_session() as session:
             in_force = session.call(for_storing)
-            with _reading(files, in_force, preset) as (blocks, parser):
+            with _reading(files, size, in_force, preset) as (blocks, parser):
                 _load(blocks, parser, session, loaded)
     except RagmonError:
         if loaded.counts.stored:
@@ -98,11 +96,20 @@ def replay_rejects(as_json: JsonOption = False) -> None:
     _show_loaded(loaded, as_json)
 
 
+def _size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
 @contextmanager
 def _reading(
-    files: list[Path], in_force: "Settings", presets: list[str] | None
+    files: list[Path], size: int, in_force: "Settings", presets: list[str] | None
 ) -> Iterator[tuple[Iterator["Payloads"], "RecordParser"]]:
-    from monitor.ingest.files import STANDARD_INPUT, name_of, read_file
+    from monitor.ingest.files import name_of, read_file
     from monitor.ingest.first_look import vetted
     from monitor.ingest.parsing import RecordParser
 
@@ -116,7 +123,6 @@ def _reading(
             read = read_file(path, parser.settings.mapping, partial(bar.advance, task))
             yield from vetted(read, name_of(path), parser, warn)
 
-    size = sum(path.stat().st_size for path in files if path != STANDARD_INPUT)
     with progress_bar() as bar:
         task = bar.add_task("Reading", total=size or None)
         yield blocks(), parser

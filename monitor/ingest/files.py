@@ -87,7 +87,8 @@ def _read_stream(stream: BufferedIOBase, name: str, mapping: MappingSettings) ->
     if is_document(text):
         return in_blocks(_items(BufferedReader(Rejoined(text, stream)), name), name)
     if _LINE_OF_JSON.search(text) or not text.strip():
-        return read_json_lines(BufferedReader(Rejoined(text, stream)), name)
+        line_end = b"\r" if b"\n" not in text and b"\r{" in text else b"\n"
+        return read_json_lines(BufferedReader(Rejoined(text, stream)), name, line_end)
     from monitor.ingest.tables import read_csv
 
     return read_csv(BufferedReader(Rejoined(start, stream)), name, mapping)

@@ -14,10 +14,10 @@ _BLOCK_BYTES = 2 * MIB
 _PIECE_BYTES = 256 * 1024
 
 
-def read_json_lines(stream: BufferedIOBase, name: str) -> Iterator[Payloads]:
+def read_json_lines(stream: BufferedIOBase, name: str, line_end: bytes) -> Iterator[Payloads]:
     before, hashed = xxhash.xxh3_64(), xxhash.xxh3_64()
     first_line = 1
-    for lines in _blocks(stream, hashed):
+    for lines in _blocks(stream, hashed, line_end):
         yield Payloads(
             "file", lines, _origins(name, first_line), places(before, lines), skip_blank=True
         )
@@ -48,12 +48,15 @@ def _origins(name: str, first_line: int) -> Callable[[int], str]:
     return lambda position: f"{name} line {first_line + position}"
 
 
-def _blocks(stream: BufferedIOBase, hashed: xxhash.xxh3_64) -> Iterator[list[bytes]]:
+def _blocks(
+    stream: BufferedIOBase, hashed: xxhash.xxh3_64, line_end: bytes
+) -> Iterator[list[bytes]]:
     """Lines, which `hashed` has then seen. Those read before an error are still given out."""
     lines: list[bytes] = []
     unended, size = bytearray(), 0
     try:
         while piece := stream.read1(_PIECE_BYTES):
+            piece = piece if line_end == b"\n" else piece.replace(line_end, b"\n")
             *ended, rest = piece.split(b"\n")
             if ended:
                 hashed.update(unended)

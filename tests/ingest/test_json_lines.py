@@ -50,6 +50,13 @@ def test_a_mark_crlf_blank_lines_and_a_cut_off_end_cost_only_that_line(ingest, r
     assert reject["origin"] == f"{path} line 5"
 
 
+def test_lines_that_end_in_a_carriage_return_alone_are_the_same_lines(ingest, tmp_path):
+    path = write_records(tmp_path / "saved.jsonl", [record(), record()])
+    assert ingest(path) == counts(stored=2)
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
+    assert ingest(path) == counts(duplicates=2)
+
+
 def test_a_huge_line_costs_only_itself(ingest, tmp_path):
     huge = record(answer="x" * 3 * MAX_RECORD_BYTES)
     path = write_records(tmp_path / "huge.jsonl", [record(), huge, record()])
