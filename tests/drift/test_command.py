@@ -8,7 +8,7 @@ from monitor.control import Session, serving_operations
 from monitor.drift import operations, reading
 from monitor.workspace import open_workspace
 from tests.drift.scenes import LATER, changed, traffic
-from tests.support.workspace import store
+from tests.support.workspace import record, store, write_records
 
 
 @pytest.fixture
@@ -84,3 +84,13 @@ def test_mistakes_are_named(ragmon, loaded):
         outcome = ragmon("drift", *arguments)
         assert outcome.status == 2
         assert message in outcome.err
+
+
+def test_only_the_first_of_many_small_pipelines_are_named(ragmon, tmp_path):
+    records = [record(pipeline=f"p{number:02}") for number in range(25)]
+    ragmon("ingest", write_records(tmp_path / "logs.jsonl", records))
+
+    *_, last_named, others = ragmon("drift").out.splitlines()
+
+    assert last_named.startswith("Pipeline p09 ")
+    assert others == "The same holds for 15 more."

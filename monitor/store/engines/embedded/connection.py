@@ -68,7 +68,8 @@ def open_file(path: Path, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
                 if stored_version(connection) == 1:
                     require_room(path)
                 connection.execute("USE memory; DETACH ragmon")
-            connection.execute(f"{attach_statement(path, 'ragmon')}; USE ragmon")
+            # As the only one left it is every cursor's default, which spares each a statement.
+            connection.execute(f"{attach_statement(path, 'ragmon')}; USE ragmon; DETACH memory")
             connection.execute("SET GLOBAL TimeZone = 'UTC'")
             connection.execute("SET allowed_directories = ?", [[str(staging_folder(path))]])
             connection.execute("SET enable_external_access = false")

@@ -77,7 +77,7 @@ class StoreFile:
                 raise StoreUnavailable(self.problem or "The store is closed.")
             try:
                 with self._connection.cursor() as cursor:
-                    yield cursor.execute("USE ragmon")
+                    yield cursor
             except duckdb.OutOfMemoryException as error:
                 raise short_of_memory() from error
             except (duckdb.Error, OSError) as error:

@@ -75,17 +75,15 @@ class LocalSchema:
         self.tables, self._views = _migrated()
         self.duckdb = connection.connect(scratch, memory_limit_mb)
         self.duckdb.execute(
-            "SET GLOBAL TimeZone = 'UTC'; ATTACH ':memory:' AS ragmon; USE ragmon;"
+            "SET GLOBAL TimeZone = 'UTC'; ATTACH ':memory:' AS ragmon; USE ragmon; DETACH memory;"
             f"CREATE SCHEMA {BLANK};"
             + ";".join(
                 f"CREATE VIEW {name} WITH (defer_binding) AS {query}"
                 for name, query in self._views.items()
             )
         )
+        self.cursor = self.duckdb.cursor
         self._inside = {name: self._named(query) for name, query in self._views.items()}
-
-    def cursor(self) -> duckdb.DuckDBPyConnection:
-        return self.duckdb.cursor().execute("USE ragmon")
 
     def mentioned(self, sql: str) -> list[StoredTable]:
         """Every table that the statement may read, also through a view."""

@@ -99,7 +99,7 @@ class StateTables:
         while len(ids):
             found = transaction.rows(sql, [_array(ids[:step])])
             fetched = pa.table(list(zip(*found, strict=True)), schema=wire)
-            with self._schema.duckdb.cursor() as cursor:
+            with self._schema.cursor() as cursor:
                 cursor.register("fetched", fetched)
                 yield cursor.sql(f"SELECT {typed} FROM fetched").to_arrow_table().select(columns)
             ids = ids[step:]
