@@ -1,5 +1,7 @@
 """What is remembered of one span's keys must not change how another is read."""
 
+import json
+
 from monitor.ingest.otlp import layouts
 from tests.support.spans import as_records, retriever, span
 
@@ -18,3 +20,11 @@ def test_keys_that_never_repeat_are_read_in_any_order_and_few_are_kept(monkeypat
     records = as_records(*(span(1, attributes=one, trace=n) for n, one in enumerate(turned, 1)))
     assert [one["retrieved_doc_ids"] for one in records] == [[*"abc"]] * len(pairs)
     assert len(layouts._remembered) <= 4
+
+
+def test_the_same_metadata_is_read_for_each_span_by_its_own_values_and_types():
+    given = [{"metadata": json.dumps({"team": n % 70})} for n in range(140)]
+    given += [{"ragmon.tags.team": one} for one in (1, True, "1", [1])]
+    sent = [span(1, attributes=retriever() | one, trace=n) for n, one in enumerate(given, 1)]
+    teams = [one.get("tags", {}).get("team") for one in as_records(*sent)]
+    assert repr(teams) == repr([*range(70), *range(70), 1, True, "1", None])

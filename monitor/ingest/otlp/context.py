@@ -17,7 +17,11 @@ EMBEDDING_MODEL = ("embedding.model_name", "ls_embedding_model")
 GRAPH_STEP = "langgraph_step"
 
 _REQUEST_ID = ("ragmon.request_id", "request_id")
-_SCALARS = (str, int, float, bool)
+_SCALARS, _TEXT = (str, int, float, bool), {str}
+_MOST_KEPT, _LONGEST_KEPT = 64, 2048
+
+_Context = tuple[Attributes, Fields, str | None]
+"""The attributes with their metadata, the tags, and the request's id."""
 
 
 class Sender:
@@ -34,6 +38,8 @@ class Sender:
         self.pipeline = next(filter(None, self._pipelines), None)
         self.service = self.pipeline or DEFAULT_PIPELINE
         self.tags = _tags(resource, self.tag_keys)
+        self.contexts: dict[object, _Context] = {}
+        """The latest that were read. The spans of a trace repeat their metadata."""
 
     def pipeline_of(self, described: Attributes) -> str | None:
         for key, own in zip(self.pipeline_keys, self._pipelines, strict=True):
@@ -45,25 +51,42 @@ class Sender:
 def context_of(
     attributes: Attributes, layout: Layout, step: Step, sender: Sender, tags: Fields
 ) -> tuple[Attributes, Fields]:
-    """The span's attributes of context together with its metadata, and the tags and ids in them."""
+    """The span's attributes of context together with its metadata, and the tags and ids in them.
+
+    `tags` are the sender's, or none.
+    """
     # Not from the metadata: there they are tags, which a privacy rule may name.
     facts = identities(attributes, layout) if layout.identities else {}
-    described: Attributes = {}
-    if layout.context:
-        described = {key: attributes[key] for key in layout.context}
-        own = _metadata(described, step)
-        if step.convention.quoted:
-            plain = ("ragmon.", "request_id", *sender.tag_keys, *sender.pipeline_keys)
-            described |= {k: unquoted(one) for k, one in described.items() if k.startswith(plain)}
-        if own:
-            described = own | described
-            tags = tags | {key: tag for key, tag in own.items() if not key.startswith(NOT_TAGS)}
-        tags = tags | _tags(described, sender.tag_keys)
-    if usable := tags and [pair for pair in tags.items() if type(pair[1]) in _SCALARS]:
-        facts["tags"] = dict(usable[:MAX_TAGS])
-    if request_id := described and name_in(described, _REQUEST_ID):
+    if not (layout.context or tags):
+        return {}, facts
+    values = tuple(map(attributes.__getitem__, layout.context))
+    is_short = _TEXT.issuperset(map(type, values)) and sum(map(len, values)) <= _LONGEST_KEPT
+    key = layout.context, values, step, not tags
+    if not (found := is_short and sender.contexts.get(key)):
+        found = _read(dict(zip(layout.context, values, strict=True)), step, sender, tags)
+        if is_short:
+            if len(sender.contexts) >= _MOST_KEPT:
+                sender.contexts.clear()
+            sender.contexts[key] = found
+    described, tags, request_id = found
+    if tags:
+        facts["tags"] = tags.copy()
+    if request_id:
         facts["request_id"] = request_id
     return described, facts
+
+
+def _read(described: Attributes, step: Step, sender: Sender, tags: Fields) -> _Context:
+    own = _metadata(described, step)
+    if step.convention.quoted:
+        plain = ("ragmon.", "request_id", *sender.tag_keys, *sender.pipeline_keys)
+        described |= {k: unquoted(one) for k, one in described.items() if k.startswith(plain)}
+    if own:
+        described = own | described
+        tags = tags | {key: tag for key, tag in own.items() if not key.startswith(NOT_TAGS)}
+    tags = tags | _tags(described, sender.tag_keys)
+    usable = [pair for pair in tags.items() if type(pair[1]) in _SCALARS]
+    return described, dict(usable[:MAX_TAGS]), name_in(described, _REQUEST_ID)
 
 
 def identities(attributes: Attributes, layout: Layout) -> Fields:

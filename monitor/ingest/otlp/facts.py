@@ -1,10 +1,10 @@
 """Keeps of a span what a request needs, wherever its convention says that it is."""
 
 import zlib
-from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from monitor.ingest.otlp import documents, messages, span_results
 from monitor.ingest.otlp.context import EMBEDDING_MODEL, GRAPH_STEP, Sender, context_of, identities

@@ -24,7 +24,7 @@ class Layout:
         self.convention = _BY_MARK.get(self.mark, PLAIN)
         self.identities = [(key, field) for key, field in IDENTITIES.items() if key in keys]
         prefixes = (TAG, *self.convention.metadata)
-        self.context = [key for key in keys if key in of_context or key.startswith(prefixes)]
+        self.context = tuple(key for key in keys if key in of_context or key.startswith(prefixes))
         """The keys that may give tags, a request's id or its pipeline."""
         self._keys = keys
         self._pickers: dict[str, list[_Picker]] = {}

@@ -1,8 +1,10 @@
 """Tells which convention a span follows, and what it does in its trace."""
 
 import re
-from dataclasses import dataclass, replace
 from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from monitor.ingest.otlp.conventions import OPENINFERENCE, PLAIN, STEPS, Convention
 from monitor.ingest.otlp.layouts import Layout
@@ -19,8 +21,7 @@ _LEFT_OVER = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(Struct, frozen=True):
     convention: Convention
     role: SpanRole
     may_be_asked: bool
