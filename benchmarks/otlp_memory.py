@@ -170,6 +170,9 @@ SHAPES: dict[str, Callable[[Form], Iterable[bytes]]] = {
     "resource-tags": lambda f: (f.span(n, 1, 0, retriever(f)) for n in range(1, 3000)),
     "shared-by-retrievers": shared_by_retrievers,
     "completed-late": completed_late,
+    "small-nested-spans": lambda f: each_a_trace(
+        f, [*retriever(f), f.pair("v", f.array(repeat(nested(f), 18)))]
+    ),
 }
 
 

@@ -61,19 +61,19 @@ def spans(body: Body) -> Iterator[WireSpan | Malformed]:
                     yield _span(body, start, end, resource, decoded)
                 except _FAULTS:
                     yield Malformed.SPAN
-            mapped_body.discard_before(body, end)
 
 
 def _runs(extents: Iterable[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
-    """Spans that are decoded together. A large one is alone."""
+    """Spans that are decoded together. A large one is alone, and a run may be empty."""
     run: list[tuple[int, int]] = []
     limit = 0
     for start, end in extents:
-        if end > limit or end - start > WHOLE_BYTES or len(run) == _MOST_TOGETHER:
-            yield from [run] if run else ()
-            run, limit = [], end if end - start > WHOLE_BYTES else start + _TOGETHER_BYTES
+        is_large = end - start > WHOLE_BYTES
+        if end > limit or is_large or len(run) == _MOST_TOGETHER:
+            yield run
+            run, limit = [], end if is_large else start + _TOGETHER_BYTES
         run.append((start, end))
-    yield from [run] if run else ()
+    yield run
 
 
 def _together(body: Body, run: list[tuple[int, int]]) -> Iterator[Decoded]:
@@ -98,6 +98,7 @@ def _span(body: Body, start: int, end: int, resource: Attributes, decoded: Decod
     events: Sequence[Attributes] | None = ()
     if wire_span.WITH_RESULT_EVENTS in attributes:
         events = _results(span.events) if end - start <= WHOLE_BYTES else _events(body, start, end)
+    mapped_body.discard_before(body, end)
     return WireSpan(
         span.trace_id,
         span.span_id,
