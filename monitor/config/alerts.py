@@ -5,6 +5,7 @@ import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, model_validator
+from pydantic_settings import NoDecode
 
 from monitor.config.section import SettingsTable
 
@@ -41,7 +42,7 @@ SecretUrl = Annotated[
     Annotated[SecretStr, AfterValidator(_http_url)] | None, BeforeValidator(_blank_is_unset)
 ]
 SecretUrls = Annotated[
-    list[Annotated[SecretStr, AfterValidator(_http_url)]], BeforeValidator(_listed)
+    list[Annotated[SecretStr, AfterValidator(_http_url)]], NoDecode, BeforeValidator(_listed)
 ]
 Token = Annotated[
     Annotated[SecretStr, AfterValidator(_header_value)] | None, BeforeValidator(_blank_is_unset)

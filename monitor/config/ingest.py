@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic_settings import NoDecode
 
 from monitor.config.section import SettingsTable
 from monitor.passages.presets import PRESETS
@@ -36,8 +37,8 @@ def _with_commas(value: object) -> object:
 
 
 _Path = Annotated[str, AfterValidator(_checked_path)]
-Paths = Annotated[tuple[_Path, ...], BeforeValidator(_listed)]
-_Names = Annotated[tuple[str, ...], BeforeValidator(_with_commas)]
+Paths = Annotated[tuple[_Path, ...], NoDecode, BeforeValidator(_listed)]
+_Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_with_commas)]
 Redactable = Literal["email", "phone", "card"]
 
 
@@ -89,9 +90,9 @@ class MappingSettings(SettingsTable):
     """The path of the id of whoever asked."""
     session_id: Paths = ()
     """The path of the conversation's id."""
-    tags: dict[str, Paths] | Paths = ()
+    tags: Annotated[dict[str, Paths] | Paths, NoDecode] = ()
     """A path for each tag, such as `{ tenant = "user.org" }`, or the path of an object of tags."""
-    answer_scores: dict[str, Paths] | Paths = ()
+    answer_scores: Annotated[dict[str, Paths] | Paths, NoDecode] = ()
     """A path for each score, such as `{ tone = "eval.tone" }`, or the path of an object of them."""
     latency_unit: Literal["s", "ms", "us", "ns"] = "ms"
     """The unit of the latencies at the paths above: `s`, `ms`, `us` or `ns`."""
@@ -128,11 +129,11 @@ class MappingSettings(SettingsTable):
 class PrivacySettings(SettingsTable):
     """What is removed before anything is stored, rejects and spans included."""
 
-    redact: Annotated[tuple[Redactable, ...], BeforeValidator(_with_commas)] = ()
+    redact: Annotated[tuple[Redactable, ...], NoDecode, BeforeValidator(_with_commas)] = ()
     """Any of `email`, `phone` and `card`. Each is replaced by its name, as in `[email]`."""
-    patterns: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    patterns: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_listed)] = ()
     """Python regular expressions whose matches are replaced by `[redacted]`."""
-    drop: Annotated[tuple[_Path, ...], BeforeValidator(_with_commas)] = ()
+    drop: Annotated[tuple[_Path, ...], NoDecode, BeforeValidator(_with_commas)] = ()
     """Fields or paths that are never stored, such as `answer`, `tags.user` or `client.ip`."""
 
     @field_validator("patterns")

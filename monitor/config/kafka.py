@@ -12,6 +12,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_settings import NoDecode
 
 from monitor.config.alerts import SecretUrl
 from monitor.config.section import AbsolutePath, SettingsTable
@@ -60,7 +61,7 @@ class TlsSettings(SettingsTable):
 
 
 class _Cluster(SettingsTable):
-    bootstrap_servers: list[str] = Field(default=[])
+    bootstrap_servers: Annotated[list[str], NoDecode] = Field(default=[])
     """Brokers as `host:port`, in a list or separated by commas. Unset, Kafka is not used."""
     topic: Topic = "rag-logs"
     """The topic of log records. Unset beside `otlp_topic`, it need not exist; `""` means none."""

@@ -1,20 +1,24 @@
 """Reads settings from TOML and the environment, and explains mistakes in them."""
 
-import json
 import os
 import tomllib
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from types import NoneType
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_settings import EnvSettingsSource, SettingsError
+from pydantic_settings.main import BaseSettings
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError, describe_problem
 
 _PREFIX = "RAGMON_"
+
+
+class _FromEnvironment(Settings, BaseSettings):  # type: ignore[misc]
+    """Tells pydantic-settings which variables hold lists and tables."""
 
 
 def load_settings(config: Path | None = None, data_dir: Path | None = None) -> Settings:
@@ -51,41 +55,23 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _read_environment() -> dict[str, Any]:
-    """A variable for one key overrides one for its whole table."""
-    values: dict[str, Any] = {}
-    for variable in sorted(os.environ, key=len):
-        if not variable.upper().startswith(_PREFIX):
-            continue
-        keys = variable[len(_PREFIX) :].lower().split("__")
-        if keys[0] not in Settings.model_fields:
-            _refuse_mistyped(variable, ".".join(keys))
-        elif text := os.environ[variable]:
-            try:
-                value: Any = json.loads(text) if _is_table(keys) else text
-            except ValueError:
-                raise InputError(f"Unusable settings. {variable} is a table. Use JSON.") from None
-            for key in reversed(keys):
-                value = {key: value}
-            values = _merged(values, value)
-    return values
+    for variable in os.environ:
+        if variable.startswith(_PREFIX):
+            _refuse_mistyped(variable)
+    source = EnvSettingsSource(
+        _FromEnvironment, env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True
+    )
+    try:
+        return source()
+    except SettingsError as error:
+        raise InputError(f"Unusable settings in the environment: {error}. Use JSON.") from None
 
 
-def _is_table(keys: list[str]) -> bool:
-    """Any other setting reads its own text, be it a number or a list."""
-    kind: Any = Settings
-    for key in keys:
-        if get_origin(kind) is dict:
-            kind = get_args(kind)[1]
-        elif field := getattr(kind, "model_fields", {}).get(key):
-            kind = field.annotation
-        else:
-            return False
-    kind = get_args(kind)[0] if NoneType in get_args(kind) else kind
-    return get_origin(kind) is dict or hasattr(kind, "model_fields")
-
-
-def _refuse_mistyped(variable: str, name: str) -> None:
-    """Others may be no setting at all, such as those that Kubernetes adds for a service."""
+def _refuse_mistyped(variable: str) -> None:
+    """pydantic-settings passes over a variable whose section it does not know."""
+    name = variable.removeprefix(_PREFIX).lower().replace("__", ".")
+    if name.split(".")[0] in Settings.model_fields:
+        return
     if "." in name or name in {known.replace(".", "_") for known in setting_names()}:
         closest = _closest(name)
         hint = closest and f" Did you mean {_PREFIX}{closest.upper().replace('.', '__')}?"

@@ -43,8 +43,9 @@ def test_only_a_table_is_read_as_json_and_its_keys_can_be_set_singly(monkeypatch
     assert settings.privacy.patterns == ("[0-9]{4}",)
 
     monkeypatch.setenv("RAGMON_GOLDEN__HEADERS", "Authorization: hunter2")
-    with pytest.raises(InputError, match=r"^[^:]*RAGMON_GOLDEN__HEADERS is a table. Use JSON.$"):
+    with pytest.raises(InputError, match=r"golden.*Use JSON") as refusal:
         load_settings()
+    assert "hunter2" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
