@@ -1,9 +1,10 @@
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import InputError
@@ -124,8 +125,15 @@ cases = st.builds(
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @settings(max_examples=60)
 @given(st.lists(cases, min_size=1, max_size=3, unique_by=lambda case: case.id))
+@example([Case("1.0", "Why?", {}), Case("2.0", "How?", {})])
+@example([Case("1.0", "Why?", {}), Case("1.1", "How?", {})])
 def test_what_is_written_reads_back_unchanged(suffix, written):
-    assert parse_cases(golden_bytes(written, Path(f"golden{suffix}")), "golden") == written
+    path = Path(f"golden{suffix}")
+    if "json" not in suffix and all(re.fullmatch(r"\d+\.0", case.id) for case in written):
+        with pytest.raises(InputError, match=r"would lose its \.0\. Use \.jsonl"):
+            golden_bytes(written, path)
+    else:
+        assert parse_cases(golden_bytes(written, path), "golden") == written
 
 
 @pytest.mark.parametrize(

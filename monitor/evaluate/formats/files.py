@@ -16,7 +16,7 @@ from monitor.tabular import parquet, reader
 from monitor.tabular.fields import Fields, as_collection, as_text
 
 MAX_FILE_BYTES = 2**30
-_WHOLE_NUMBER_AS_DECIMAL = re.compile(r"(\d+\.0)?")
+WHOLE_NUMBER_AS_DECIMAL = re.compile(r"(\d+\.0)?")
 LIST_KEYS = ("cases", "queries", "questions", "examples", "items", "data", "rows", "results")
 
 
@@ -83,7 +83,7 @@ def _table_records(data: bytes, name: str, known: Collection[str]) -> Iterator[t
         column
         for column in table.columns
         if column.endswith(("id", "ids"))
-        and all(_WHOLE_NUMBER_AS_DECIMAL.fullmatch(row.get(column)) for row in rows)
+        and all(WHOLE_NUMBER_AS_DECIMAL.fullmatch(row.get(column)) for row in rows)
     ]
     for row in rows:
         cells = [*row.values, *[""] * len(table.headers)]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from monitor.errors import InputError
-from monitor.evaluate.formats.files import LIST_KEYS
+from monitor.evaluate.formats.files import LIST_KEYS, WHOLE_NUMBER_AS_DECIMAL
 from monitor.evaluate.golden.cases import Case
 from monitor.evaluate.golden.labels import NO_PASSAGE, SOURCES, TEXTS
 from monitor.tabular.lists import split_list
@@ -28,6 +28,8 @@ def golden_bytes(cases: Sequence[Case], path: Path) -> bytes:
         return "".join(json.dumps(one, ensure_ascii=False) + "\n" for one in records).encode()
     if suffix == ".json":
         return json.dumps(_in_place(records, path), ensure_ascii=False, indent=2).encode() + b"\n"
+    if cases and all(WHOLE_NUMBER_AS_DECIMAL.fullmatch(case.id) for case in cases):
+        raise InputError(f"In a table, the id {cases[0].id} would lose its .0. Use .jsonl.")
     headers = list(dict.fromkeys([*_ALWAYS, *(name for record in records for name in record)]))
     rows = [[_cell(name, record.get(name)) for name in headers] for record in records]
     return write_csv(headers, rows) if suffix == ".csv" else _workbook(headers, rows)
