@@ -1,8 +1,6 @@
 """What every command shares: settings, the way to the store, and output."""
 
-import atexit
 import dataclasses
-import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -45,8 +43,6 @@ global_options = Invocation()
 
 
 def begin(config: Path | None, data_dir: Path | None) -> None:
-    # Python would go through every loaded object once more as it exits.
-    atexit.register(gc.freeze)
     vars(global_options).update(vars(Invocation(config, data_dir)))
 
 

@@ -1,5 +1,6 @@
 """The `ragmon` command."""
 
+import atexit
 import gc
 import os
 import sys
@@ -93,6 +94,8 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Ingest makes millions of short-lived objects and no cycles; collecting often only costs time.
     gc.set_threshold(50_000)
+    # Python would go through every loaded object once more as it exits.
+    atexit.register(gc.freeze)
     # The thread that writes needs the interpreter often and briefly, while another validates.
     sys.setswitchinterval(0.0002)
     # A terminal that cannot show a character must not stop the command.

@@ -176,7 +176,7 @@ def test_a_restore_killed_at_any_step_leaves_a_whole_store(
         return step
 
     with monkeypatch.context() as watched:
-        for name in ("link", "rename", "replace", "unlink"):
+        for name in ("rename", "replace", "unlink"):
             watched.setattr(os, name, copying_first(getattr(os, name)))
         ragmon("restore", backup, "--replace")
 

@@ -18,7 +18,7 @@ _INCOMING = f"{DATABASE_FILE}.incoming-"
 
 def holds_store(folder: Path) -> bool:
     try:
-        return (folder / DATABASE_FILE).exists()
+        return (folder / DATABASE_FILE).exists() or any(folder.glob(f"{_INCOMING}*"))
     except OSError as error:
         advice = "Run ragmon as the folder's owner, or check --data-dir."
         raise InputError(f"Cannot read {folder}: {error.strerror}. {advice}") from None
@@ -26,7 +26,8 @@ def holds_store(folder: Path) -> bool:
 
 def open_to_others(folder: Path) -> bool:
     # Kubernetes opens a volume to the pod's own group, so the group does not count.
-    return bool(folder.stat().st_mode & 0o001 and (folder / DATABASE_FILE).stat().st_mode & 0o004)
+    store = folder / DATABASE_FILE
+    return bool(folder.stat().st_mode & 0o001 and store.exists() and store.stat().st_mode & 0o004)
 
 
 def create(folder: Path) -> None:
@@ -74,10 +75,7 @@ def _finish_installing(folder: Path) -> Path | None:
     target = folder / DATABASE_FILE
     kept = folder / f"{_SET_ASIDE}{incoming.name.removeprefix(_INCOMING)}.duckdb"
     sync(folder)
-    # A second name, so that the folder never seems to hold no store.
-    with suppress(FileNotFoundError, FileExistsError):
-        kept.hardlink_to(target)
-    for part in PARTS[1:]:
+    for part in PARTS:
         with suppress(FileNotFoundError):
             Path(f"{target}{part}").rename(f"{kept}{part}")
     Path(f"{target}.damaged").unlink(missing_ok=True)
