@@ -104,6 +104,19 @@ def test_headers_and_forms_have_a_size(impatient, connect):
     assert impatient.http.post("/review/name", files={"name": b"a" * 70_000}).status_code == 413
 
 
+@pytest.mark.parametrize("path", ["/sign-in", "/review/name"])
+@pytest.mark.parametrize("piece_bytes", [10_000, 70_000])
+def test_an_oversized_form_is_told_so_however_it_is_cut_up(impatient, path, piece_bytes):
+    def pieces():
+        yield b"token="
+        for _ in range(70_000 // piece_bytes):
+            time.sleep(0.02)
+            yield b"x" * piece_bytes
+
+    reply = impatient.http.post(path, content=pieces(), headers={"Content-Type": FORM})
+    assert (reply.status_code, reply.json()) == (413, {"error": "The form is over 64 KiB."})
+
+
 def test_stalled_uploads_give_way_to_a_good_one_and_to_shutdown(start_daemon, connect):
     daemon = start_daemon(http__stall_seconds=3600)
     # A little less, since the first good post may come while their ends are still being read.

@@ -40,8 +40,8 @@ def show_form(request: Request, ws: Ws, next: str = "", link: LinkState | None =
 
 @router.post("/sign-in")
 async def sign_in(request: Request, ws: Ws, now: Now) -> Response:
-    # Anyone may post here, so the form is held to two short fields.
-    form = await request.form(max_files=0, max_fields=2, max_part_size=4096)
+    # Anyone may post here, so the form is held to two fields and no file.
+    form = await request.form(max_files=0, max_fields=2)
     secret = str(form.get("token", "")).rpartition("#")[2].strip()
     token = await asyncio.to_thread(recognise, ws, secret)
     if token is None or token.role == Role.INGEST:
