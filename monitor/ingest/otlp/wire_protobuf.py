@@ -1,14 +1,11 @@
-"""Decodes a protobuf export a few spans at a time, since the library can only decode it whole."""
+"""Decodes a protobuf export one span at a time, since the library can only decode it whole."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
@@ -18,7 +15,6 @@ from monitor.errors import TooLarge
 from monitor.ingest import mapped_body
 from monitor.ingest.mapped_body import Body
 from monitor.ingest.otlp import wire_span
-from monitor.ingest.otlp.wire_columns import ATTRIBUTES, FEWEST_SPANS, Decoded, attributes_of
 from monitor.ingest.otlp.wire_span import (
     WHOLE_BYTES,
     Attributes,
@@ -29,10 +25,10 @@ from monitor.ingest.otlp.wire_span import (
 )
 from monitor.ingest.protobuf_fields import FIRST, SECOND, BrokenMessage, fields, messages
 from monitor.ingest.protobuf_text import parsed
-from monitor.limits import MAX_BODY_RECORDS, MAX_NAME_LENGTH, MIB
+from monitor.limits import MAX_BODY_RECORDS, MAX_NAME_LENGTH
 
-_TOGETHER_BYTES, _MOST_TOGETHER = 2 * MIB, 512
-_SPAN_EVENTS, _SPAN_STATUS, _STATUS_CODE = 11 << 3 | 2, 15 << 3 | 2, 3 << 3
+_SPAN_ATTRIBUTES, _SPAN_STATUS, _STATUS_CODE = 9 << 3 | 2, 15 << 3 | 2, 3 << 3
+_SPAN_EVENTS = 11 << 3 | 2
 _SPAN_SCALARS = {1, 2, 4, 5, 7, 8, 10, 16}
 _FAULTS = (DecodeError, BrokenMessage, RecursionError)
 # For each kind of message in an attribute, the kinds inside it by their tags.
@@ -52,49 +48,21 @@ def spans(body: Body) -> Iterator[WireSpan | Malformed]:
     _refuse_too_many(body)
     for group in messages(body, FIRST, 0, len(body)):
         resource = _resource_of(body, *group)
-        for run in _runs(_spans_of(body, *group)):
-            if resource is None:
-                yield from repeat(Malformed.RESOURCE, len(run))
-                continue
-            for (start, end), decoded in zip(run, _together(body, run), strict=False):
-                try:
-                    yield _span(body, start, end, resource, decoded)
-                except _FAULTS:
-                    yield Malformed.SPAN
+        for start, end in _spans_of(body, *group):
+            try:
+                yield Malformed.RESOURCE if resource is None else _span(body, start, end, resource)
+            except _FAULTS:
+                yield Malformed.SPAN
 
 
-def _runs(extents: Iterable[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
-    """Spans that are decoded together. A large one is alone, and a run may be empty."""
-    run: list[tuple[int, int]] = []
-    limit = 0
-    for start, end in extents:
-        is_large = end - start > WHOLE_BYTES
-        if end > limit or is_large or len(run) == _MOST_TOGETHER:
-            yield run
-            run, limit = [], end if is_large else start + _TOGETHER_BYTES
-        run.append((start, end))
-    yield run
-
-
-def _together(body: Body, run: list[tuple[int, int]]) -> Iterator[Decoded]:
-    if len(run) >= FEWEST_SPANS:
-        starts, ends = map(np.array, zip(*run, strict=True))
-        with suppress(pa.ArrowException, *_FAULTS):
-            return attributes_of(body, starts, ends, _written_value)
-    return repeat(({}, 0, 0))
-
-
-def _span(body: Body, start: int, end: int, resource: Attributes, decoded: Decoded) -> WireSpan:
-    (attributes, first, last), size = decoded, end - start
-    left_out: list[str] | None = []
-    if attributes:
-        span = parsed(Span, body[start:first] + body[last:end])
-    elif size <= WHOLE_BYTES:
+def _span(body: Body, start: int, end: int, resource: Attributes) -> WireSpan:
+    left_out: list[str] | None
+    if end - start <= WHOLE_BYTES:
         span = parsed(Span, body[start:end])
-        attributes = _attributes(span.attributes)
+        attributes, size, left_out = _attributes(span.attributes), end - start, []
     else:
         span = _without_attributes(body, start, end)
-        attributes, size, left_out = _fitted(body, ATTRIBUTES, start, end)
+        attributes, size, left_out = _fitted(body, _SPAN_ATTRIBUTES, start, end)
     events: Sequence[Attributes] | None = ()
     if wire_span.WITH_RESULT_EVENTS in attributes:
         events = _results(span.events) if end - start <= WHOLE_BYTES else _events(body, start, end)
@@ -217,10 +185,6 @@ def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
 
 def _other(pair: KeyValue) -> Any:
     return None if pair.key.endswith(wire_span.VECTOR) else _value(pair.value)
-
-
-def _written_value(key: str, value: bytes) -> Any:
-    return None if key.endswith(wire_span.VECTOR) else _value(parsed(AnyValue, value))
 
 
 def _value(value: AnyValue) -> Any:
