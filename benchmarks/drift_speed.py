@@ -81,7 +81,8 @@ def measure_first(data: Path, requests: int, results: Results) -> None:
     began, first = children_cpu(), ragmon(data, "drift")
     results.show("ragmon drift, the first time", first.seconds, "s", at_most=15)
     results.show("  CPU for a stored request", 1e6 * (children_cpu() - began) / requests, "µs")
-    results.show("  peak memory", first.peak_mib, "MiB", at_most=1024)
+    results.show("  peak memory", first.peak_mib + first.children_peak_mib, "MiB", at_most=1024)
+    results.show("    in its worker processes", first.children_peak_mib, "MiB")
     with open_workspace(Settings(data_dir=data)) as ws:
         began = time.process_time()
         catch_up(ws, datetime.now(UTC))

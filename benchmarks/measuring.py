@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from tests.support.commands import RAGMON
 from tests.support.daemon import environment
 
@@ -14,10 +16,11 @@ from tests.support.daemon import environment
 class Ran:
     seconds: float
     peak_mib: float
+    children_peak_mib: float
 
 
 def run(command: list, env: dict | None = None) -> Ran:
-    started, peak = time.perf_counter(), 0.0
+    started, peak, children_peak = time.perf_counter(), 0.0, 0.0
     process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     while True:
         try:
@@ -25,18 +28,21 @@ def run(command: list, env: dict | None = None) -> Ran:
             break
         except subprocess.TimeoutExpired:
             # The system's own figure for a child starts from this process's peak.
-            with suppress(IndexError):
+            with suppress(IndexError, OSError, psutil.Error):
                 peak = memory_mib(process, "VmHWM")
+                children = psutil.Process(process.pid).children(recursive=True)
+                together = sum(memory_mib(child, "VmHWM") for child in children)
+                children_peak = max(children_peak, together)
     if process.returncode not in (0, 1) or "Traceback" in complaints:
         raise RuntimeError(f"{command} failed:\n{complaints}")
-    return Ran(time.perf_counter() - started, peak)
+    return Ran(time.perf_counter() - started, peak, children_peak)
 
 
 def ragmon(data_dir: Path, *arguments: object, **settings: object) -> Ran:
     return run([*RAGMON, *map(str, arguments)], environment(data_dir, **settings))
 
 
-def memory_mib(process: subprocess.Popen, measure: str = "VmRSS") -> float:
+def memory_mib(process: subprocess.Popen | psutil.Process, measure: str = "VmRSS") -> float:
     """`VmHWM` is the peak."""
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(status.split(f"{measure}:")[1].split()[0]) / 1024
