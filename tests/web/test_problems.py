@@ -74,6 +74,7 @@ def test_no_refusal_is_in_a_scripts_words(serve, ws):
         *as_browser(local, "POST", upload, content=bytes(MAX_BODY_BYTES + 1)),
         *as_browser(guarded, "POST", "/review/change"),
         *as_browser(guarded, "GET", "/requests", reviewer),
+        *as_browser(guarded, "POST", "/sign-in", data={"token": "x" * 5000}),
         *as_browser(guarded, "POST", "/sign-in", files={"token": b"x"}),
     ]
     assert {status for status, _ in answers} == {400, 401, 403, 405, 413}
