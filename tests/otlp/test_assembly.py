@@ -241,7 +241,13 @@ def embedder(text):
 BY_VECTOR = '{"query_embedding": "<5-dimensional vector>"}'
 JOINER = "DocumentJoiner.run"
 UNKNOWN = {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.query.text": "Open when?"}
-IN_PROMPT = '[{"id":null,"metadata":{"source":"p.md"},"page_content":"Text of p."}]'
+PASSAGE = {"metadata": {"source": "p.md"}, "page_content": "Text of p."}
+VARIABLES = {"input": "Open when?", "history": [], "context": [PASSAGE]}
+IN_PROMPT = {
+    "an attribute": {"gen_ai.prompt.variable.context": json.dumps([{"id": None} | PASSAGE])},
+    "a map": {"gen_ai.prompt.variables": VARIABLES},
+    "a map in JSON": {"gen_ai.prompt.variables": json.dumps(VARIABLES)},
+}
 # Each has its spans, and then for each request the columns of `STORY`.
 STORIES = {
     "an agent that searches twice": (
@@ -318,19 +324,16 @@ STORIES = {
         [(1, None, (0, 20), UNKNOWN), (2, 1, (1, 10), retriever(BY_VECTOR, "a"))],
         [("Open when?", None, ["a"], None, None, "down", None)],
     ),
-    "null ids, and the passages in the prompt": (
+} | {
+    f"null ids, and the passages in the prompt as {form}": (
         [
             (1, None, (0, 99), {}),
             (2, 1, (1, 10), UNKNOWN | {"gen_ai.retrieval.documents": '[{"id":null,"score":null}]'}),
-            (
-                3,
-                1,
-                (10, 90),
-                {"gen_ai.operation.name": "chat", "gen_ai.prompt.variable.context": IN_PROMPT},
-            ),
+            (3, 1, (10, 90), {"gen_ai.operation.name": "chat"} | variables),
         ],
         [("Open when?", None, [derived_id(hash_text("Text of p."))], ["p.md"], None, "down", None)],
-    ),
+    )
+    for form, variables in IN_PROMPT.items()
 }
 STORY = """
     query, extra->>'original_query', retrieved_doc_ids, retrieved_sources, answer, feedback,

@@ -41,6 +41,7 @@ class Convention:
     reply: str = ""
     """How flattened texts and messages start, with `{}` for their number."""
     prompt_variables: str = ""
+    """How the attributes start that hold what was filled into a prompt's template."""
     metadata: Keys = ()
     """How the attributes start that hold one item of the user's metadata each."""
     quoted: bool = False
@@ -161,7 +162,7 @@ CONVENTIONS = (
         retrieved=("gen_ai.retrieval.documents", "retrieval.documents"),
         model=_GENAI_MODEL,
         reply="gen_ai.completion.{}.",
-        prompt_variables="gen_ai.prompt.variable.",
+        prompt_variables="gen_ai.prompt.variable",
         metadata=(_ASSOCIATION,),
     ),
     # OpenLLMetry's vector stores, whose results are the span's events.

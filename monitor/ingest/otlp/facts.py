@@ -1,6 +1,7 @@
 """Keeps of a span what a request needs, wherever its convention says that it is."""
 
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from monitor.ingest.otlp.context import EMBEDDING_MODEL, GRAPH_STEP, Sender, con
 from monitor.ingest.otlp.conventions import Convention
 from monitor.ingest.otlp.layouts import Layout, layout_of
 from monitor.ingest.otlp.steps import Step, step_of
-from monitor.ingest.otlp.values import Fields, first_of, name_in, shown, unquoted
+from monitor.ingest.otlp.values import Fields, first_of, name_in, shown, structured, unquoted
 from monitor.ingest.otlp.wire_span import Attributes, WireSpan
 from monitor.passages.ids import with_hashes
 from monitor.passages.results import Results
@@ -92,12 +93,21 @@ def _generation(
 
 def _passages_without_ids(attributes: Attributes, prefix: str, id_keys: Names) -> Fields:
     """Those in a prompt, for a retriever whose span has only their ids, and so says nothing."""
-    for key, value in attributes.items():
-        if key.startswith(prefix) and type(value) is str and value.startswith('[{"id":null'):
-            found = documents.listed(value, id_keys, objects_only=True)
-            if found and found.texts and "page_content" in value:
-                return span_results.as_fields(found)
+    for value in _prompt_variables(attributes, prefix):
+        match value:
+            case [{"page_content": _} as first, *_] if first.get("id") is None:
+                found = documents.listed(value, id_keys, objects_only=True)
+                if found and found.texts:
+                    return span_results.as_fields(found)
     return {}
+
+
+def _prompt_variables(attributes: Attributes, prefix: str) -> Iterator[Any]:
+    """An instrumentor sends one map of them all, or an attribute for each."""
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            read = structured(value)
+            yield from read.values() if type(read) is dict else [read]
 
 
 def _reranking(span: WireSpan, layout: Layout, convention: Convention, id_keys: Names) -> Reading:
