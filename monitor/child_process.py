@@ -1,6 +1,7 @@
 """Work that runs in a process of its own, whose memory and crashes are not the daemon's."""
 
 import os
+import pickle
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 QUERY_WORKER = "monitor.store.query_worker"
+PEER_GONE = (EOFError, BrokenPipeError, pickle.UnpicklingError)
+"""What a pipe of pickles raises once its other end has died, perhaps in the middle of one."""
 
 _started_early: dict[str, "subprocess.Popen[bytes]"] = {}
 

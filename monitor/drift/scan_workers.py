@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
-from monitor.child_process import start_worker, yield_to_the_daemon
+from monitor.child_process import PEER_GONE, start_worker, yield_to_the_daemon
 from monitor.drift.identity import ReadTexts
 from monitor.drift.scan import Batches, Scanned, ScanStart, scan
 from monitor.errors import RagmonError
@@ -71,7 +71,7 @@ def _worker(read_texts: ReadTexts) -> Iterator[Callable[[object], Future[Any]]]:
         try:
             while isinstance(reply := _ask(process.stdin, process.stdout, message), list):
                 message = read_texts(*reply)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except PEER_GONE:
             raise RagmonError(
                 f"A process of drift detection ended with status {process.wait()}, perhaps for "
                 "lack of memory. Nothing is lost: the next run does its work again."
@@ -97,7 +97,7 @@ def main() -> None:
     yield_to_the_daemon(_NICENESS)
     ask = partial(_ask, sys.stdout.buffer, sys.stdin.buffer)
     # It ends with the process that started it.
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+    with suppress(*PEER_GONE):
         starts = pickle.load(sys.stdin.buffer)
         ask(scan(starts, iter(partial(ask, None), None), lambda hashes: ask([hashes])))
 

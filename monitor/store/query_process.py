@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 import psutil
 import pyarrow as pa
 
-from monitor.child_process import QUERY_WORKER, start_worker
+from monitor.child_process import PEER_GONE, QUERY_WORKER, start_worker
 from monitor.errors import InputError
 from monitor.limits import MIB
 from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
@@ -43,7 +43,7 @@ def querying(
         def receive() -> Any:
             try:
                 message = pickle.load(cast(IO[bytes], worker.stdout))
-            except (EOFError, pickle.UnpicklingError):
+            except PEER_GONE:
                 watch.join()
                 raise watch.passed or _ended(worker.wait()) from None
             if isinstance(message, Exception):

@@ -15,7 +15,7 @@ if __name__ == "__main__":
 import duckdb
 import pyarrow as pa
 
-from monitor.child_process import yield_to_the_daemon
+from monitor.child_process import PEER_GONE, yield_to_the_daemon
 from monitor.errors import InputError
 from monitor.limits import MIB
 from monitor.store.snapshot import FileForm, QueryLimits, Snapshot, SnapshotLost
@@ -36,7 +36,7 @@ def main() -> None:
     gc.enable()
     try:
         snapshot, sql, limits, form = pickle.load(sys.stdin.buffer)
-    except EOFError:  # The command has ended before it asked.
+    except PEER_GONE:  # The command has ended before it asked.
         return
     threading.Thread(target=_watch, args=(snapshot,), daemon=True).start()
     yield_to_the_daemon(_NICENESS)
